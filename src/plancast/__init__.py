@@ -1,0 +1,1 @@
+"""plancast learns PostgreSQL's query plans."""

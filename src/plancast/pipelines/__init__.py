@@ -1,0 +1,1 @@
+"""The Kedro stages: wiring and parameters only."""

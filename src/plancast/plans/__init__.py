@@ -1,0 +1,1 @@
+"""Plan trees, their alignment with a query, and the encodings of both."""

@@ -1,0 +1,1 @@
+"""SQL text to a query graph: relations, joins, filters and blocks."""

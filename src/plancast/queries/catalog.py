@@ -1,0 +1,124 @@
+"""A snapshot of what the planner knows about a database: tables, statistics and settings."""
+
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct, structs
+
+
+class Statistics(Struct, frozen=True, dict=True):
+    """One row of pg_stats, with values in PostgreSQL's text form (ISO dates, UTC)."""
+
+    null_fraction: float
+    width: int
+    distinct: float  # negative: that share of the rows
+    common_values: tuple[str, ...] = ()
+    common_frequencies: tuple[float, ...] = ()
+    histogram: tuple[str, ...] = ()
+    correlation: float = 0.0
+
+
+class Column(Struct, frozen=True):
+    name: str
+    type: str  # pg_type.typname, of the base type for a domain: int4, text, timestamptz
+    not_null: bool = False
+    statistics: Statistics | None = None
+    # False where equal values can differ in their bytes, as under a case-insensitive collation.
+    deterministic: bool = True
+
+
+class Index(Struct, frozen=True):
+    """A valid index."""
+
+    name: str
+    columns: tuple[str | None, ...]  # key columns; None stands for an expression
+    unique: bool = False  # and enforced at once, not deferrable
+    primary: bool = False
+    method: str = "btree"
+    pages: int = 1
+    included: tuple[str, ...] = ()
+    partial: bool = False
+
+
+class ForeignKey(Struct, frozen=True):
+    columns: tuple[str, ...]
+    schema: str
+    table: str
+    referenced: tuple[str, ...]
+
+
+class Table(Struct, frozen=True, dict=True):
+    """A relation that a query can name. A partitioned table's sizes add up its partitions."""
+
+    schema: str
+    name: str
+    columns: tuple[Column, ...]
+    kind: Literal["table", "partitioned", "view", "materialized", "foreign"] = "table"
+    rows: float = -1.0  # scaled to the present size, as the planner does; -1 if never analyzed
+    pages: int = 0
+    visible_fraction: float = 0.0
+    indexes: tuple[Index, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    definition: str | None = None  # a view's SELECT
+    children: tuple[str, ...] = ()  # names of its leaf partitions, or the tables that inherit it
+    row_security: bool = False
+
+    @cached_property
+    def column(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+
+class Function(Struct, frozen=True, array_like=True):
+    """What holds for any overload of a function's name."""
+
+    volatile: bool = False
+    aggregate: bool = False
+    returns_set: bool = False
+    user_defined: bool = False  # outside pg_catalog
+
+
+class Catalog(Struct, frozen=True, dict=True):
+    """All of a workload's tables on one server.
+
+    A workload's *database* is a search path on that server: CoSQL has one for each of its SQLite
+    files, and a user's own database has one in all.
+    """
+
+    tables: tuple[Table, ...]
+    databases: dict[str, tuple[str, ...]]
+    server_version: int = 0  # server_version_num
+    settings: dict[str, str] = {}  # pg_settings.setting of the planner's parameters
+    functions: dict[str, Function] = {}
+
+    @cached_property
+    def search_path(self) -> tuple[str, ...]:
+        """The search path of a catalog of one database. See `of`."""
+        (path,) = self.databases.values()
+        return path
+
+    def of(self, database: str) -> "Catalog":
+        """The catalog as the queries of one database see it."""
+        return self._by_database[database]
+
+    def find(self, name: str, schema: str | None = None) -> Table | None:
+        for candidate in self.search_path if schema is None else (schema,):
+            if table := self._by_name.get((candidate, name)):
+                return table
+        return None
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], Table]:
+        return {(table.schema, table.name): table for table in self.tables}
+
+    @cached_property
+    def _by_database(self) -> dict[str, "Catalog"]:
+        if len(self.databases) == 1:
+            return dict.fromkeys(self.databases, self)
+        return {
+            database: structs.replace(
+                self,
+                tables=tuple(table for table in self.tables if table.schema in path),
+                databases={database: path},
+            )
+            for database, path in self.databases.items()
+        }

@@ -1,0 +1,1 @@
+"""Encoded queries and plans to numbers."""

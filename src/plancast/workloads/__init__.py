@@ -1,0 +1,1 @@
+"""Where tables and queries come from."""
