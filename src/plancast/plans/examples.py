@@ -1,0 +1,55 @@
+"""A query and its plan as one example of a task."""
+
+from typing import NamedTuple
+
+from plancast.plans.alignment import Alignment
+from plancast.plans.encodings import implementation_text, order_text, plan_text, raw_plan_text
+from plancast.plans.tree import PlanNode, read_plan
+from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
+from plancast.queries.graph import QueryGraph
+from plancast.queries.operators import Operator, input_text, operator_set_key, operators_of
+
+_TARGETS = {
+    "operator_impl": implementation_text,
+    "operator_order": order_text,
+    "full_plan": plan_text,
+}
+
+
+class Example(NamedTuple):
+    input: str
+    target: str
+    kinds: str
+    complexity: int
+    nested: bool
+    key: str
+
+
+def encode_example(
+    sql: str, plan_json: str, catalog: Catalog, task: str, all_operators: bool
+) -> Example | None:
+    """None if the task does not take the query. Raises QueryError if it cannot be encoded."""
+    graph = build_graph(sql, catalog)
+    operators = task_operators(graph, task, all_operators)
+    if not operators:
+        raise QueryError("the query reads no table")
+    if task == "operator_order" and len(operators) < 2:
+        return None
+    if task == "raw_plan":
+        source, target = sql, raw_plan_text(plan_json)
+    else:
+        source = input_text(operators, numbered=task == "operator_order")
+        target = target_text(graph, operators, read_plan(plan_json), task)
+    kinds = " ".join(operator.kind for operator in operators)
+    return Example(source, target, kinds, len(operators), graph.nested, operator_set_key(operators))
+
+
+def task_operators(graph: QueryGraph, task: str, all_operators: bool) -> list[Operator]:
+    """A whole plan depends on every operator, so those tasks always get them all."""
+    return operators_of(graph, all_operators or task in ("full_plan", "raw_plan"))
+
+
+def target_text(graph: QueryGraph, operators: list[Operator], plan: PlanNode, task: str) -> str:
+    return _TARGETS[task](operators, Alignment(graph, plan))

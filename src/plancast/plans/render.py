@@ -1,0 +1,45 @@
+"""A plan tree as text for people."""
+
+from collections.abc import Iterator
+
+from plancast.plans.tree import PlanNode
+
+
+def node_title(node: PlanNode) -> str:
+    """
+    >>> node_title(PlanNode("Index Scan", table="people", alias="p", index="people_pkey"))
+    'Index Scan using people_pkey on people p'
+    """
+    words = [
+        f"{node.subplan_kind}:" if node.subplan_kind else None,
+        "Parallel" if node.parallel else None,
+        node.partial_mode,
+        node.strategy if node.strategy != "Plain" else None,
+        node.join_type if node.join_type != "Inner" else None,
+        node.type,
+        f"using {node.index}" if node.index else None,
+        "on" if node.alias else None,
+        node.table if node.table != node.alias else None,
+        node.alias,
+    ]
+    title = " ".join(word for word in words if word)
+    # A name may hold anything, and must not be able to steer a terminal.
+    return title if title.isprintable() else title.encode("unicode_escape").decode()
+
+
+def render_tree(plan: PlanNode) -> str:
+    """
+    >>> print(render_tree(PlanNode("Limit", [PlanNode("Result", rows=1200)], rows=1)))
+    Limit  (rows=1)
+    └─ Result  (rows=1,200)
+    """
+    return "\n".join(_lines(plan, "", ""))
+
+
+def _lines(node: PlanNode, branch: str, indent: str) -> Iterator[str]:
+    yield f"{branch}{node_title(node)}  (rows={node.rows:,.0f})"
+    children = node.children
+    for child in children[:-1]:
+        yield from _lines(child, indent + "├─ ", indent + "│  ")
+    if children:
+        yield from _lines(children[-1], indent + "└─ ", indent + "   ")

@@ -1,0 +1,75 @@
+"""One statement's text to its tokens and syntax tree, within stated limits."""
+
+import logging
+
+from sqlglot import exp
+from sqlglot.dialects.postgres import Postgres
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.tokens import Token, TokenType
+
+from plancast.queries.errors import QueryError
+
+MAX_CHARACTERS = 1_000_000
+MAX_NESTING = 100
+
+_DIALECT = Postgres()
+_OPENERS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE}
+_CLOSERS = {TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END}
+_PREFIXES = {TokenType.NOT, TokenType.DASH, TokenType.PLUS, TokenType.TILDE}
+_STARTS = {TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN, TokenType.VALUES, TokenType.TABLE}
+
+# sqlglot's warnings quote the statement, which may hold a secret.
+logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
+
+
+def parse_select(sql: str) -> tuple[exp.Expr, list[Token]]:
+    """Parse a single SELECT. Errors give a position and never quote the text.
+
+    >>> parse_select("select a from where")
+    Traceback (most recent call last):
+    plancast.queries.errors.QueryError: syntax error
+    """
+    if len(sql) > MAX_CHARACTERS:
+        raise QueryError(f"the statement is longer than {MAX_CHARACTERS:,} characters; shorten it")
+    try:
+        tokens = _DIALECT.tokenizer().tokenize(sql)
+    except TokenError:
+        raise QueryError("syntax error: a quote or comment is never closed") from None
+    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
+        tokens.pop()
+    if not tokens:
+        raise QueryError("the statement is empty")
+    if tokens[0].token_type not in _STARTS:
+        raise QueryError("not a SELECT statement", tokens[0].start)
+    if len(tokens) > MAX_NESTING:
+        _check_nesting(tokens)
+    try:
+        trees = _DIALECT.parser().parse(tokens, sql)
+    except ParseError as error:
+        raise QueryError("syntax error", _offset(error, tokens)) from None
+    except RecursionError:
+        raise QueryError("the statement is nested too deeply; flatten it") from None
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        # The parser meets some malformed calls with one of Python's own errors.
+        raise QueryError("syntax error") from None
+    if len(trees) != 1 or trees[0] is None:
+        raise QueryError("more than one statement; give them one at a time")
+    return trees[0], tokens
+
+
+def _check_nesting(tokens: list[Token]) -> None:
+    depth = prefixes = 0
+    for token in tokens:
+        kind = token.token_type
+        prefixes = prefixes + 1 if kind in _PREFIXES else 0
+        if kind in _OPENERS:
+            depth += 1
+        elif kind in _CLOSERS:
+            depth = max(depth - 1, 0)
+        if depth + prefixes > MAX_NESTING:
+            raise QueryError(f"nested more than {MAX_NESTING} deep; flatten it", token.start)
+
+
+def _offset(error: ParseError, tokens: list[Token]) -> int | None:
+    places = {(detail["line"], detail["col"]) for detail in error.errors}
+    return next((token.start for token in tokens if (token.line, token.col) in places), None)
