@@ -1,0 +1,62 @@
+import pandas as pd
+
+from plancast.models.baselines import predict_dummy, predict_nearest, predict_rule
+from plancast.vectorizers.cleansing import cleanse
+
+
+def examples(*rows):
+    frame = pd.DataFrame(rows, columns=["kinds", "input", "target"])
+    return frame.assign(complexity=frame["kinds"].str.split().str.len())
+
+
+def shapes(*kinds):
+    return examples(*((shape, "", "") for shape in kinds))
+
+
+def tokens(*texts):
+    return [cleanse(text) for text in texts]
+
+
+IMPLEMENTATIONS = examples(
+    ("scan", "scan a.x", "seq_scan"),
+    ("scan", "scan b.id", "index_scan"),
+    ("join scan", "join a.x-b.x scan a.y", "hash_join seq_scan"),
+    ("join scan", "join a.x-b.x scan a.y", "nested_loop seq_scan"),
+    ("join scan", "join a.x-b.x scan a.y", "nested_loop seq_scan"),
+)
+
+
+def test_dummy_repeats_the_most_common_token():
+    assert predict_dummy(IMPLEMENTATIONS, shapes("join join scan")) == [["seq_scan"] * 3]
+
+
+def test_rule_gives_each_kind_its_most_common_label():
+    predicted = predict_rule(IMPLEMENTATIONS, shapes("join join scan"), "operator_impl")
+    assert predicted == tokens("nested_loop nested_loop seq_scan")
+
+
+def test_rule_orders_a_known_shape_as_usual_and_a_new_one_kind_by_kind():
+    training = examples(
+        ("join scan", "", "scan_1 join_1"),
+        ("join join scan", "", "scan_1 join_1 join_2"),
+        ("join join scan", "", "scan_1 join_2 join_1"),
+        ("join join scan", "", "scan_1 join_2 join_1"),
+    )
+    predicted = predict_rule(training, shapes("join join scan", "join scan scan"), "operator_order")
+    assert predicted == tokens("scan_1 join_2 join_1", "scan_1 scan_2 join_1")
+
+
+def test_rule_gives_a_new_shape_the_plan_of_the_closest_one():
+    training = examples(("scan", "", "seq scan a"), ("scan sort", "", "sort, seq scan a"))
+    assert predict_rule(training, shapes("scan sort limit"), "full_plan") == tokens(
+        "sort, seq scan a"
+    )
+
+
+def test_nearest_answers_with_the_most_common_target_of_the_closest_input():
+    asked = examples(
+        ("", "join a.x-b.x scan a.z", ""), ("", "scan b.id,b.n", ""), ("", "scan a.x", "")
+    )
+    assert predict_nearest(IMPLEMENTATIONS, asked) == tokens(
+        "nested_loop seq_scan", "index_scan", "seq_scan"
+    )
