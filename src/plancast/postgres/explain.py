@@ -1,0 +1,153 @@
+"""Ask the planner for each query's plan. Nothing is executed."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import pandas as pd
+import psycopg2
+from psycopg2.errors import QueryCanceled
+from psycopg2.extensions import connection as Connection
+from psycopg2.extensions import cursor as Cursor
+from psycopg2.extras import register_default_json
+
+from plancast.postgres.connection import message_of, read_only, roll_back, server_is_lost
+from plancast.postgres.statement import single_select
+from plancast.queries.aliases import with_unique_aliases
+from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
+from plancast.queries.names import quoted
+
+Plan = dict[str, Any]
+
+_GENERIC_PLAN_SINCE = 160_000
+
+
+def explain_queries(
+    dsn: str,
+    catalog: Catalog,
+    queries: pd.DataFrame,
+    timeout_seconds: float,
+    progress: Callable[[int, int], None] | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Split the queries into plans and rejects. Each query is in exactly one, in its order.
+
+    A reject's reason names a kind of failure. What follows its first colon may quote the query.
+    """
+    outcomes: dict[tuple[str, str], tuple[str | None, str | None]] = {}
+    rows = []
+    with read_only(dsn) as connection:
+        for database, sql, problem in queries[["database", "sql", "problem"]].to_numpy():
+            if isinstance(problem, str):
+                rows.append((None, problem))
+            else:
+                if (database, sql) not in outcomes:
+                    outcome = _outcome(connection, catalog, database, sql, timeout_seconds)
+                    outcomes[database, sql] = outcome
+                rows.append(outcomes[database, sql])
+            if progress:
+                progress(len(rows), len(queries))
+    found = pd.DataFrame(rows, columns=["plan", "reason"], dtype="str")
+    table = queries.reset_index(drop=True).assign(plan=found["plan"], reason=found["reason"])
+    table["stage"] = table["problem"].isna().map({True: "plan_extraction", False: "ingestion"})
+    planned = table["plan"].notna()
+    plans = table.loc[planned, ["query_id", "database", "sql", "weight", "plan"]]
+    rejects = table.loc[~planned, ["query_id", "database", "sql", "stage", "reason"]]
+    return plans.reset_index(drop=True), rejects.reset_index(drop=True)
+
+
+def explain(connection: Connection, sql: str, settings: dict[str, str]) -> Plan:
+    """The root node of one SELECT's plan, under `settings`, or a QueryError.
+
+    A query with placeholders gets its generic plan. Each call is a transaction of its own, so
+    that no lock outlives it.
+    """
+    statement = single_select(sql)
+    try:
+        with connection.cursor() as cursor:
+            register_default_json(cursor, loads=msgspec.json.decode)  # type: ignore[arg-type]
+            calls = ", ".join(["set_config(%s, %s, true)"] * len(settings))
+            values = [part for setting in settings.items() for part in setting]
+            cursor.execute(f"SELECT {calls}", values)
+            if not statement.has_parameters:
+                plan = _root(cursor, f"EXPLAIN (FORMAT JSON) {statement.text}")
+            elif connection.server_version >= _GENERIC_PLAN_SINCE:
+                plan = _root(cursor, f"EXPLAIN (FORMAT JSON, GENERIC_PLAN) {statement.text}")
+            else:
+                plan = _prepared_plan(cursor, statement.text)
+    except psycopg2.Error as error:
+        if server_is_lost(connection, error):
+            raise
+        raise QueryError(_reason(error, statement.has_parameters)) from None
+    finally:
+        if not connection.closed:
+            roll_back(connection)
+    if any(node["Node Type"] == "ModifyTable" for node in _nodes(plan)):
+        raise QueryError("the statement writes")
+    return plan
+
+
+def _outcome(
+    connection: Connection, catalog: Catalog, database: str, sql: str, timeout_seconds: float
+) -> tuple[str | None, str | None]:
+    """The plan's JSON, or else the reason why there is none."""
+    if database not in catalog.databases:
+        return None, f"the database is missing: {database}"
+    with suppress(QueryError):  # The server may take what our parser does not.
+        sql = with_unique_aliases(build_graph(sql, catalog.of(database)))
+    settings = {
+        "search_path": ", ".join(map(quoted, catalog.databases[database])),
+        "statement_timeout": str(math.ceil(timeout_seconds * 1000)),
+        "jit": "off",  # It changes no plan, but EXPLAIN would spend time preparing code.
+    }
+    try:
+        return msgspec.json.encode(explain(connection, sql, settings)).decode(), None
+    except QueryError as error:
+        return None, str(error)
+
+
+def _prepared_plan(cursor: Cursor, text: str) -> Plan:
+    """The generic plan on a server that has no GENERIC_PLAN option."""
+    cursor.execute(f"SET LOCAL plan_cache_mode = force_generic_plan; PREPARE plancast AS {text}")
+    try:
+        cursor.execute(
+            "SAVEPOINT prepared; SELECT cardinality(parameter_types)"
+            " FROM pg_prepared_statements WHERE name = 'plancast'"
+        )
+        nulls = ", ".join(["NULL"] * cursor.fetchall()[0][0])
+        plan = _root(cursor, f"EXPLAIN (FORMAT JSON) EXECUTE plancast ({nulls})")
+    finally:
+        # A rollback does not undo PREPARE, and a pooler may switch sessions after one.
+        if not cursor.connection.closed:
+            cursor.execute("ROLLBACK TO prepared; DEALLOCATE plancast")
+    if any(node.get("Subplans Removed") for node in _nodes(plan)):
+        raise QueryError(
+            "no generic plan: before version 16, PostgreSQL hides the partitions that a"
+            " placeholder chooses between; give the query with its values"
+        )
+    return plan
+
+
+def _root(cursor: Cursor, command: str) -> Plan:
+    cursor.execute(command)
+    plan: Plan = cursor.fetchall()[0][0][0]["Plan"]
+    return plan
+
+
+def _nodes(plan: Plan) -> Iterator[Plan]:
+    waiting = [plan]
+    while waiting:
+        node = waiting.pop()
+        yield node
+        waiting += node.get("Plans", ())
+
+
+def _reason(error: psycopg2.Error, has_parameters: bool) -> str:
+    if isinstance(error, QueryCanceled):
+        return f"timed out: {message_of(error)}"
+    words = "".join(f" {each}" if each.isupper() else each for each in type(error).__name__)
+    prefix = "no generic plan, " if has_parameters else ""
+    return f"{prefix}{words.strip().lower()}: {message_of(error)}"

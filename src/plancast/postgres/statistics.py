@@ -1,0 +1,279 @@
+"""Read what the planner knows about a server's tables, with one query for each kind of fact."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from msgspec import structs
+from psycopg2.extensions import cursor as Cursor
+
+from plancast.postgres.connection import read_only
+from plancast.queries.catalog import Catalog, Column, ForeignKey, Function, Index, Statistics, Table
+
+_SETTINGS = r"""
+SELECT name, setting FROM pg_settings
+WHERE name LIKE ANY ('{enable\\_%,geqo%,%\\_cost,%\\_collapse\\_limit,min\\_parallel\\_%}')
+   OR name IN ('work_mem', 'hash_mem_multiplier', 'effective_cache_size', 'jit', 'block_size',
+               'max_parallel_workers_per_gather', 'parallel_leader_participation',
+               'constraint_exclusion', 'cursor_tuple_fraction', 'plan_cache_mode',
+               'recursive_worktable_factor', 'standard_conforming_strings')
+ORDER BY name
+"""
+
+# Values print the same on every server. A table that DDL has locked gives an error, not a hang.
+_SESSION = """
+SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL TimeZone = UTC;
+SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex; SET LOCAL jit = off;
+SET LOCAL lock_timeout = '30s'
+"""
+
+_USER_SCHEMAS = """
+SELECT nspname FROM pg_namespace
+WHERE NOT starts_with(nspname, 'pg_') AND nspname <> 'information_schema'
+"""
+
+_PAGES = "coalesce(pg_relation_size({}) / current_setting('block_size')::int, 0)"
+
+_TABLES = f"""
+SELECT c.oid, n.nspname, c.relname, c.relkind, c.reltuples::float8, c.relpages, c.relallvisible,
+       {_PAGES.format("c.oid")}, c.relrowsecurity,
+       CASE c.relkind WHEN 'v' THEN rtrim(ltrim(pg_get_viewdef(c.oid)), ';') END
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname = ANY (%s::name[])
+ORDER BY n.nspname, c.relname
+"""
+
+_INHERITANCE = "SELECT inhparent, inhrelid FROM pg_inherits ORDER BY inhrelid::regclass::text"
+
+# Since version 18, attnotnull is also set for a constraint that old rows may break.
+_COLUMNS = """
+WITH RECURSIVE domains (oid, base) AS (
+    SELECT oid, typbasetype FROM pg_type WHERE typtype = 'd'
+    UNION ALL
+    SELECT d.oid, t.typbasetype FROM domains d JOIN pg_type t ON t.oid = d.base AND t.typtype = 'd'
+)
+SELECT a.attrelid, a.attnum, a.attname, t.typname,
+       a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
+           SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated),
+       coalesce(l.collisdeterministic, true) AND t.typname <> 'citext'
+FROM pg_attribute a
+LEFT JOIN domains d ON d.oid = a.atttypid
+JOIN pg_type t ON t.oid = coalesce(d.base, a.atttypid) AND t.typtype <> 'd'
+LEFT JOIN pg_collation l ON l.oid = a.attcollation
+WHERE a.attrelid = ANY (%s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
+ORDER BY a.attrelid, a.attnum
+"""
+
+# A parent's statistics over its whole tree come last, and so replace those of its own rows.
+_STATISTICS = """
+SELECT schemaname, tablename, attname, null_frac, avg_width, n_distinct,
+       most_common_vals::text::text[], most_common_freqs, histogram_bounds::text::text[],
+       coalesce(correlation, 0)
+FROM pg_stats WHERE schemaname = ANY (%s::name[]) ORDER BY inherited
+"""
+
+_INDEXES = f"""
+SELECT i.indrelid, i.indexrelid, c.relname, i.indkey::int2[],
+       i.indnkeyatts, i.indisunique AND i.indimmediate, i.indisprimary, m.amname,
+       {_PAGES.format("c.oid")}, i.indpred IS NOT NULL
+FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam
+WHERE i.indisvalid AND i.indrelid = ANY (%s::oid[])
+ORDER BY c.relname
+"""
+
+# As the planner sees them: NOT VALID keys count, NOT ENFORCED ones (version 18) do not. A key
+# to a partitioned table has a hidden copy for each partition.
+_FOREIGN_KEYS = """
+SELECT k.conrelid, k.conkey, k.confrelid, k.confkey
+FROM pg_constraint k LEFT JOIN pg_constraint parent ON parent.oid = k.conparentid
+WHERE k.contype = 'f' AND k.conrelid = ANY (%s::oid[])
+  AND parent.conrelid IS DISTINCT FROM k.conrelid
+  AND to_jsonb(k) ->> 'conenforced' IS DISTINCT FROM 'false'
+ORDER BY k.conname
+"""
+
+_FUNCTIONS = """
+SELECT proname, bool_or(provolatile = 'v'), bool_or(prokind = 'a'), bool_or(proretset),
+       bool_or(pronamespace <> 'pg_catalog'::regnamespace)
+FROM pg_proc GROUP BY proname ORDER BY proname
+"""
+
+_KINDS: dict[str, Any] = {
+    "r": "table",
+    "p": "partitioned",
+    "v": "view",
+    "m": "materialized",
+    "f": "foreign",
+}
+
+
+def read_catalog(dsn: str, databases: Mapping[str, Sequence[str]] | None = None) -> Catalog:
+    """Snapshot the schemas of `databases`, which maps each database to its search path.
+
+    With None, the server is a user's own: one database, named as on the server, with the
+    connection's search path and the tables of every schema.
+    """
+    with read_only(dsn) as connection, connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        settings = dict(_rows(cursor, _SETTINGS))
+        cursor.execute(_SESSION)
+        if databases is None:
+            databases = dict(_rows(cursor, "SELECT current_database(), current_schemas(false)"))
+            schemas = [name for (name,) in _rows(cursor, _USER_SCHEMAS)]
+        else:
+            schemas = [schema for path in databases.values() for schema in path]
+        return Catalog(
+            tables=_read_tables(cursor, schemas),
+            databases={name: tuple(path) for name, path in databases.items()},
+            server_version=connection.server_version,
+            settings=settings,
+            functions={name: Function(*facts) for name, *facts in _rows(cursor, _FUNCTIONS)},
+        )
+
+
+def _read_tables(cursor: Cursor, schemas: list[str]) -> tuple[Table, ...]:
+    tables = {oid: _bare_table(*facts) for oid, *facts in _rows(cursor, _TABLES, schemas)}
+    children = _grouped(_rows(cursor, _INHERITANCE))
+    columns = _read_columns(cursor, tables, schemas)
+    indexes = _read_indexes(cursor, columns, children)
+    foreign_keys = _read_foreign_keys(cursor, tables, columns)
+    complete = []
+    for oid, table in tables.items():
+        table = structs.replace(
+            table,
+            columns=tuple(columns[oid].values()),
+            indexes=tuple(indexes[oid]),
+            foreign_keys=tuple(foreign_keys[oid]),
+        )
+        below = [tables[child] for child in _descendants(oid, children) if child in tables]
+        leaves = [child for child in below if child.kind != "partitioned"]
+        complete.append(_with_children(table, leaves) if leaves else table)
+    return tuple(complete)
+
+
+def _bare_table(
+    schema: str,
+    name: str,
+    kind: str,
+    analyzed_rows: float,
+    analyzed_pages: int,
+    visible_pages: int,
+    pages: int,
+    row_security: bool,
+    definition: str | None,
+) -> Table:
+    if analyzed_rows < 0 or (pages and not analyzed_pages):
+        rows = -1.0  # Statistics of an empty table say nothing about its rows now.
+    elif kind == "f":
+        rows, pages = analyzed_rows, analyzed_pages
+    else:
+        rows = float(round(analyzed_rows * pages / analyzed_pages)) if pages else 0.0
+    return Table(
+        schema,
+        name,
+        columns=(),
+        kind=_KINDS[kind],
+        rows=rows,
+        pages=pages,
+        visible_fraction=min(visible_pages / pages, 1.0) if pages else 0.0,
+        definition=definition,
+        row_security=row_security,
+    )
+
+
+def _with_children(table: Table, children: list[Table]) -> Table:
+    """A parent as a query sees it: with the rows of every table below it."""
+    parts = [table, *children]
+    pages = sum(part.pages for part in parts)
+    known = [part for part in parts if part.rows >= 0]
+    known_pages = sum(part.pages for part in known)
+    if known_pages:
+        rows = float(round(sum(part.rows for part in known) * pages / known_pages))
+    else:
+        rows = 0.0 if known and not pages else -1.0
+    indexes = table.indexes
+    if table.kind == "table":
+        # Unlike a partition, a table that inherits can repeat its parent's keys.
+        indexes = tuple(structs.replace(each, unique=False, primary=False) for each in indexes)
+    return structs.replace(
+        table,
+        rows=rows,
+        pages=pages,
+        visible_fraction=sum(part.visible_fraction * part.pages for part in parts) / max(pages, 1),
+        indexes=indexes,
+        children=tuple(child.name for child in children),
+    )
+
+
+def _read_columns(
+    cursor: Cursor, tables: dict[int, Table], schemas: list[str]
+) -> dict[int, dict[int, Column]]:
+    """Each table's columns by their numbers."""
+    statistics = {}
+    for row in _rows(cursor, _STATISTICS, schemas):
+        nulls, width, distinct, common, frequencies, histogram, correlation = row[3:]
+        lists = tuple(common or ()), tuple(frequencies or ()), tuple(histogram or ())
+        statistics[row[:3]] = Statistics(nulls, width, distinct, *lists, correlation)
+    columns: dict[int, dict[int, Column]] = {oid: {} for oid in tables}
+    for oid, number, name, kind, not_null, deterministic in _rows(cursor, _COLUMNS, tables):
+        table = tables[oid]
+        columns[oid][number] = Column(
+            name,
+            kind,
+            not_null=not_null and table.kind != "foreign",  # There it is never checked.
+            statistics=statistics.get((table.schema, table.name, name)),
+            deterministic=deterministic,
+        )
+    return columns
+
+
+def _read_indexes(
+    cursor: Cursor, columns: dict[int, dict[int, Column]], children: dict[int, list[int]]
+) -> dict[int, list[Index]]:
+    found = []
+    for row in _rows(cursor, _INDEXES, columns):
+        table, oid, name, numbers, keys, unique, primary, method, pages, partial = row
+        named = columns[table]
+        key = tuple(named[number].name if number > 0 else None for number in numbers[:keys])
+        included = tuple(named[number].name for number in numbers[keys:])
+        index = Index(name, key, unique, primary, method, pages, included, partial)
+        found.append((table, oid, index))
+    sizes = {oid: index.pages for _, oid, index in found}
+    indexes = defaultdict(list)
+    for table, oid, index in found:
+        pages = index.pages + sum(sizes.get(part, 0) for part in _descendants(oid, children))
+        indexes[table].append(structs.replace(index, pages=max(pages, 1)))
+    return indexes
+
+
+def _read_foreign_keys(
+    cursor: Cursor, tables: dict[int, Table], columns: dict[int, dict[int, Column]]
+) -> dict[int, list[ForeignKey]]:
+    keys = defaultdict(list)
+    for oid, numbers, target, target_numbers in _rows(cursor, _FOREIGN_KEYS, tables):
+        if target in tables:
+            own = tuple(columns[oid][number].name for number in numbers)
+            referenced = tuple(columns[target][number].name for number in target_numbers)
+            keys[oid].append(
+                ForeignKey(own, tables[target].schema, tables[target].name, referenced)
+            )
+    return keys
+
+
+def _descendants(oid: int, children: dict[int, list[int]]) -> list[int]:
+    below = [
+        each for child in children.get(oid, ()) for each in (child, *_descendants(child, children))
+    ]
+    return list(dict.fromkeys(below))
+
+
+def _grouped(pairs: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def _rows(cursor: Cursor, query: str, among: Iterable[Any] | None = None) -> list[Any]:
+    cursor.execute(query, None if among is None else [list(among)])
+    return cursor.fetchall()

@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from plancast.postgres.cluster import private_cluster
+from plancast.postgres.load import load_tables
+from plancast.postgres.statistics import read_catalog
+from plancast.workloads.lahman import lahman_tables
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The DSN of a private cluster."""
+    with private_cluster() as dsn:
+        yield dsn
+
+
+@pytest.fixture(scope="session")
+def lahman(server):
+    """The DSN of a server that holds the Lahman tables, and their catalog."""
+    return server, read_catalog(server, load_tables(server, lahman_tables()))
