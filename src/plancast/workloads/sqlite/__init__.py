@@ -1,0 +1,1 @@
+"""SQLite databases and queries, carried over to PostgreSQL."""
