@@ -34,7 +34,7 @@ def encode_example(
     graph = build_graph(sql, catalog)
     operators = task_operators(graph, task, all_operators)
     if not operators:
-        raise QueryError("the query reads no table")
+        raise QueryError("the query has no join or scan to encode")
     if task == "operator_order" and len(operators) < 2:
         return None
     if task == "raw_plan":

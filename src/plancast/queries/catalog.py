@@ -62,6 +62,7 @@ class Table(Struct, frozen=True, dict=True):
     definition: str | None = None  # a view's SELECT
     children: tuple[str, ...] = ()  # names of its leaf partitions, or the tables that inherit it
     row_security: bool = False
+    readable: bool = True  # whether the role that took the snapshot may SELECT from it
 
     @cached_property
     def column(self) -> dict[str, Column]:

@@ -1,6 +1,7 @@
 """One statement's text to its tokens and syntax tree, within stated limits."""
 
 import logging
+from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
@@ -13,6 +14,7 @@ MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 100
 
 _DIALECT = Postgres()
+_MASK = "\uffff"  # no character, so in no text; sqlglot takes it for a letter
 _OPENERS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE}
 _CLOSERS = {TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END}
 _PREFIXES = {TokenType.NOT, TokenType.DASH, TokenType.PLUS, TokenType.TILDE}
@@ -29,18 +31,7 @@ def parse_select(sql: str) -> tuple[exp.Expr, list[Token]]:
     Traceback (most recent call last):
     plancast.queries.errors.QueryError: syntax error
     """
-    if len(sql) > MAX_CHARACTERS:
-        raise QueryError(f"the statement is longer than {MAX_CHARACTERS:,} characters; shorten it")
-    try:
-        tokens = _DIALECT.tokenizer().tokenize(sql)
-    except TokenError:
-        raise QueryError("syntax error: a quote or comment is never closed") from None
-    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
-        tokens.pop()
-    if not tokens:
-        raise QueryError("the statement is empty")
-    if tokens[0].token_type not in _STARTS:
-        raise QueryError("not a SELECT statement", tokens[0].start)
+    tokens = tokenize_select(sql)
     if len(tokens) > MAX_NESTING:
         _check_nesting(tokens)
     try:
@@ -55,6 +46,54 @@ def parse_select(sql: str) -> tuple[exp.Expr, list[Token]]:
     if len(trees) != 1 or trees[0] is None:
         raise QueryError("more than one statement; give them one at a time")
     return trees[0], tokens
+
+
+def tokenize_select(sql: str) -> list[Token]:
+    """The tokens of a statement that begins as a SELECT does, without closing semicolons."""
+    if len(sql) > MAX_CHARACTERS:
+        raise QueryError(f"the statement is longer than {MAX_CHARACTERS:,} characters; shorten it")
+    tokens = tokenize(sql)
+    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
+        tokens.pop()
+    if not tokens:
+        raise QueryError("the statement is empty")
+    if tokens[0].token_type not in _STARTS:
+        raise QueryError("not a SELECT statement", tokens[0].start)
+    return tokens
+
+
+def tokenize(sql: str) -> list[Token]:
+    """sqlglot's tokens, except that `$1,$2` is two placeholders and not the start of a quote.
+
+    >>> [token.text for token in tokenize("$1,$2 '$3' $$4$$")]
+    ['$', '1', ',', '$', '2', '$3', '4']
+    """
+    masked = _masked(sql) if "$" in sql else sql
+    try:
+        tokens = _DIALECT.tokenizer().tokenize(masked)
+    except TokenError:
+        raise QueryError("syntax error: a quote or comment is never closed") from None
+    return tokens if masked == sql else [part for token in tokens for part in _unmasked(token)]
+
+
+def _masked(sql: str) -> str:
+    parts = sql.split("$")
+    pieces = [parts[0]]
+    for i, (before, after) in enumerate(pairwise(parts)):
+        continues = before[-1].isalnum() or before[-1] == "_" if before else i > 0
+        pieces += (_MASK if after[:1].isdigit() and not continues else "$", after)
+    return "".join(pieces)
+
+
+def _unmasked(token: Token) -> list[Token]:
+    text, start = token.text, token.start
+    if token.token_type is TokenType.VAR and text.startswith(_MASK) and text[1:].isdigit():
+        return [
+            Token(TokenType.PARAMETER, "$", token.line, token.col - len(text) + 1, start, start),
+            Token(TokenType.NUMBER, text[1:], token.line, token.col, start + 1, token.end),
+        ]
+    token.text = text.replace(_MASK, "$")
+    return [token]
 
 
 def _check_nesting(tokens: list[Token]) -> None:
