@@ -1,0 +1,40 @@
+# The sequence model, for each task. docs/seq2seq.md explains the settings.
+# Change one with, for example, --params seq2seq.full_plan.beam_width=1
+seq2seq:
+  operator_impl: &shared
+    layers: 2                 # LSTM layers, in the encoder and in the decoder
+    units: 64                 # their width
+    attention_units: 32
+    bidirectional: true       # the encoder reads both ways, with half the units each
+    link_repeats: true        # the encoder connects the places where one name occurs
+    align_operators: true     # output step n is shown input operator n
+    copying: false            # the decoder may copy input tokens, unseen ones too
+    phrases: 0                # merges of frequent boilerplate into single output steps
+    dropout: 0.1
+    name_dropout: 0.5         # a token of n training inputs is hidden with chance this / (this + n)
+    repeat_weighting: 0.5     # an example that occurs n times weighs n ** this
+    complexity_weighting: 0.0 # and is multiplied by its number of operators ** this
+    batch_size: 32
+    learning_rate: 0.01       # the peak: it warms up, then falls along a cosine
+    max_epochs: 25
+    token_budget: 3000000     # fewer epochs where they would read more tokens than this
+    patience: 5               # epochs without a better `monitor` before training stops
+    monitor: val_accuracy     # or val_loss
+    constrained: true         # decode only well-formed outputs
+    beam_width: 1             # 1 is greedy decoding
+  operator_order:
+    <<: *shared
+    align_operators: false
+    copying: true
+  full_plan: &plan
+    <<: *shared
+    units: 96
+    align_operators: false
+    copying: true
+    phrases: 40
+    beam_width: 4
+  raw_plan:
+    <<: *plan
+    phrases: 200
+    learning_rate: 0.006
+    token_budget: 8000000

@@ -1,0 +1,36 @@
+"""A stored object as a folder: versioned JSON beside NumPy arrays, with no pickle."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from plancast.errors import PlancastError
+
+
+def write_folder(
+    folder: Path | str, kind: str, version: int, data: Any, arrays: Mapping[str, Any]
+) -> None:
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    np.savez(Path(folder, f"{kind}.npz"), allow_pickle=False, **arrays)
+    text = json.dumps({"version": version, "data": data})
+    Path(folder, f"{kind}.json").write_text(text, encoding="utf-8")
+
+
+def read_folder(folder: Path | str, kind: str, version: int) -> tuple[Any, dict[str, np.ndarray]]:
+    try:
+        stored = json.loads(Path(folder, f"{kind}.json").read_bytes())
+        if stored["version"] != version:
+            raise PlancastError(
+                f"{folder} holds a {kind} of format {stored['version']}, and this release reads "
+                f"format {version}. Use the release that wrote it, or train again."
+            )
+        with Path(folder, f"{kind}.npz").open("rb") as file:
+            return stored["data"], dict(np.load(file, allow_pickle=False))
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        raise PlancastError(
+            f"{folder} holds no complete {kind} ({error}). Copy it again, or train again."
+        ) from error

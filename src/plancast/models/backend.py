@@ -1,0 +1,21 @@
+"""TensorFlow and Keras, imported quietly. Import them from here, and only where a model is built."""
+
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# oneDNN prints a notice that no log level silences, and is slower on matrices this small.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
+import keras
+import tensorflow as tf
+
+__all__ = ["keras", "make_repeatable", "tf"]
+
+tf.get_logger().setLevel("ERROR")
+
+
+def make_repeatable(seed: int) -> None:
+    """Call before building a network: its weights and its training then depend on `seed` alone."""
+    keras.utils.set_random_seed(seed)
+    tf.config.experimental.enable_op_determinism()

@@ -1,0 +1,1 @@
+"""The thesis's encoder-decoder, from cleansed input tokens to output tokens."""

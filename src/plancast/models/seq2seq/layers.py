@@ -1,0 +1,74 @@
+"""The network's building blocks."""
+
+from typing import Any
+
+from plancast.models.backend import keras, tf
+
+Tensor = Any
+
+
+class FusedLSTM(keras.layers.Layer):
+    """Keras's LSTM cell, run over a whole sequence by one TensorFlow kernel.
+
+    `keras.layers.LSTM` gives the same outputs from a graph loop, which is slower to trace and run.
+    """
+
+    def __init__(self, width: int, units: int) -> None:
+        super().__init__()
+        self.cell = keras.layers.LSTMCell(units)
+        self.cell.build((None, width))
+        self.built = True
+
+    def call(self, inputs: Tensor, hidden: Tensor, carry: Tensor) -> tuple[Tensor, Tensor]:
+        """The hidden and carry states after every step. Sequences are [time, batch, width]."""
+        no_peephole = tf.zeros(self.cell.units)
+        result = tf.raw_ops.BlockLSTMV2(
+            seq_len_max=tf.shape(inputs, tf.int64)[0],
+            x=inputs,
+            cs_prev=carry,
+            h_prev=hidden,
+            w=tf.concat([self.cell.kernel, self.cell.recurrent_kernel], axis=0),
+            wci=no_peephole,
+            wcf=no_peephole,
+            wco=no_peephole,
+            b=self.cell.bias,
+        )
+        return result.h, result.cs
+
+
+class ConcatAttention(keras.layers.Layer):
+    """score = v . tanh(W query + U memory), with `U memory` computed once for each input."""
+
+    def __init__(self, width: int, units: int) -> None:
+        super().__init__()
+        self.keys = dense(width, units)
+        self.queries = dense(width, units)
+        self.scale = self.add_weight(shape=(units, 1), initializer="glorot_uniform")
+        self.built = True
+
+    def call(self, queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
+        """The alignment [batch, output, input]. `bias` is added to the scores."""
+        joint = tf.tanh(self.queries(queries)[:, :, None] + keys[:, None])
+        scores = tf.matmul(tf.reshape(joint, [-1, self.scale.shape[0]]), self.scale)
+        return tf.nn.softmax(tf.reshape(scores, tf.shape(joint)[:3]) + bias)
+
+
+def dense(width: int, units: int, **options: Any) -> keras.layers.Dense:
+    layer = keras.layers.Dense(units, **options)
+    layer.build((None, width))
+    return layer
+
+
+def swap(sequences: Tensor) -> Tensor:
+    """Between [batch, time, width] and [time, batch, width]."""
+    return tf.transpose(sequences, [1, 0, 2])
+
+
+def equal_pairs(left: Tensor, right: Tensor) -> Tensor:
+    """1 at [batch, i, j] where left[batch, i] equals right[batch, j], else 0."""
+    return tf.cast(left[:, :, None] == right[:, None, :], tf.float32)
+
+
+def mean_over(selection: Tensor, states: Tensor) -> Tensor:
+    """For each row of a 0/1 `selection`, the mean of its states; zeros if it selects none."""
+    return tf.matmul(selection / tf.maximum(tf.reduce_sum(selection, -1, True), 1.0), states)
