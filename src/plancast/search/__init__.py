@@ -1,0 +1,1 @@
+"""Legal candidate plans for a query, with rows and costs worked out from the catalog alone."""

@@ -1,0 +1,130 @@
+"""The cheapest plan and its nearest rivals, as plan trees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+from plancast.plans.node_types import JOINS
+from plancast.plans.tree import PlanNode
+from plancast.search.paths import Order, Path
+
+_NEEDS_ORDER = ("Merge Join", "Gather Merge", "Unique", "Group", "WindowAgg", "Incremental Sort")
+_TAKES_ANY_COLUMNS = ("Aggregate", "Group", *JOINS)
+_FORGETS_ORDER = ("Sort", "Hash Join", "Gather", "Append", "Aggregate")
+
+
+@dataclass(slots=True)
+class Candidate:
+    """The cheapest plan with some of its subtrees swapped for others that give the same rows."""
+
+    root: Path
+    swaps: dict[Path, Path]
+    gap: float = 0.0  # how much dearer the swapped subtrees are, as a share of their cost
+
+    @property
+    def extra_cost(self) -> float:
+        return sum([new.total - old.total for old, new in self.swaps.items()])
+
+    def plan(self) -> PlanNode:
+        return _plan_node(self.root, self.swaps, True)[0]
+
+
+def candidates(cheapest: Path, count: int) -> list[Candidate]:
+    """The cheapest plan, then those that differ in the closest calls."""
+    swaps = sorted(_swaps(cheapest, ()), key=lambda swap: swap[0])
+    found = [Candidate(cheapest, {})]
+    shapes: dict[Path, int] = {}
+    seen = set()
+    for gap, old, new in swaps:
+        if len(found) >= count:
+            break
+        change = _shape(new, shapes) - _shape(old, shapes)
+        if change and change not in seen:
+            seen.add(change)
+            found.append(Candidate(cheapest, {old: new}, gap))
+    for first, second in combinations(found[1:4], 2):
+        (one,), (other,) = first.swaps, second.swaps
+        if first.gap + second.gap < 0.05 and not (_holds(one, other) or _holds(other, one)):
+            found.append(Candidate(cheapest, first.swaps | second.swaps, first.gap + second.gap))
+    return sorted(found, key=lambda candidate: candidate.gap)[:count]
+
+
+def _swaps(path: Path, needed: Order) -> Iterator[tuple[float, Path, Path]]:
+    for rival in path.rivals or ():
+        # A path that carries its block's InitPlans is a copy, and its rivals would lose them.
+        fits = rival.order[: len(needed)] == needed and len(rival.subplans) == len(path.subplans)
+        if fits and rival is not path:
+            yield abs(rival.total - path.total) / (path.total + 0.01), path, rival
+    for i, child in enumerate(path.inputs):
+        if path.type in _NEEDS_ORDER or path.variant == "Sorted":
+            yield from _swaps(child, child.order)
+        elif path.type == "Limit":
+            yield from _swaps(
+                child, child.order if child.type in ("Sort", "Gather Merge") or child.order else ()
+            )
+        else:
+            yield from _swaps(child, () if i or path.type in _FORGETS_ORDER else needed)
+    for _, subplan in path.subplans:
+        yield from _swaps(subplan, subplan.order)
+
+
+def _shape(path: Path, known: dict[Path, int]) -> int:
+    """A sum over the nodes, so that one change has one difference wherever it is seen from."""
+    if (shape := known.get(path)) is None:
+        own = hash((path.type, path.variant, path.relation, path.parallel, _outermost(path)))
+        shape = known[path] = own + sum([_shape(child, known) for child in path.inputs])
+    return shape
+
+
+def _outermost(path: Path) -> frozenset[object] | None:
+    if len(path.inputs) < 2:
+        return None
+    found, pending = set(), [path.inputs[0]]
+    while pending:
+        node = pending.pop()
+        found.add(node.relation)
+        pending += node.inputs
+    return frozenset(found)
+
+
+def _holds(path: Path, other: Path) -> bool:
+    children = (*path.inputs, *(plan for _, plan in path.subplans))
+    return path is other or any(_holds(child, other) for child in children)
+
+
+def _plan_node(path: Path, swaps: dict[Path, Path], narrow: bool) -> tuple[PlanNode, float]:
+    """The node, and what the swaps at or below it add to its cost.
+
+    `narrow` is whether its parent wants only the columns that are needed.
+    """
+    extra = 0.0
+    if new := swaps.get(path):
+        path, swaps, extra = new, {}, new.total - path.total
+    if path.work == "nothing" or (path.work == "projects" and not narrow):
+        node, more = _plan_node(path.inputs[0], swaps, True)
+        return node, extra + more
+    node = PlanNode(path.type, parallel=path.parallel, index=path.index, rows=path.rows)
+    for i, child in enumerate(path.inputs):
+        passes = narrow if path.type in ("Limit", "Unique") else path.type not in _TAKES_ANY_COLUMNS
+        made, more = _plan_node(child, swaps, passes or (path.type, i) == ("Hash Join", 1))
+        node.inputs.append(made)
+        extra += more
+    for kind, child in path.subplans:
+        made, more = _plan_node(child, swaps, True)
+        made.subplan_kind = kind
+        node.subplans.append(made)
+        extra += more
+    node.cost = max(path.total + extra, 0.0)
+    if path.type in JOINS:
+        node.join_type = path.variant
+    else:
+        node.strategy, node.partial_mode = path.variant, path.partial_mode
+    if path.type == "Hash Join":
+        held = node.inputs[1]
+        node.inputs[1] = PlanNode(
+            "Hash", [held], parallel=path.parallel, rows=held.rows, cost=held.cost
+        )
+    if relation := path.relation:
+        node.alias = relation.alias
+        node.table = relation.table.name if relation.table and relation.kind == "table" else None
+    return node, extra

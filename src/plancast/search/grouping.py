@@ -1,0 +1,57 @@
+"""The nodes that group rows or drop duplicates, with their costs."""
+
+import math
+from typing import NamedTuple
+
+from plancast.search.costs import PAGE_BYTES, Costs, row_bytes
+from plancast.search.paths import Path, over
+
+
+class Work(NamedTuple):
+    """What a block's aggregate functions cost."""
+
+    per_row: float = 0.0
+    per_group: float = 0.0
+    functions: int = 0
+
+
+_NO_WORK = Work()
+
+
+def plain_aggregate(path: Path, costs: Costs, work: Work) -> Path:
+    startup = path.total + work.per_row * path.rows + work.per_group
+    result = over(path, "Aggregate", startup, startup + costs.tuple, 1.0, ())
+    result.variant = "Plain"
+    return result
+
+
+def sorted_aggregate(path: Path, keys: int, groups: float, costs: Costs, work: Work) -> Path:
+    if not work.functions:
+        return unique(path, keys, groups, costs, "Group")
+    total = path.total + (work.per_row + costs.operator * keys) * path.rows
+    total += (work.per_group + costs.tuple) * groups
+    result = over(path, "Aggregate", path.startup, total, groups, path.order)
+    result.variant = "Sorted"
+    return result
+
+
+def hash_aggregate(
+    path: Path, keys: int, groups: float, width: float, costs: Costs, work: Work = _NO_WORK
+) -> Path:
+    startup = path.total + (work.per_row + costs.operator * keys) * path.rows
+    run = (work.per_group + costs.tuple) * groups + costs.no_hash_aggregate
+    size = groups * (56 + width + (16 + 16 * work.functions if work.functions else 0))
+    if size > costs.hash_bytes:
+        partitions = min(max(1.5 * size / costs.hash_bytes, 4), 1024)
+        depth = math.ceil(math.log(math.ceil(size / costs.hash_bytes), partitions))
+        pages = 2 * depth * row_bytes(path.rows, width) / PAGE_BYTES
+        startup += pages * costs.random_page + 2 * depth * path.rows * costs.tuple
+        run += pages * costs.seq_page
+    result = over(path, "Aggregate", startup, startup + run, groups, ())
+    result.variant = "Hashed"
+    return result
+
+
+def unique(path: Path, keys: int, groups: float, costs: Costs, name: str = "Unique") -> Path:
+    total = path.total + costs.operator * keys * path.rows
+    return over(path, name, path.startup, total, groups, path.order)

@@ -1,0 +1,121 @@
+"""The search over join trees: dynamic programming on a chosen family of sets of relations."""
+
+from plancast.search.links import Link, joined_rows, legal_link
+from plancast.search.methods import Join
+from plancast.search.orders import promising_sets
+from plancast.search.problem import Problem
+from plancast.search.rels import Rel
+from plancast.search.scans import add_scans
+
+# Up to this many relations, every connected set is tried. Past it, time matters more.
+THOROUGH_RELATIONS = 8
+
+
+def join_all(problem: Problem) -> Rel:
+    """The paths for all of a problem's relations together."""
+    return _Search(problem).run()
+
+
+class _Search:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.everything = (1 << len(problem.bases)) - 1
+        self.quick = len(problem.bases) > THOROUGH_RELATIONS
+        self.rels: dict[int, Rel] = {}
+        for base in problem.bases:
+            rel = self.rels[base.bit] = Rel(problem, base.bit, base.rows, list(base.vars.values()))
+            rel.base, rel.neighbours = base, base.neighbours
+            add_scans(problem, base, rel)
+            self._complete(rel)
+
+    def run(self) -> Rel:
+        if self.quick:
+            self._join_sets(promising_sets(self.problem, self.rels))
+        elif self.everything > 1:
+            self._join_connected()
+        if self.everything not in self.rels:
+            # The nesting that the text gives is always legal.
+            self._join_sets(self.problem.written)
+        return self.rels[self.everything]
+
+    def _join_connected(self) -> None:
+        """Level by level in PostgreSQL's own sequence, which settles row counts and ties."""
+        singles = list(self.rels.values())
+        levels = [[], singles]
+        for size in range(2, len(singles) + 1):
+            made: dict[int, Rel] = {}
+            for i, left in enumerate(levels[size - 1]):
+                isolated = not left.neighbours
+                for right in singles[i + 1 :] if size == 2 and not isolated else singles:
+                    if (isolated or left.neighbours & right.mask) and not left.mask & right.mask:
+                        self._join(left, right, made)
+            for small in range(2, size // 2 + 1):
+                for i, left in enumerate(levels[small]):
+                    for right in levels[size - small][i + 1 if 2 * small == size else 0 :]:
+                        if left.neighbours & right.mask and not left.mask & right.mask:
+                            self._join(left, right, made)
+            for rel in made.values():
+                self._complete(rel)
+            self.rels |= made
+            levels.append(list(made.values()))
+
+    def _join_sets(self, masks: list[int]) -> None:
+        for mask in sorted(set(masks) - self.rels.keys(), key=lambda m: (m.bit_count(), m)):
+            made: dict[int, Rel] = {}
+            for part, left in self.rels.items():
+                right = None if part & ~mask else self.rels.get(mask ^ part)
+                if right and (right.mask.bit_count(), part) < (part.bit_count(), right.mask):
+                    self._join(left, right, made)
+            for rel in made.values():
+                self._complete(rel)
+            self.rels |= made
+
+    def _join(self, left: Rel, right: Rel, made: dict[int, Rel]) -> None:
+        problem, mask = self.problem, left.mask | right.mask
+        if any(mask & each and mask & ~each and each & ~mask for each in problem.barriers):
+            return
+        if not (legal := legal_link(problem, left.mask, right.mask)):
+            return
+        link, swapped = legal
+        if swapped:
+            left, right = right, left
+        if (rel := made.get(mask)) is None:
+            rows = joined_rows(problem, link, left.mask, left.rows, right.mask, right.rows)
+            rows = problem.observed.get(mask, rows)
+            rel = made[mask] = Rel(problem, mask, rows, left.vars + right.vars)
+            rel.neighbours = (left.neighbours | right.neighbours) & ~mask
+        elif not rel.quick_start and _floor(left, right) > rel.best.total * 1.3:
+            return
+        self._add_methods(rel, left, right, link)
+
+    def _add_methods(self, rel: Rel, left: Rel, right: Rel, link: Link) -> None:
+        special, version = link.special, self.problem.costs.version
+        kind = special.kind if special else "Inner"
+        mirrored = [(theirs, ours) for ours, theirs in link.pairs]
+        mirror = {
+            "Inner": "Inner",
+            "Left": "Right",
+            "Full": "Full",
+            "Anti": "Right Anti" if version >= 16 else None,
+            "Semi": "Right Semi" if version >= 18 else None,
+        }[kind]
+        if link.complete:
+            Join(rel, left, right, link, link.pairs, kind, self.quick).add_all()
+            if mirror and not (special and special.lateral):
+                Join(rel, right, left, link, mirrored, mirror, self.quick).add_all()
+        if special and special.unique_by and right.mask == special.right:
+            right = right.without_duplicates(special.unique_by)
+            Join(rel, left, right, link, link.pairs, "Inner", self.quick).add_all()
+            Join(rel, right, left, link, mirrored, "Inner", self.quick).add_all()
+
+    def _complete(self, rel: Rel) -> None:
+        if rel.mask != self.everything:
+            rel.add_gathers()
+
+
+def _floor(left: Rel, right: Rel) -> float:
+    """What any join of the two must spend: a table may be probed, but a join is run."""
+    spent = [rel.partial[0].total if rel.partial else rel.best.total for rel in (left, right)]
+    if left.base or right.base:
+        return min(spent) if left.base and right.base else spent[bool(left.base)]
+    return sum(spent)

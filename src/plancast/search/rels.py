@@ -1,0 +1,106 @@
+"""A set of joined relations with its paths, and the forms in which a further join can use it."""
+
+from plancast.search.distribution import whole_rows
+from plancast.search.grouping import hash_aggregate, unique
+from plancast.search.paths import Order, Path, Paths, gather, gathers, materialize, sort
+from plancast.search.problem import Base, Clause, Problem, Var, bits, distinct_groups
+from plancast.search.scans import Scanner
+
+
+class Rel(Paths):
+    __slots__ = (
+        "_forms",
+        "_probes",
+        "base",
+        "mask",
+        "neighbours",
+        "problem",
+        "rows",
+        "vars",
+        "width",
+    )
+
+    def __init__(self, problem: Problem, mask: int, rows: float, available: list[Var]) -> None:
+        super().__init__(problem.quick_start)
+        self.problem, self.mask, self.rows = problem, mask, rows
+        self.vars = [var for var in available if var.needed_by & ~mask]
+        self.width = sum([var.values.width for var in self.vars])
+        self.base: Base | None = None
+        self.neighbours = 0
+        self._forms: dict[object, Path] = {}
+        self._probes: dict[int, list[Path]] = {}
+
+    def add_gathers(self) -> None:
+        costs, wanted = self.problem.costs, self.problem.wanted_order
+        if not self.partial:
+            return
+        self.add(gather(self.partial[0], costs, False, self.rows))
+        for path in self.partial:
+            if path.order:
+                self.add(gather(path, costs, True, self.rows))
+        if wanted and self._can_sort(wanted) and self.partial[0].order[: len(wanted)] != wanted:
+            self.add(gather(self.in_order(self.partial[0], wanted), costs, True, self.rows))
+
+    def _can_sort(self, order: Order) -> bool:
+        keys = {self.problem.key(var) for var in self.vars}
+        return all(abs(key) in keys for key in order)
+
+    def in_order(self, path: Path, order: Order) -> Path:
+        if path.order[: len(order)] == order:
+            return path
+        if (found := self._forms.get((path, order))) is None:
+            found = self._forms[path, order] = sort(path, order, self.width, self.problem.costs)
+        return found
+
+    def stored(self, path: Path) -> Path:
+        if (found := self._forms.get(path)) is None:
+            found = self._forms[path] = materialize(path, self.width, self.problem.costs)
+        return found
+
+    def serial(self) -> Path | None:
+        """The cheapest path that each worker of a parallel join could run."""
+        if "serial" not in self._forms:
+            if not (found := next((path for path in self.kept if not gathers(path)), None)):
+                return None
+            self._forms["serial"] = found
+        return self._forms["serial"]
+
+    def without_duplicates(self, columns: list[Var]) -> "Rel":
+        """For running a semi join as a plain one."""
+        costs, best = self.problem.costs, self.best
+        rel = Rel(self.problem, self.mask, self.rows, self.vars)
+        if self.base and any(key <= {var.name for var in columns} for key in self.base.unique_keys):
+            rel.add(best)
+            return rel
+        groups = distinct_groups(columns, self.rows)
+        rivals = [
+            hash_aggregate(best, len(columns), groups, self.width, costs),
+            unique(sort(best, (), self.width, costs), len(columns), groups, costs),
+        ]
+        rel.add(min(rivals, key=lambda path: path.total))
+        rel.best.rivals = rivals
+        return rel
+
+    def probes(self, outer: int, pairs: list[tuple[Var, Var]]) -> list[Path]:
+        """Index scans that take their keys from a row of the relations in `outer`."""
+        if (found := self._probes.get(outer)) is None:
+            assert self.base
+            problem = self.problem
+            step = problem.costs.operator
+            parameters = [Clause(var.values.equal(None), step, var, "equal") for _, var in pairs]
+            loops = min(_loops(problem, position, self.mask) for position in bits(outer))
+            paths = Paths(quick_start=False)
+            Scanner(problem, self.base, parameters, loops).indexed(paths)
+            # A probe that saves no rows and no work against a whole scan is dropped.
+            best = self.best
+            found = [p for p in paths.kept[:1] if p.rows < best.rows or p.total * 1.01 < best.total]
+            self._probes[outer] = found
+        return found
+
+
+def _loops(problem: Problem, position: int, probed: int) -> float:
+    base = problem.bases[position]
+    for special in problem.specials:
+        if special.unique_by and special.right & base.bit and special.left & probed:
+            return min(base.rows, whole_rows(distinct_groups(special.unique_by, base.rows)))
+    return base.rows

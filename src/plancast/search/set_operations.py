@@ -1,0 +1,78 @@
+"""UNION, INTERSECT and EXCEPT over branches that are already planned."""
+
+from plancast.queries.graph import Block
+from plancast.search.costs import Costs
+from plancast.search.grouping import hash_aggregate, unique
+from plancast.search.paths import Order, Path, Paths, over, sort
+
+
+def union_branches(block: Block) -> list[Block]:
+    """The branches that share one Append: nested unions merge where that changes no result."""
+    found = []
+    for branch in block.branches:
+        merges = branch.set_operation == block.set_operation == "union"
+        merges = merges and (branch.keeps_duplicates or not block.keeps_duplicates)
+        plain = not (branch.order or branch.limit or branch.offset)
+        found += union_branches(branch) if merges and plain else [branch]
+    return found
+
+
+def add_set_operation(
+    paths: Paths,
+    block: Block,
+    branches: list[tuple[Path, float]],
+    order: Order,
+    width: float,
+    costs: Costs,
+) -> None:
+    """`branches` holds each one's plan and its number of distinct rows."""
+    keys = len(block.outputs)
+    if block.set_operation == "union":
+        appended = _append([path for path, _ in branches], costs)
+        if block.keeps_duplicates:
+            paths.add(appended)
+            return
+        rivals = [
+            hash_aggregate(appended, keys, appended.rows, width, costs),
+            unique(sort(appended, order, width, costs), keys, appended.rows, costs),
+        ]
+    else:
+        if block.set_operation == "intersect":
+            branches = sorted(branches, key=lambda branch: branch[1])
+        inputs, groups = [path for path, _ in branches], branches[0][1]
+        if costs.version >= 18:
+            hashed, ordered = inputs, [sort(path, order, width, costs) for path in inputs]
+        else:
+            tagged = [
+                over(
+                    path,
+                    "Subquery Scan",
+                    path.startup,
+                    path.total + costs.tuple * path.rows,
+                    path.rows,
+                    (),
+                )
+                for path in inputs
+            ]
+            hashed = [_append(tagged, costs)]
+            ordered = [sort(hashed[0], order, width, costs)]
+        rivals = [_set_op(hashed, "Hashed", keys, groups, costs)]
+        rivals.append(_set_op(ordered, "Sorted", keys, groups, costs))
+        too_large = groups * (width + 24) > costs.hash_bytes
+        rivals[0].total += costs.tuple * groups + (rivals[1].total if too_large else 0)
+    best = min(rivals, key=lambda path: path.total)
+    paths.add(best)
+    best.rivals = rivals
+
+
+def _append(inputs: list[Path], costs: Costs) -> Path:
+    rows = sum(path.rows for path in inputs)
+    total = sum(path.total for path in inputs) + costs.tuple / 2 * rows
+    return Path("Append", inputs[0].startup, total, rows, tuple(inputs))
+
+
+def _set_op(inputs: list[Path], strategy: str, keys: int, groups: float, costs: Costs) -> Path:
+    total = sum(path.total + costs.operator * keys * path.rows for path in inputs)
+    return Path(
+        "SetOp", inputs[0].startup, total, groups, tuple(inputs), inputs[0].order, 0, strategy
+    )

@@ -1,0 +1,246 @@
+"""What a block does after its joins: grouping, windows, DISTINCT, ORDER BY and LIMIT."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sqlglot import exp
+
+from plancast.queries.graph import Block, SortKey, Term
+from plancast.search.constants import constant
+from plancast.search.distribution import UNKNOWN_DISTINCT, whole_rows
+from plancast.search.flatten import Flattener
+from plancast.search.grouping import Work, hash_aggregate, plain_aggregate, sorted_aggregate, unique
+from plancast.search.paths import Order, Path, Paths, gather, over, sort
+from plancast.search.problem import Var, combined, distinct_groups, shared_length
+from plancast.search.rels import Rel
+from plancast.search.rewrites import early_having
+
+_NO_FINAL_STEP = (exp.Count, exp.Min, exp.Max, exp.Sum, exp.LogicalAnd, exp.LogicalOr)
+
+
+class Upper:
+    def __init__(self, block: Block, flat: Flattener, wanted_rows: float) -> None:
+        self.block, self.flat = block, flat
+        self.problem, self.costs = flat.problem, flat.problem.costs
+        self.keep = math.inf  # the rows that LIMIT and OFFSET read, if the text says
+        self.skip = _count(block.offset) or 0.0
+        if block.limit and (count := _count(block.limit)) is not None:
+            self.keep = max(count, 1) + self.skip
+        self.sort_order = self._order(block.order)
+        self.group_terms = self._needed_keys(block.group)
+        self.group_order = self._order_for(self.group_terms)
+        self.distinct_order = self._order_for(block.distinct or [])
+        self.calls = list(dict.fromkeys(call for term in block.terms for call in term.aggregates))
+        windows = (self._window_order(each) for term in block.terms for each in term.windows)
+        self.window_orders = sorted(set(windows), key=lambda order: (-len(order), order))
+        self.problem.quick_start = bool(block.limit) or wanted_rows < math.inf
+        self.problem.wanted_order = self.group_order or next(iter(self.window_orders), ())
+        if not self.problem.wanted_order:
+            self.problem.wanted_order = max(self.sort_order, self.distinct_order, key=len)
+        self.width = 0.0
+
+    def finish(self, rel: Rel) -> Paths:
+        """The paths for the whole block, given those for its joins."""
+        block = self.block
+        rel.add_gathers()
+        self.width = rel.width
+        paths: Paths = rel
+        if block.aggregated:
+            paths = self._grouped(rel)
+            self.width += 8 * len(self.calls)
+        for order in self.window_orders:
+            paths = self._windowed(paths, order)
+        if block.distinct is not None:
+            paths = self._distinct(paths)
+        return self.ordered_and_limited(paths)
+
+    def ordered_and_limited(self, paths: Paths) -> Paths:
+        if self.sort_order:
+            ordered = self._paths()
+            for path in self._in_order(paths.kept, self.sort_order, self.keep):
+                ordered.add(path)
+            for path in self._in_order(paths.partial, self.sort_order, self.keep):
+                ordered.add(gather(path, self.costs, merge=True))
+            paths = ordered
+        if self.block.limit or self.block.offset:
+            limited = self._paths()
+            for path in paths.kept:
+                limited.add(self._limit(path))
+            paths = limited
+        return paths
+
+    def _paths(self) -> Paths:
+        return Paths(self.problem.quick_start)
+
+    def _var(self, term: Term) -> Var | None:
+        return self.flat.var(term.column) if term.column else None
+
+    def _vars(self, terms: list[Term]) -> list[Var]:
+        return [var for term in terms for ref in term.columns if (var := self.flat.var(ref))]
+
+    def _key(self, term: Term) -> int:
+        if isinstance(term.expression, exp.Literal):
+            return 0
+        key = self.problem.key(self._var(term) or term.expression or term)
+        if key and not term.column:
+            self.problem.key_vars[key] = self._vars([term])
+        return key
+
+    def _order(self, keys: list[SortKey]) -> Order:
+        numbers: dict[int, int] = {}
+        for key in keys:
+            if number := self._key(key.term):
+                if key.nulls_first != key.descending:  # No default index has this order.
+                    number = self.problem.key(("nulls", number))
+                numbers.setdefault(number, -number if key.descending else number)
+        return tuple(numbers.values())
+
+    def _order_for(self, terms: list[Term]) -> Order:
+        """Grouping keys in the sequence and direction that spare ORDER BY a sort, if any do."""
+        keys = [key for key in dict.fromkeys(map(self._key, terms)) if key]
+        leading = []
+        for key in self.sort_order:
+            if abs(key) not in keys:
+                break
+            leading.append(key)
+            keys.remove(abs(key))
+        return (*leading, *keys)
+
+    def _window_order(self, window: exp.Window) -> Order:
+        ordering = window.args["order"].expressions if window.args.get("order") else []
+        keys = [(key, False) for key in window.args.get("partition_by") or ()]
+        keys += [(key.this, bool(key.args.get("desc"))) for key in ordering]
+        numbers = ((self.problem.key(self.flat.var_of(key) or key), desc) for key, desc in keys)
+        return tuple(-number if desc else number for number, desc in numbers if number)
+
+    def _needed_keys(self, terms: list[Term]) -> list[Term]:
+        """Grouping by a table's primary key makes its other columns needless."""
+        variables = [self._var(term) for term in terms]
+
+        def needless(var: Var | None) -> bool:
+            key = var.base.profile.primary_key if var and var.base.profile else None
+            if not (var and key) or var.name in key:
+                return False
+            return key <= {each.name for each in variables if each and each.base is var.base}
+
+        return [term for term, var in zip(terms, variables, strict=True) if not needless(var)]
+
+    def _in_order(self, paths: list[Path], order: Order, keep: float = math.inf) -> Iterator[Path]:
+        for path in paths:
+            done = shared_length(path.order, order)
+            if done == len(order):
+                yield path
+                continue
+            if path is paths[0] and (not done or self.costs.version < 16):
+                yield sort(path, order, self.width, self.costs, keep)
+            if done:
+                yield self._incremental_sort(path, order, done, keep)
+
+    def _incremental_sort(self, path: Path, order: Order, done: int, keep: float) -> Path:
+        costs, rows = self.costs, max(path.rows, 2)
+        variables = [var for key in order[:done] for var in self.problem.key_vars[abs(key)]]
+        groups = distinct_groups(variables, rows) if variables else min(rows, UNKNOWN_DISTINCT)
+        size = rows / groups * (1.5 if costs.version < 16 else 1)
+        each = costs.sort(size, self.width, keep)
+        startup = path.startup + each + (path.total - path.startup) / groups
+        total = path.total + (each + costs.operator * max(size, 2) + 2 * costs.tuple) * groups
+        return over(path, "Incremental Sort", startup, total + costs.tuple * rows, path.rows, order)
+
+    def _groups(self, terms: list[Term], rows: float) -> float:
+        return distinct_groups(self._vars(terms), rows)
+
+    def _grouped(self, rel: Rel) -> Paths:
+        step, result = self.costs.operator, self._paths()
+        arguments = sum(self.flat.reader.cost(call.this) for call in self.calls if call.this)
+        finals = sum(not isinstance(call, _NO_FINAL_STEP) for call in self.calls)
+        work = Work(step * len(self.calls) + arguments, step * finals, len(self.calls))
+        ordered = any(isinstance(call.this, exp.Distinct | exp.Order) for call in self.calls)
+        groups = self._groups(self.group_terms, rel.best.rows)
+        finished = list(self._aggregates(rel.kept, groups, work, may_hash=not ordered))
+        if rel.partial and not ordered:
+            finished += self._in_parallel(rel, groups, work)
+        early = early_having(self.block)
+        tests = [term.expression for term in self.block.having if term not in early]
+        clauses = [clause for test in tests if test for clause in self.flat.reader.read(test)]
+        for path in finished:
+            if clauses:
+                path.total += path.rows * sum(clause.cost for clause in clauses)
+                path.rows = whole_rows(path.rows * combined(clauses))
+            result.add(path)
+        return result
+
+    def _aggregates(
+        self, inputs: list[Path], groups: float, work: Work, may_hash: bool = True
+    ) -> Iterator[Path]:
+        costs, keys = self.costs, len(self.group_terms)
+        if not keys:
+            yield from (plain_aggregate(path, costs, work) for path in inputs)
+            return
+        for path in self._in_order(inputs, self.group_order):
+            yield sorted_aggregate(path, keys, groups, costs, work)
+        if may_hash and self.group_order:
+            yield hash_aggregate(inputs[0], keys, groups, self.width, costs, work)
+
+    def _in_parallel(self, rel: Rel, groups: float, work: Work) -> Iterator[Path]:
+        """Each worker aggregates its share, and the leader combines their results."""
+        costs, shares = self.costs, self._paths()
+        partial_groups = self._groups(self.group_terms, rel.partial[0].rows)
+        for path in self._aggregates(rel.partial, partial_groups, work._replace(per_group=0.0)):
+            path.partial_mode = "Partial" if path.variant else None
+            shares.add(path)
+        shares.add(gather(shares.partial[0], costs, merge=False))
+        if self.group_order:
+            for path in self._in_order(list(shares.partial), self.group_order):
+                shares.add(gather(path, costs, merge=True))
+        combining = work._replace(per_row=costs.operator * work.functions)
+        for path in self._aggregates(shares.kept, groups, combining):
+            path.partial_mode = "Finalize" if path.variant else None
+            yield path
+
+    def _windowed(self, paths: Paths, order: Order) -> Paths:
+        result = self._paths()
+        per_row = self.costs.tuple + self.costs.operator * (1 + len(order))
+        for path in self._in_order(paths.kept, order):
+            total = path.total + per_row * path.rows
+            result.add(over(path, "WindowAgg", path.startup, total, path.rows, path.order))
+        return result
+
+    def _distinct(self, paths: Paths) -> Paths:
+        terms, result = self.block.distinct or [], self._paths()
+        inputs = self._paths()
+        inputs.kept = list(paths.kept)
+        if paths.partial and terms is self.block.outputs and self.costs.version >= 15:
+            for path in self._deduplicated(paths.partial, terms):
+                if not path.inputs[0].type.endswith("Sort") or self.costs.version >= 16:
+                    inputs.add(gather(path, self.costs, merge=bool(path.order)))
+        for path in self._deduplicated(inputs.kept, terms):
+            result.add(path)
+        return result
+
+    def _deduplicated(self, inputs: list[Path], terms: list[Term]) -> Iterator[Path]:
+        rows, on = inputs[0].rows, terms is not self.block.outputs
+        groups = rows if self.block.aggregated else self._groups(terms, rows)
+        order = max(self.distinct_order, self.sort_order, key=len)
+        for path in self._in_order(inputs, order):
+            yield unique(path, len(self.distinct_order), groups, self.costs)
+        if not on:
+            yield hash_aggregate(inputs[0], len(terms), groups, self.width, self.costs)
+
+    def _limit(self, path: Path) -> Path:
+        rows = path.rows
+        read = min(self.keep, rows) if self.keep < math.inf or not self.block.limit else rows / 10
+        skipped, run = min(self.skip, rows), path.total - path.startup
+        startup, total = path.startup + run * skipped / rows, path.startup + run * read / rows
+        return over(path, "Limit", startup, total, whole_rows(read - skipped), path.order)
+
+
+def with_subplans(path: Path, subplans: tuple[tuple[str, Path], ...]) -> Path:
+    once = sum(plan.total for kind, plan in subplans if kind == "InitPlan")
+    startup, total = path.startup + once, path.total + once
+    return replace(path, startup=startup, total=total, subplans=subplans + path.subplans)
+
+
+def _count(node: exp.Expr | None) -> float | None:
+    value = constant(node, "int8") if node else None
+    return max(value, 0.0) if isinstance(value, float) else None
