@@ -1,0 +1,1 @@
+"""A seeded generator of SELECT statements for any catalog."""

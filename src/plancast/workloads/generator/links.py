@@ -1,0 +1,111 @@
+"""The joins along which the generator writes its queries."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog, Table
+from plancast.queries.errors import QueryError
+from plancast.queries.graph import ColumnRef, QueryGraph, Relation
+from plancast.workloads.generator.columns import (
+    distinct_count,
+    family,
+    is_comparable,
+    queryable_tables,
+    row_count,
+)
+from plancast.workloads.generator.inference import Reference, infer_references
+
+Origin = Literal["declared", "queries", "inferred"]
+
+
+class End(NamedTuple):
+    schema: str
+    table: str
+    columns: tuple[str, ...]
+
+    def __str__(self) -> str:
+        names = ", ".join(self.columns)
+        return f"{self.table}.{names}" if len(self.columns) == 1 else f"{self.table}.({names})"
+
+
+class Link(NamedTuple):
+    """A reference to a key. Two tables that refer to one key are joined directly as well."""
+
+    source: End
+    target: End
+    origin: Origin
+
+    def __str__(self) -> str:
+        return f"{self.source} -> {self.target} ({self.origin})"
+
+
+def find_links(catalog: Catalog, sqls: Iterable[str] = ()) -> list[Link]:
+    """One database's links. Statements that cannot be read add none."""
+    written: list[Link] = []
+    for sql in dict.fromkeys(sqls):
+        with suppress(QueryError):
+            written += written_links(build_graph(sql, catalog))
+    return all_links(catalog, written)
+
+
+def all_links(catalog: Catalog, written: Iterable[Link]) -> list[Link]:
+    """Each link once, under the most certain of its origins."""
+    tables = queryable_tables(catalog)
+    named = {(table.schema, table.name): table for table in tables}
+    declared = [
+        _link((table, key.columns, named[key.schema, key.table], key.referenced), "declared")
+        for table in tables
+        for key in table.foreign_keys
+        if (key.schema, key.table) in named
+    ]
+    inferred = [_link(reference, "inferred") for reference in infer_references(tables)]
+
+    def families(end: End) -> list[str | None]:
+        table = named.get((end.schema, end.table))
+        columns = (table.column.get(name) if table else None for name in end.columns)
+        return [family(column) if column and is_comparable(column) else None for column in columns]
+
+    links: dict[frozenset[End], Link] = {}
+    for link in (*declared, *dict.fromkeys(written), *inferred):
+        own = families(link.source)
+        if all(own) and own == families(link.target):
+            links.setdefault(frozenset((link.source, link.target)), link)
+    return list(links.values())
+
+
+def written_links(graph: QueryGraph) -> Iterator[Link]:
+    """The equalities between tables that a query spells, as a join or as `IN (SELECT ...)`."""
+    joins: dict[tuple[Relation, Relation], dict[str, str]] = {}
+    for pair in _equalities(graph):
+        left, right = (ref.origin for ref in pair)
+        if left.column and right.column and left.relation is not right.relation:
+            if (right.relation, left.relation) in joins:
+                left, right = right, left
+            joins.setdefault((left.relation, right.relation), {})[left.name] = right.name
+    for (one, other), names in joins.items():
+        assert one.table and other.table
+        sides = [(one.table, tuple(names)), (other.table, tuple(names.values()))]
+        source, target = sorted(sides, key=lambda side: _uniqueness(*side))
+        yield _link((*source, *target), "queries")
+
+
+def _equalities(graph: QueryGraph) -> Iterator[tuple[ColumnRef, ColumnRef]]:
+    for block in graph.root.walk():
+        yield from (term.equality for term in block.predicates if term.equality)
+        for tested, output in zip(block.tested, block.outputs, strict=False):
+            if output.column:
+                yield tested, output.column
+
+
+def _uniqueness(table: Table, names: tuple[str, ...]) -> tuple[float, str]:
+    return distinct_count(table, names) / row_count(table), table.name
+
+
+def _link(reference: Reference, origin: Origin) -> Link:
+    table, columns, target, key = reference
+    key, columns = zip(*sorted(zip(key, columns, strict=True)), strict=True)
+    return Link(
+        End(table.schema, table.name, columns), End(target.schema, target.name, key), origin
+    )
