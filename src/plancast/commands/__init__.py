@@ -1,0 +1,1 @@
+"""One module for each command of `plancast`. Heavy imports wait until it runs."""

@@ -1,0 +1,210 @@
+"""Versioned storage on any fsspec path. A version is either complete or invisible."""
+
+import tempfile
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import fsspec
+import msgspec
+from fsspec.implementations.local import LocalFileSystem
+from kedro.io import AbstractDataset, AbstractVersionedDataset, Version
+
+from plancast.datasets.manifest import (
+    FORMAT_VERSION,
+    Manifest,
+    Source,
+    combined_lineage,
+    fingerprint_of,
+    recipe_of,
+)
+from plancast.errors import PlancastError
+
+_MANIFEST = "manifest.json"
+
+
+class Stored(AbstractVersionedDataset[Any, Any]):
+    """Kedro's layout, `filepath/version/name`, with a manifest beside the data, written last.
+
+    Before a run, `pipelines.lineage` tells each dataset its parameters and sources. They travel
+    with the catalog to any worker, where hooks may not fire.
+    """
+
+    versioned = True
+    _version: Version
+
+    def __init__(
+        self,
+        filepath: str,
+        version: Version,
+        credentials: dict[str, Any] | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
+        self._fs, path = fsspec.core.url_to_fs(filepath, **(credentials or {}))
+        super().__init__(PurePosixPath(path), version, self._fs.exists, self._complete_paths)
+        self.metadata = metadata
+        self._parameters: dict[str, Any] = {}
+        self._sources: dict[str, Stored] = {}
+
+    @abstractmethod
+    def write(self, data: Any, path: Path) -> None:
+        """Write a local file or folder."""
+
+    @abstractmethod
+    def read(self, path: Path) -> Any:
+        """Read what `write` wrote. The path may be gone once this returns."""
+
+    def will_be_made(self, parameters: dict[str, Any], sources: dict[str, "Stored"]) -> None:
+        self._parameters, self._sources = parameters, sources
+        self.pin(self._version.save)
+
+    def pin(self, version: str) -> None:
+        """Load this version from now on, whatever another run saves meanwhile."""
+        self._version = Version(version, self._version.save)
+
+    @property
+    def pinned(self) -> str | None:
+        return self._version.load
+
+    def manifests(self) -> Iterator[tuple[str, Manifest]]:
+        """The versions that this release can read, newest first."""
+        for version in self.list_versions(full_path=False):
+            with suppress(PlancastError):
+                yield version, self.manifest(version)
+
+    def manifest(self, version: str | None = None) -> Manifest:
+        """Of a given version, or else of the one that `load` reads."""
+        path = self._folder(version) / _MANIFEST
+        try:
+            content = msgspec.json.decode(self._fs.cat_file(str(path)), type=dict)
+            if content.get("format") != FORMAT_VERSION:
+                raise PlancastError(
+                    f"Another release of plancast wrote {path.parent}. Run its stage again."
+                )
+            return msgspec.convert(content, Manifest)
+        except (OSError, msgspec.DecodeError) as error:
+            raise PlancastError(f"Cannot read {path}: {error}. Run its stage again.") from None
+
+    def lineage(self, name: str) -> dict[str, Source]:
+        """The version that `load` reads, under `name`, and all that it was made from."""
+        manifest = self.manifest()
+        return manifest.made_from | {name: Source(self._folder().name, manifest.fingerprint)}
+
+    def made_from(self) -> dict[str, Source]:
+        """All that lies behind the version about to be saved."""
+        return combined_lineage({name: each.lineage(name) for name, each in self._sources.items()})
+
+    def reusable_version(self) -> str | None:
+        """A version made from the same data, parameters and code as the next would be."""
+        recipe = recipe_of(self._parameters, self.made_from())
+        return next((version for version, each in self.manifests() if each.recipe == recipe), None)
+
+    def load(self) -> Any:
+        return self.load_version(self._folder().name)
+
+    def load_version(self, version: str) -> Any:
+        expected = self.manifest(version).fingerprint
+        with self._local_copy(version) as path:
+            if _fingerprint(path) != expected:
+                raise PlancastError(
+                    f"{self._folder(version)} has changed since it was saved. Run its stage again."
+                )
+            return self.read(path)
+
+    def save(self, data: Any) -> None:
+        folder = self._get_save_path().parent
+        made_from = self.made_from()
+        recipe = recipe_of(self._parameters, made_from)
+        try:
+            with tempfile.TemporaryDirectory() as staging:
+                path = Path(staging, self._filepath.name)
+                self.write(data, path)
+                fingerprint = _fingerprint(path)
+                manifest = Manifest(
+                    FORMAT_VERSION, fingerprint, recipe, self._parameters, made_from
+                )
+                self._publish(Path(staging), folder, manifest)
+        except OSError as error:
+            with suppress(OSError):
+                self._fs.rm(str(folder), recursive=True)
+            raise PlancastError(
+                f"Cannot save {folder}: {error.strerror or error}. Earlier versions are intact. "
+                f"Check the rights and free space there and in {tempfile.gettempdir()}."
+            ) from None
+
+    def _publish(self, staging: Path, folder: PurePosixPath, manifest: Manifest) -> None:
+        self._fs.makedirs(str(folder), exist_ok=True)
+        if manifest.private and isinstance(self._fs, LocalFileSystem):
+            Path(folder).chmod(0o700)
+        for path in (path for path in staging.rglob("*") if path.is_file()):
+            target = folder / path.relative_to(staging)
+            self._fs.makedirs(str(target.parent), exist_ok=True)
+            self._fs.put_file(str(path), str(target))
+        unfinished = str(folder / f"{_MANIFEST}.part")
+        self._fs.pipe_file(unfinished, msgspec.json.format(msgspec.json.encode(manifest)))
+        self._fs.mv(unfinished, str(folder / _MANIFEST))
+
+    @contextmanager
+    def _local_copy(self, version: str) -> Iterator[Path]:
+        remote = self._get_versioned_path(version)
+        if isinstance(self._fs, LocalFileSystem):
+            yield Path(remote)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            for file in self._fs.find(str(remote)):
+                target = Path(folder, PurePosixPath(file).relative_to(remote.parent))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                self._fs.get_file(file, str(target))
+            yield Path(folder, remote.name)
+
+    def _folder(self, version: str | None = None) -> PurePosixPath:
+        return (self._get_versioned_path(version) if version else self._get_load_path()).parent
+
+    def _complete_paths(self, _pattern: str) -> list[str]:
+        """Stands in for Kedro's glob, which finds partial versions and misreads `[x]`."""
+        self._fs.invalidate_cache()
+        if not self._fs.isdir(str(self._filepath)):
+            return []
+        folders = map(PurePosixPath, self._fs.ls(str(self._filepath), detail=False))
+        complete = (each for each in folders if self._fs.exists(str(each / _MANIFEST)))
+        return [str(folder / self._filepath.name) for folder in complete]
+
+    def _exists(self) -> bool:
+        # A run's outputs are pinned to its own version, so `--only-missing-outputs` cannot
+        # take one that other parameters made.
+        return self._fs.exists(str(self._folder() / _MANIFEST))
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self._filepath}
+
+
+class Earlier(AbstractDataset[None, list[Any] | None]):
+    """A node's stored outputs if nothing that made them has changed, and otherwise None."""
+
+    def __init__(self, of: list[str], metadata: dict[str, Any] | None = None) -> None:
+        self.of = of
+        self.metadata = metadata
+        self.outputs: list[Stored] = []
+
+    def load(self) -> list[Any] | None:
+        found = []
+        for output in self.outputs:
+            if not (version := output.reusable_version()):
+                return None
+            try:
+                found.append(output.load_version(version))
+            except PlancastError:
+                return None  # A damaged copy is made again.
+        return found or None
+
+    def save(self, data: None) -> None:
+        raise NotImplementedError("It only reads what other datasets saved.")
+
+    def _describe(self) -> dict[str, Any]:
+        return {"of": self.of}
+
+
+def _fingerprint(path: Path) -> str:
+    return fingerprint_of(path) if path.is_dir() else fingerprint_of(path.parent, path.name)

@@ -1,0 +1,54 @@
+"""What happens before and after a run's nodes. These hooks fire in the main process only."""
+
+from pathlib import Path
+from typing import Any
+
+from kedro.framework.hooks import hook_impl
+from kedro.io import CatalogProtocol
+from kedro.pipeline import Pipeline
+from kedro.utils import is_kedro_project
+
+from plancast.datasets.tracking import TrackedRun
+from plancast.errors import PlancastError
+from plancast.pipeline_registry import all_nodes
+from plancast.pipelines.lineage import Lineage
+
+
+class LineageHooks:
+    @hook_impl
+    def before_pipeline_run(self, pipeline: Pipeline, catalog: CatalogProtocol) -> None:
+        if catalog.load("params:workload.name") == "source" and any(
+            name.startswith("raw_plan.") for name in pipeline.all_outputs()
+        ):
+            raise PlancastError(
+                "raw_plan learns the text of queries, literals included, and would put it in "
+                "MLflow. On your own database, run full_plan instead."
+            )
+        Lineage(all_nodes(), catalog).bind(pipeline)
+
+
+class ResultHooks:
+    @hook_impl
+    def before_pipeline_run(self, pipeline: Pipeline, catalog: CatalogProtocol) -> None:
+        """A server that does not answer should fail the run before training, not after."""
+        for run in _runs(pipeline, catalog)[:1]:
+            if run.tracker.is_served:
+                with run.tracker.experiment():
+                    pass
+
+    @hook_impl
+    def after_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: CatalogProtocol
+    ) -> None:
+        if runs := _runs(pipeline, catalog):
+            from plancast.pipelines.reporting.table import print_commands, print_runs
+
+            summaries = [run.load() for run in runs]
+            print_runs(summaries)
+            in_project = is_kedro_project(Path(run_params["project_path"]))
+            print_commands(runs[0].tracker, summaries[0]["experiment_id"], in_project)
+
+
+def _runs(pipeline: Pipeline, catalog: CatalogProtocol) -> list[TrackedRun]:
+    datasets = map(catalog.get, sorted(pipeline.all_outputs()))
+    return [dataset for dataset in datasets if isinstance(dataset, TrackedRun)]

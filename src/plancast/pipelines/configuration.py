@@ -1,0 +1,86 @@
+"""Reading conf/: base, then the environment, then conf/local, then --params."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from kedro.config import MissingConfigException, OmegaConfigLoader
+from kedro.framework.context import KedroContext
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from plancast.errors import PlancastError
+from plancast.pipelines.parameters import validated
+
+SOURCE_VARIABLE = "PLANCAST_SOURCE_DSN"
+_SERVERS = ("scratch", "source")
+_CREDENTIALS_FORM = 'Write `scratch: "DSN"` or `source: "DSN"`, with any `${` as `\\${`.'
+
+
+class LayeredLoader(OmegaConfigLoader):
+    """Kedro's own loader drops conf/local, and so the credentials, under any other environment."""
+
+    def __init__(self, conf_source: str, env: str | None = None, **options: Any) -> None:
+        if env and not Path(conf_source, env).is_dir():
+            known = sorted(each.name for each in Path(conf_source).iterdir() if each.is_dir())
+            raise PlancastError(f"There is no environment `{env}`. Choose from {', '.join(known)}.")
+        soft = {"parameters": "soft", "globals": "soft"}
+        super().__init__(
+            conf_source,
+            env,
+            base_env="base",
+            default_run_env="base",
+            merge_strategy=soft,
+            **options,
+        )
+
+    def __getitem__(self, key: str) -> dict[str, Any]:
+        try:
+            config = self._layered(key)
+        except (YAMLError, OmegaConfBaseException, ValueError, TypeError, OSError) as error:
+            # These errors can quote the text around the fault.
+            reason = _CREDENTIALS_FORM if key == "credentials" else " ".join(str(error).split())
+            raise PlancastError(f"Cannot read the {key} in {self.conf_source}. {reason}") from None
+        return _with_servers(config) if key == "credentials" else config
+
+    def _layered(self, key: str) -> dict[str, Any]:
+        try:
+            config = super().__getitem__(key)
+        except MissingConfigException:
+            if key != "credentials":
+                raise
+            config = {}
+        if not (folder := Path(self.conf_source, "local")).is_dir():
+            return config
+        patterns = self.config_patterns[key]
+        local = self.load_and_merge_dir_config(
+            str(folder), patterns, key, set(), key == "credentials"
+        )
+        if key not in self.merge_strategy:
+            return config | local
+        return OmegaConf.to_container(OmegaConf.merge(config, local))  # type: ignore[return-value]
+
+
+class ValidatingContext(KedroContext):
+    @property
+    def params(self) -> dict[str, Any]:
+        """All of them are checked, unknown names included, whichever pipeline is to run."""
+        return dict(validated(self.config_loader["parameters"]))
+
+
+def _with_servers(credentials: dict[str, Any]) -> dict[str, Any]:
+    """Each server as a DSN, which is empty where none is given."""
+    servers = {}
+    for name, entry in credentials.items():
+        if name.lower() not in _SERVERS:
+            continue
+        # Kedro's own SQL datasets write `con: DSN`.
+        if isinstance(entry, dict) and set(map(str.lower, entry)) in ({"dsn"}, {"con"}):
+            (entry,) = entry.values()
+        if not isinstance(entry, str | None):
+            raise PlancastError(f"`{name}` in the credentials is not a DSN. {_CREDENTIALS_FORM}")
+        servers[name.lower()] = entry or ""
+    if SOURCE_VARIABLE in os.environ:
+        servers["source"] = os.environ[SOURCE_VARIABLE]
+    return credentials | dict.fromkeys(_SERVERS, "") | servers

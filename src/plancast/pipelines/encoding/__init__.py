@@ -1,0 +1,1 @@
+"""The splits, generated training queries, and each task's examples."""

@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from plancast.errors import PlancastError
+from plancast.pipelines.console import say, step
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from plancast.datasets.servers import Servers
+    from plancast.pipelines.parameters import WorkloadSettings
+    from plancast.queries.catalog import Catalog
+    from plancast.workloads.generator.settings import GeneratorSettings
+    from plancast.workloads.tables import Tables
+
+_COSQL_ZIP = Path("data/01_raw/cosql_dataset.zip")
+_LINKS_SHOWN = 40
+
+
+def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[str, int]]:
+    """The tables to load, any queries that are given, and counts of the statements left out."""
+    with step(f"Reading the {workload.name} workload"):
+        from plancast.workloads.cosql import read_cosql
+        from plancast.workloads.lahman import lahman_tables
+        from plancast.workloads.tables import Tables
+
+        path = Path(workload.path).expanduser() if workload.path else None
+        if workload.name == "cosql":
+            unpacked = _COSQL_ZIP.with_suffix("")
+            return *read_cosql(path or (unpacked if unpacked.is_dir() else _COSQL_ZIP)), {}
+        queries, dropped = _given_queries(path)
+        tables = lahman_tables() if workload.name == "lahman" else Tables({})
+    return tables, queries, dropped
+
+
+def read_statistics(tables: Tables, servers: Servers, workload: str) -> Catalog:
+    from plancast.postgres.statistics import read_catalog
+
+    with step("Loading and analyzing the tables" if tables.databases else "Reading statistics"):
+        return read_catalog(*servers.holding(tables, workload))
+
+
+def gather_queries(
+    given: pd.DataFrame,
+    statistics: Catalog,
+    workload: WorkloadSettings,
+    generator: GeneratorSettings,
+) -> pd.DataFrame:
+    """The queries that were given, or else generated ones."""
+    from plancast.workloads.generator.generate import generate_queries
+
+    if workload.name == "cosql":
+        return given
+    (database,) = statistics.databases
+    if workload.name == "source":
+        _show_inferred_links(statistics, given)
+    if workload.path:
+        return given.assign(database=database)
+    with step(f"Generating {generator.count:,} queries"):
+        return generate_queries(statistics, generator, workload.seed)
+
+
+def _given_queries(path: Path | None) -> tuple[pd.DataFrame, dict[str, int]]:
+    import pandas as pd
+
+    if not path:
+        return pd.DataFrame({"sql": []}), {}
+    from plancast.workloads.readers.workload import read_workload
+
+    # Only the server knows what a source database is called.
+    queries, dropped = read_workload(path, database="")
+    if counts := ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items()):
+        say(f"Read {len(queries):,} different queries. Left out: {counts}.")
+    if queries.empty:
+        raise PlancastError(f"{path} holds no SELECT statement. Give a file that does, or none.")
+    return queries, dict(dropped)
+
+
+def _show_inferred_links(statistics: Catalog, queries: pd.DataFrame) -> None:
+    from plancast.workloads.generator.generate import MAX_EXAMPLES
+    from plancast.workloads.generator.links import find_links
+
+    links = find_links(statistics, queries["sql"].head(MAX_EXAMPLES))
+    if inferred := [link for link in links if link.origin == "inferred"]:
+        say(f"Generated queries will join along {len(links):,} links. These have no foreign key:")
+        for link in inferred[:_LINKS_SHOWN]:
+            say(f"  {link}")
+        if more := len(inferred[_LINKS_SHOWN:]):
+            say(f"  and {more:,} more")

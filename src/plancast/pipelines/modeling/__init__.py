@@ -1,0 +1,1 @@
+"""Models and baselines, and what they predict for held-out queries."""

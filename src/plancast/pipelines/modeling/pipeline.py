@@ -1,0 +1,45 @@
+from collections.abc import Iterator
+
+from kedro.pipeline import Node, Pipeline
+
+from plancast.pipelines.modeling import nodes
+from plancast.pipelines.names import SEQUENCE_VECTORIZERS, TASKS
+from plancast.pipelines.wiring import given
+
+
+def create_pipeline() -> Pipeline:
+    return Pipeline(node for task in TASKS for node in _task_nodes(task))
+
+
+def _task_nodes(task: str) -> Iterator[Node]:
+    examples, training = f"{task}.examples", f"{task}.training"
+    yield Node(
+        given(nodes.predict_with_baselines, task),
+        examples,
+        f"{task}.baselines",
+        name="fit_baselines",
+        namespace=task,
+    )
+    yield Node(
+        given(nodes.predict_with_enriched_baselines, task),
+        [examples, training],
+        f"{task}.enriched_baselines",
+        name="fit_enriched_baselines",
+        namespace=task,
+    )
+    for vectorizer in SEQUENCE_VECTORIZERS:
+        run = f"{task}.{vectorizer}"
+        yield Node(
+            given(nodes.train_sequence_model, task, vectorizer),
+            [training, examples, f"{run}.vectorizer", f"params:seq2seq.{task}", "params:seed"],
+            f"{run}.model",
+            name="train",
+            namespace=run,
+        )
+        yield Node(
+            given(nodes.predict_with_sequence_model, task, vectorizer),
+            [f"{run}.model", examples],
+            [f"{run}.predictions", f"{run}.attention"],
+            name="predict",
+            namespace=run,
+        )

@@ -1,0 +1,1 @@
+"""PostgreSQL's plan for each query."""

@@ -1,0 +1,1 @@
+"""Vocabularies and embeddings, fitted on training data."""

@@ -1,0 +1,26 @@
+"""Kedro's settings for this project."""
+
+import os
+import warnings
+
+from plancast.hooks import LineageHooks, ResultHooks
+from plancast.pipelines.configuration import LayeredLoader, ValidatingContext
+from plancast.pipelines.session import Session
+
+# These are read when Kedro's telemetry plugin fires, and when MLflow and TensorFlow are imported.
+os.environ["KEDRO_DISABLE_TELEMETRY"] = "true"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+
+# Kedro's version is capped, so `--pipeline` and its own use of OmegaConf go on working.
+warnings.filterwarnings("ignore", "Option '--pipeline' is deprecated")
+warnings.filterwarnings("ignore", r"register_new_resolver\(\) is deprecated")
+
+HOOKS = (ResultHooks(), LineageHooks())
+DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry",)
+SESSION_CLASS = Session
+CONTEXT_CLASS = ValidatingContext
+CONFIG_LOADER_CLASS = LayeredLoader
+CONFIG_LOADER_ARGS: dict[str, str] = {}
