@@ -1,4 +1,4 @@
-"""TensorFlow and Keras, imported quietly. Import them from here, and only where a model is built."""
+"""TensorFlow and Keras, imported quietly. Import them from here, only where a model is built."""
 
 import os
 

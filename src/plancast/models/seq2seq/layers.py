@@ -8,30 +8,37 @@ Tensor = Any
 
 
 class FusedLSTM(keras.layers.Layer):
-    """Keras's LSTM cell, run over a whole sequence by one TensorFlow kernel.
+    """An LSTM run over a whole sequence by one TensorFlow kernel.
 
     `keras.layers.LSTM` gives the same outputs from a graph loop, which is slower to trace and run.
     """
 
     def __init__(self, width: int, units: int) -> None:
         super().__init__()
-        self.cell = keras.layers.LSTMCell(units)
-        self.cell.build((None, width))
+        self.units = units
+        # Rows: the input, then the hidden state. Columns: input gate, cell, forget and output gate.
+        self.kernel = self.add_weight(
+            shape=(width + units, 4 * units), initializer="glorot_uniform"
+        )
+        self.bias = self.add_weight(shape=(4 * units,), initializer="zeros")
         self.built = True
 
     def call(self, inputs: Tensor, hidden: Tensor, carry: Tensor) -> tuple[Tensor, Tensor]:
         """The hidden and carry states after every step. Sequences are [time, batch, width]."""
-        no_peephole = tf.zeros(self.cell.units)
-        result = tf.raw_ops.BlockLSTMV2(
+        no_peephole = tf.zeros(self.units)
+        # Not BlockLSTMV2: TensorFlow gives it this op's gradient, though their gate orders differ.
+        result = tf.raw_ops.BlockLSTM(
             seq_len_max=tf.shape(inputs, tf.int64)[0],
             x=inputs,
             cs_prev=carry,
             h_prev=hidden,
-            w=tf.concat([self.cell.kernel, self.cell.recurrent_kernel], axis=0),
+            w=self.kernel,
             wci=no_peephole,
             wcf=no_peephole,
             wco=no_peephole,
-            b=self.cell.bias,
+            b=self.bias,
+            forget_bias=1.0,
+            cell_clip=-1.0,
         )
         return result.h, result.cs
 

@@ -75,7 +75,7 @@ class Network(keras.Model):
         self.generate = dense(units, self.generated)
         if settings.copying:
             self.cue_weights = dense(units, _COPY_CUES)
-            self.copy_gate = dense(units, 1, activation="sigmoid")
+            self.copy_gate = dense(units, 2, activation="softmax")
         self.built = True
 
     def call(self, batch: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
@@ -93,7 +93,7 @@ class Network(keras.Model):
         finals = []
         for depth, directions in enumerate(self.encoder):
             # Padding comes last in either direction, so it reaches no state that is used.
-            zeros = tf.zeros([tf.shape(ids)[0], directions[0].cell.units])
+            zeros = tf.zeros([tf.shape(ids)[0], directions[0].units])
             runs = [directions[0](states, zeros, zeros)]
             outputs = runs[0][0]
             if self.settings.bidirectional:
@@ -152,7 +152,7 @@ class Network(keras.Model):
             copied = tf.matmul(attention, tf.one_hot(memory.classes, self.generated + positions))
             generated = tf.pad(probabilities, [[0, 0], [0, 0], [0, positions]])
             gate = self.copy_gate(combined)
-            probabilities = gate * copied + (1 - gate) * generated
+            probabilities = gate[..., :1] * copied + gate[..., 1:] * generated
         return probabilities, attention, state
 
     def _embed(self, vectors: Tensor, ids: Tensor, training: bool) -> Tensor:

@@ -1,6 +1,6 @@
 """Merge runs of boilerplate, such as `" , " alias " : "`, into single output steps.
 
-This is byte-pair encoding over tokens. A phrase is its tokens joined by spaces, so `split` undoes it.
+Byte-pair encoding over tokens. A phrase is its tokens joined by spaces, which `split` undoes.
 """
 
 from collections import Counter
@@ -51,8 +51,9 @@ class Phrases:
 
     def shorten(self, tokens: Iterable[str]) -> list[str]:
         steps: list[str] = []
-        for mergeable, run in groupby(tokens, self._tokens.__contains__):
-            steps += self._shorten_run(tuple(run)) if mergeable else run
+        for mergeable, group in groupby(tokens, self._tokens.__contains__):
+            run = tuple(group)
+            steps += self._shorten_run(run) if mergeable else run
         return steps
 
     def _shorten_run(self, run: tuple[str, ...]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from plancast.models.seq2seq.codec import END_CLASS, NO_CLASS
 from plancast.models.seq2seq.grammar import Grammar, completed, follow
 from plancast.vectorizers.vocabulary import SPECIALS, START
 
-# A hypothesis this many nats behind the beam's best is dropped: few are left once the model is sure.
+# A hypothesis this many nats behind the beam's best is dropped: a sure model keeps few.
 _MARGIN = 8.0
 
 

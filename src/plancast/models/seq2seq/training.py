@@ -7,7 +7,7 @@ import numpy as np
 
 from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.seq2seq.batches import by_length
-from plancast.models.seq2seq.codec import Codec
+from plancast.models.seq2seq.codec import NO_CLASS, Codec
 from plancast.models.seq2seq.layers import Tensor
 from plancast.models.seq2seq.model import Seq2SeqModel
 from plancast.models.seq2seq.network import SOURCES, TARGETS, Network
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _WARM_UP = 0.05  # share of the planned steps
+_AVERAGED = 0.05  # share of the planned steps that the kept weights average over
 _VALIDATION_BATCH = 128
 
 
@@ -52,7 +53,10 @@ def train_seq2seq(
         network.input_vectors.assign(vectorizer.embeddings["inputs"])
         network.output_vectors.assign(vectorizer.embeddings["outputs"])
     epochs = int(np.clip(settings.token_budget // samples.lengths.sum(), 1, settings.max_epochs))
-    learn, check = _compile(network, epochs * len(by_length(samples.lengths, settings.batch_size)))
+    steps = epochs * len(by_length(samples.lengths, settings.batch_size))
+    average = Network(codec, vectorizer.width, vectorizer.embeddings is not None, settings)
+    average.set_weights(network.get_weights())
+    learn, check = _compile(network, average, steps)
 
     def run_epoch() -> dict[str, float]:
         batches = (hide_names(batch, rng) for batch in samples.batches(settings.batch_size, rng))
@@ -65,25 +69,29 @@ def train_seq2seq(
             "val_accuracy": val_accuracy,
         }
 
-    history = run_epochs(network, run_epoch, epochs, settings.patience, settings.monitor, progress)
+    history = run_epochs(average, run_epoch, epochs, settings.patience, settings.monitor, progress)
     labels = labels_by_kind(pairs) if task == "operator_impl" else {}
     stretch = float(np.max(samples.lengths[:, 1] / samples.lengths[:, 0]))
-    return Seq2SeqModel(task, codec, network, labels, stretch, history)
+    return Seq2SeqModel(task, codec, average, labels, stretch, history)
 
 
 def totals(probabilities: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """Weighted sums over the steps that are not padding: loss, steps right, and steps."""
     expected = targets[..., 2]
     counted = tf.cast(targets[..., 0] != PAD, tf.float32) * weights[:, None]
-    # A token that can be neither generated nor copied has no class, and so no probability.
+    # A token that can be neither generated nor copied has no class, and nothing to learn from.
     chance = tf.reduce_sum(probabilities * tf.one_hot(expected, tf.shape(probabilities)[2]), -1)
     right = tf.cast(tf.argmax(probabilities, -1, tf.int32) == expected, tf.float32)
-    losses = -tf.math.log(chance + 1e-7)
+    losses = tf.where(expected == NO_CLASS, 0.0, -tf.math.log(chance + 1e-20))
     return tf.stack([tf.reduce_sum(each * counted) for each in (losses, right, 1.0)])
 
 
-def _compile(network: Network, steps: int) -> tuple[Any, Any]:
-    """The training and validation steps, each traced once for batches of every shape."""
+def _compile(network: Network, average: Network, steps: int) -> tuple[Any, Any]:
+    """The training and validation steps, each traced once for batches of every shape.
+
+    `average` follows the weights of `network`, and is what gets validated and kept. Without it,
+    the noise of a high learning rate stops training early.
+    """
     settings, variables = network.settings, network.trainable_weights
     warm_up = int(_WARM_UP * steps)
     schedule = keras.optimizers.schedules.CosineDecay(
@@ -102,10 +110,15 @@ def _compile(network: Network, steps: int) -> tuple[Any, Any]:
             loss = sums[0] / settings.batch_size
         gradients = tape.gradient(loss, variables)
         optimizer.apply([tf.convert_to_tensor(each) for each in gradients])
+        share = tf.maximum(
+            1 / (_AVERAGED * steps + 1), 1 / tf.cast(optimizer.iterations, tf.float32)
+        )
+        for mean, variable in zip(average.trainable_weights, variables, strict=True):
+            mean.assign_add(share * (variable - mean))
         return sums
 
     def check(sources: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        return totals(network((sources, targets)), targets, weights)
+        return totals(average((sources, targets)), targets, weights)
 
     signature = [SOURCES, TARGETS, tf.TensorSpec([None], tf.float32)]
     return (
