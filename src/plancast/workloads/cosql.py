@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 import pandas as pd
@@ -41,7 +41,7 @@ class _Dialogue(Struct):
 class _File(Struct):
     name: str
     size: int
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], IO[Any]]
 
 
 def read_cosql(path: Path | str) -> tuple[Tables, pd.DataFrame]:

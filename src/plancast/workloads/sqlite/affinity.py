@@ -84,7 +84,11 @@ def _compare(left: exp.Expr, others: list[exp.Expr], scope: Scope) -> None:
     # A number column makes numbers of numerals. All other text is greater than any number.
     infinity = exp.cast(exp.Literal.string("Infinity"), "double")
     for text in texts:
-        _to_number(text, scope, NUMERAL + "$", infinity)
+        if any(map(_has_affinity, numbers)):
+            _to_number(text, scope, NUMERAL + "$", infinity)
+        else:
+            for value in _values(text):
+                value.replace(_unless_null(value, infinity))
 
 
 def _has_affinity(node: exp.Expr) -> bool:
@@ -125,9 +129,14 @@ def _to_number(node: exp.Expr, scope: Scope, pattern: str, otherwise: exp.Expr) 
         else:
             text = exp.Literal.string(pattern)
             part = exp.cast(exp.Substring(this=value.copy(), start=text), "double")
-            fallback = exp.case().when(value.is_(exp.null()).not_(), otherwise)
-            number = exp.Coalesce(this=part, expressions=[fallback])
+            number = exp.Coalesce(this=part, expressions=[_unless_null(value, otherwise)])
         value.replace(number)
+
+
+def _unless_null(value: exp.Expr, result: exp.Expr) -> exp.Expr:
+    if value.is_string:
+        return result.copy()
+    return exp.case().when(value.is_(exp.null()).not_(), result)
 
 
 def _values(node: exp.Expr) -> list[exp.Expr]:

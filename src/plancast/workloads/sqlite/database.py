@@ -31,6 +31,7 @@ FROM pragma_foreign_key_list(?) ORDER BY id, seq
 _COLUMNS = 'SELECT lower(name), lower(type), "notnull", pk FROM pragma_table_info(?) ORDER BY cid'
 
 _NUMBER_WORDS = ("int", "real", "floa", "doub", "num", "dec")
+_BLANKS = {None, "", "NULL", "null"}
 _INT32_END = 1 << 31
 
 
@@ -75,7 +76,7 @@ def _table(connection: sqlite3.Connection, name: str) -> TableData:
 
 def _array(values: list[Any], declared: str) -> pa.Array:
     """Numbers, where they are most of a column's values; the rest are then NULL. Else text."""
-    present = [value for value in values if value is not None and value != ""]
+    present = [value for value in values if value not in _BLANKS]
     numbers = [value for value in present if isinstance(value, int | float)]
     is_numeric = any(word in declared for word in _NUMBER_WORDS)
     if 2 * len(numbers) < len(present) or not (numbers or is_numeric):

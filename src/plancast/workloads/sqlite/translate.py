@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 from sqlglot.dialects.sqlite import SQLite
-from sqlglot.errors import SqlglotError
+from sqlglot.errors import ErrorLevel, SqlglotError, UnsupportedError
 from sqlglot.tokens import Token, TokenType
 
 from plancast.queries.errors import QueryError
@@ -44,7 +44,10 @@ def translate(sql: str, schema: Schema) -> str:
         name.set("this", folded)
         name.set("quoted", not folded.isidentifier() or folded in _RESERVED)
     _query(tree, schema, None)
-    return tree.sql("postgres", copy=False, comments=False)
+    try:
+        return tree.sql("postgres", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
+    except UnsupportedError:
+        raise QueryError("PostgreSQL has no equivalent") from None
 
 
 def _parse(sql: str) -> exp.Expr:
@@ -54,9 +57,17 @@ def _parse(sql: str) -> exp.Expr:
         raise QueryError("syntax error") from None
     if len(trees) != 1 or not trees[0] or not is_block(trees[0]):
         raise QueryError("not a single SELECT statement")
-    if not all(select.expressions for select in trees[0].find_all(exp.Select)):
+    if any(map(_is_incomplete, trees[0].walk())):
         raise QueryError("syntax error")
     return trees[0]
+
+
+def _is_incomplete(node: exp.Expr) -> bool:
+    """sqlglot lets through some forms that SQLite refuses."""
+    if isinstance(node, exp.SetOperation):
+        return not all(isinstance(branch, exp.Select) for branch in branches(node))
+    is_list = isinstance(node, exp.Distinct) and not isinstance(node.parent, exp.Select)
+    return (is_list or isinstance(node, exp.Select)) and not node.expressions
 
 
 def _rejoined(tokens: list[Token]) -> list[Token]:
