@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
 import msgspec
 import pandas as pd
@@ -22,6 +23,7 @@ from plancast.queries.errors import QueryError
 from plancast.queries.names import quoted
 
 Plan = dict[str, Any]
+_Outcome = tuple[str | None, str | None]  # the plan as JSON, or else why there is none
 
 _GENERIC_PLAN_SINCE = 160_000
 
@@ -37,8 +39,8 @@ def explain_queries(
 
     A reject's reason names a kind of failure. What follows its first colon may quote the query.
     """
-    outcomes: dict[tuple[str, str], tuple[str | None, str | None]] = {}
-    rows = []
+    outcomes: dict[tuple[str, str], _Outcome] = {}
+    rows: list[_Outcome] = []
     with read_only(dsn) as connection:
         for database, sql, problem in queries[["database", "sql", "problem"]].to_numpy():
             if isinstance(problem, str):
@@ -68,7 +70,7 @@ def explain(connection: Connection, sql: str, settings: dict[str, str]) -> Plan:
     statement = single_select(sql)
     try:
         with connection.cursor() as cursor:
-            register_default_json(cursor, loads=msgspec.json.decode)  # type: ignore[arg-type]
+            register_default_json(cursor, loads=msgspec.json.decode)
             calls = ", ".join(["set_config(%s, %s, true)"] * len(settings))
             values = [part for setting in settings.items() for part in setting]
             cursor.execute(f"SELECT {calls}", values)
@@ -82,6 +84,8 @@ def explain(connection: Connection, sql: str, settings: dict[str, str]) -> Plan:
         if server_is_lost(connection, error):
             raise
         raise QueryError(_reason(error, statement.has_parameters)) from None
+    except RecursionError:
+        raise QueryError("the plan is nested too deeply") from None
     finally:
         if not connection.closed:
             roll_back(connection)
@@ -92,8 +96,7 @@ def explain(connection: Connection, sql: str, settings: dict[str, str]) -> Plan:
 
 def _outcome(
     connection: Connection, catalog: Catalog, database: str, sql: str, timeout_seconds: float
-) -> tuple[str | None, str | None]:
-    """The plan's JSON, or else the reason why there is none."""
+) -> _Outcome:
     if database not in catalog.databases:
         return None, f"the database is missing: {database}"
     with suppress(QueryError):  # The server may take what our parser does not.
@@ -111,18 +114,22 @@ def _outcome(
 
 def _prepared_plan(cursor: Cursor, text: str) -> Plan:
     """The generic plan on a server that has no GENERIC_PLAN option."""
-    cursor.execute(f"SET LOCAL plan_cache_mode = force_generic_plan; PREPARE plancast AS {text}")
+    name = f"plancast_{uuid4().hex}"
+    cursor.execute(
+        f"SET LOCAL plan_cache_mode = force_generic_plan; SAVEPOINT prepared;"
+        f" PREPARE {name} AS {text}"
+    )
     try:
         cursor.execute(
-            "SAVEPOINT prepared; SELECT cardinality(parameter_types)"
-            " FROM pg_prepared_statements WHERE name = 'plancast'"
+            "SELECT cardinality(parameter_types) FROM pg_prepared_statements WHERE name = %s",
+            [name],
         )
         nulls = ", ".join(["NULL"] * cursor.fetchall()[0][0])
-        plan = _root(cursor, f"EXPLAIN (FORMAT JSON) EXECUTE plancast ({nulls})")
+        plan = _root(cursor, f"EXPLAIN (FORMAT JSON) EXECUTE {name} ({nulls})")
     finally:
         # A rollback does not undo PREPARE, and a pooler may switch sessions after one.
         if not cursor.connection.closed:
-            cursor.execute("ROLLBACK TO prepared; DEALLOCATE plancast")
+            cursor.execute(f"ROLLBACK TO prepared; DEALLOCATE {name}")
     if any(node.get("Subplans Removed") for node in _nodes(plan)):
         raise QueryError(
             "no generic plan: before version 16, PostgreSQL hides the partitions that a"

@@ -1,6 +1,5 @@
 """Where PostgreSQL's server programs are installed."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -23,7 +22,7 @@ _USUAL_FOLDERS = (
 def find_programs() -> Path:
     """The first folder that holds a whole server."""
     for folder in _candidates():
-        if all(os.access(folder / program, os.X_OK) for program in _PROGRAMS):
+        if all(shutil.which(folder / program) for program in _PROGRAMS):
             return folder
     raise PlancastError(
         "PostgreSQL's server programs (initdb, pg_ctl, postgres) were not found. Install version"

@@ -7,14 +7,12 @@ agreement with the server's lexer, so the text that is sent holds no semicolon a
 from itertools import pairwise
 from typing import NamedTuple
 
-from sqlglot.dialects.postgres import Postgres
-from sqlglot.errors import TokenError
 from sqlglot.tokens import Token, TokenType
 
 from plancast.queries.aliases import Edit, edited
 from plancast.queries.errors import QueryError
 from plancast.queries.names import quoted
-from plancast.queries.parse import _STARTS
+from plancast.queries.parse import tokenize_select
 
 _STRINGS = {
     TokenType.STRING,
@@ -34,18 +32,6 @@ _LITERAL_TYPES = {
 class Statement(NamedTuple):
     text: str
     has_parameters: bool
-
-
-def tokenize_select(sql: str) -> list[Token]:
-    try:
-        tokens = Postgres().tokenize(sql)
-    except TokenError:
-        raise QueryError("syntax error: a quote or comment is never closed") from None
-    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
-        tokens.pop()
-    if not tokens or tokens[0].token_type not in _STARTS:
-        raise QueryError("not a SELECT statement")
-    return tokens
 
 
 def single_select(sql: str) -> Statement:

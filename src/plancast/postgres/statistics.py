@@ -37,6 +37,7 @@ _PAGES = "coalesce(pg_relation_size({}) / current_setting('block_size')::int, 0)
 _TABLES = f"""
 SELECT c.oid, n.nspname, c.relname, c.relkind, c.reltuples::float8, c.relpages, c.relallvisible,
        {_PAGES.format("c.oid")}, c.relrowsecurity,
+       has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
        CASE c.relkind WHEN 'v' THEN rtrim(ltrim(pg_get_viewdef(c.oid)), ';') END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname = ANY (%s::name[])
@@ -160,6 +161,7 @@ def _bare_table(
     visible_pages: int,
     pages: int,
     row_security: bool,
+    readable: bool,
     definition: str | None,
 ) -> Table:
     if analyzed_rows < 0 or (pages and not analyzed_pages):
@@ -178,6 +180,7 @@ def _bare_table(
         visible_fraction=min(visible_pages / pages, 1.0) if pages else 0.0,
         definition=definition,
         row_security=row_security,
+        readable=readable,
     )
 
 
