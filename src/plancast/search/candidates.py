@@ -8,7 +8,15 @@ from plancast.plans.node_types import JOINS
 from plancast.plans.tree import PlanNode
 from plancast.search.paths import Order, Path
 
-_NEEDS_ORDER = ("Merge Join", "Gather Merge", "Unique", "Group", "WindowAgg", "Incremental Sort")
+_NEEDS_ORDER = (
+    "Merge Join",
+    "Gather Merge",
+    "Unique",
+    "Group",
+    "WindowAgg",
+    "Incremental Sort",
+    "Limit",
+)
 _TAKES_ANY_COLUMNS = ("Aggregate", "Group", *JOINS)
 _FORGETS_ORDER = ("Sort", "Hash Join", "Gather", "Append", "Aggregate")
 
@@ -58,10 +66,6 @@ def _swaps(path: Path, needed: Order) -> Iterator[tuple[float, Path, Path]]:
     for i, child in enumerate(path.inputs):
         if path.type in _NEEDS_ORDER or path.variant == "Sorted":
             yield from _swaps(child, child.order)
-        elif path.type == "Limit":
-            yield from _swaps(
-                child, child.order if child.type in ("Sort", "Gather Merge") or child.order else ()
-            )
         else:
             yield from _swaps(child, () if i or path.type in _FORGETS_ORDER else needed)
     for _, subplan in path.subplans:

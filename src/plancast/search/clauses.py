@@ -17,7 +17,7 @@ _COMPARISONS: dict[type, tuple[bool, bool]] = {
     exp.LT: (False, False),
     exp.LTE: (False, True),
 }
-_OPPOSITES = {exp.GT: exp.LTE, exp.GTE: exp.LT, exp.LT: exp.GTE, exp.LTE: exp.GT}
+_OPPOSITES: dict[type, type] = {exp.GT: exp.LTE, exp.GTE: exp.LT, exp.LT: exp.GTE, exp.LTE: exp.GT}
 _TEXT_TYPES = (exp.DataType.Type.TEXT, exp.DataType.Type.VARCHAR)
 
 

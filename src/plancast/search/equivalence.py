@@ -16,7 +16,7 @@ def equate(problem: Problem, left: Var, right: Var) -> None:
         if other:
             problem.classes.remove(other)
             if other.constant:
-                kept.constant, kept.value = True, other.value
+                _set_constant(problem, kept, other.value)
         for member in other.members if other else [var]:
             member.equals = kept
             kept.members.append(member)
@@ -26,9 +26,16 @@ def fix(problem: Problem, clause: Clause, value: Any) -> None:
     """Note `column = constant`, which then holds for every equal column."""
     assert clause.var
     equals = clause.var.equals or _class_of(problem, clause.var)
-    if not equals.constant:
+    if not (equals.constant and value is not None and value == equals.value):
+        clause.var.base.filters.append(clause)
+    _set_constant(problem, equals, value)
+
+
+def _set_constant(problem: Problem, equals: Equivalence, value: Any) -> None:
+    if equals.value is None:
         equals.constant, equals.value = True, value
-    clause.var.base.filters.append(clause)
+    elif value is not None and value != equals.value:
+        problem.contradictory = not any(each.kind != "Semi" for each in problem.specials)
 
 
 def finish(problem: Problem) -> None:

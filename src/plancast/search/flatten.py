@@ -6,7 +6,6 @@ that filters make needless become inner ones, and equalities are gathered into c
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection
 from typing import Protocol
 
@@ -34,11 +33,15 @@ from plancast.search.rewrites import (
     is_simple,
     is_strict,
     join_kind,
+    moves_into,
     null_tested,
     pulled_up,
     unique_keys,
 )
 from plancast.search.tables import TableProfile
+
+# A subplan stops at the first row that settles its test.
+_ROWS_READ = {"exists": 1.0, "any": 0.5, "all": 0.5}
 
 
 class Context(Protocol):
@@ -48,9 +51,9 @@ class Context(Protocol):
     costs: Costs
 
     def profile(self, relation: Relation) -> TableProfile: ...
-    def plan(self, block: Block, wanted_rows: float = math.inf) -> Path: ...
+    def plan(self, block: Block, wanted: float = 0.0) -> Path: ...
     def subquery_scan(self, block: Block, used: Collection[str]) -> Path: ...
-    def scan_of(self, relation: Relation, problem: Problem) -> Path: ...
+    def scan_of(self, relation: Relation, pushed: list[Term]) -> Path: ...
 
 
 class Flattener:
@@ -59,8 +62,10 @@ class Flattener:
         self.problem = Problem(context.costs)
         self.reader = ClauseReader(self.problem, self.var_of)
         self.bases: dict[Relation, Base] = {}
-        self._merged: set[Relation] = set()
-        self._spent: list[Term] = []  # IS NULL tests that an anti join has taken over
+        # Filters pushed into a subquery name its columns through the relation that it stands for.
+        read = {ref.relation for term in block.where for ref in term.columns}
+        self._merged = {each for each in read if each.source and each.source.node is block.node}
+        self._spent: list[Term] = []  # filters that an anti join or a subquery has taken over
         self._from_and_where(block, block.where + early_having(block), [])
 
     def finish(self, terms: list[Term]) -> tuple[tuple[str, Path], ...]:
@@ -96,7 +101,8 @@ class Flattener:
                 values = base.profile.distribution(name)
             else:
                 source = ref.relation.source if ref else None
-                origin = ref.origin if ref and source and not base.unique_keys else None
+                hidden = ref and not is_inlined(ref.relation) and self.problem.costs.version < 17
+                origin = ref.origin if ref and source and not (base.unique_keys or hidden) else None
                 column = origin.column if origin else None
                 values = Distribution(column, base.tuples, unique={name} in base.unique_keys)
             var = base.vars[name] = Var(base, name, values)
@@ -112,7 +118,7 @@ class Flattener:
         for term in where:
             if term.subqueries and (kind := pulled_up(term, self.bases.keys() | self._merged)):
                 semi_joins.append((term, kind))
-            elif term not in self._spent:
+            else:
                 self._predicate(term, mask)
         for term, kind in semi_joins:
             mask |= self._semi_join(term.subqueries[0], kind, mask)
@@ -126,7 +132,7 @@ class Flattener:
                 self._merged.add(item)
                 mask = self._from_and_where(item.source, item.source.where, [])
                 return mask, mask.bit_count()
-            return self._base(item).bit, 1
+            return self._base(item, filters).bit, 1
         kind = join_kind(item, filters)
         if kind == "left" and self._is_removable(item):
             return self._item(item.left, filters)
@@ -147,7 +153,7 @@ class Flattener:
             self._outer_join(kind.title(), left, right, item.predicates, filters)
         return left | right, parts
 
-    def _base(self, relation: Relation) -> Base:
+    def _base(self, relation: Relation, filters: list[Term]) -> Base:
         problem = self.problem
         if relation.kind == "table":
             profile = self.context.profile(relation)
@@ -155,7 +161,9 @@ class Flattener:
             base.profile, base.unique_keys = profile, profile.unique_keys
             problem.pages += profile.pages
         else:
-            scan = self.context.scan_of(relation, problem)
+            pushed = [term for term in filters if moves_into(term, relation)]
+            self._spent += pushed
+            scan = self.context.scan_of(relation, pushed)
             base = self._new_base(relation, scan.rows)
             base.source = scan
             if source := relation.source:
@@ -258,6 +266,8 @@ class Flattener:
     def _predicate(self, term: Term, scope: int) -> None:
         problem = self.problem
         mask = self._need(term, 0) or scope & -scope
+        if term in self._spent:
+            return
         for special in problem.specials:
             # A filter on the nullable side has to wait for the outer join.
             nullable = special.right | (special.left if special.kind == "Full" else 0)
@@ -292,7 +302,7 @@ class Flattener:
 
     def _with_subplans(self, clause: Clause, term: Term) -> Clause:
         for block in term.subqueries:
-            path = self.context.plan(block, 1 if block.role == "exists" else math.inf)
+            path = self.context.plan(block, _ROWS_READ.get(block.role, 0.0))
             correlated = any(map(self.var, block.outer_columns))
             if not correlated and block.role in ("scalar", "exists"):
                 self.problem.init_plans.append(path)

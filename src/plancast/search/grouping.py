@@ -13,6 +13,7 @@ class Work(NamedTuple):
     per_row: float = 0.0
     per_group: float = 0.0
     functions: int = 0
+    state_bytes: int = 0
 
 
 _NO_WORK = Work()
@@ -40,7 +41,7 @@ def hash_aggregate(
 ) -> Path:
     startup = path.total + (work.per_row + costs.operator * keys) * path.rows
     run = (work.per_group + costs.tuple) * groups + costs.no_hash_aggregate
-    size = groups * (56 + width + (16 + 16 * work.functions if work.functions else 0))
+    size = groups * (56 + width + (16 + work.state_bytes if work.functions else 0))
     if size > costs.hash_bytes:
         partitions = min(max(1.5 * size / costs.hash_bytes, 4), 1024)
         depth = math.ceil(math.log(math.ceil(size / costs.hash_bytes), partitions))

@@ -1,7 +1,10 @@
 """The search over join trees: dynamic programming on a chosen family of sets of relations."""
 
+import math
+
+from plancast.queries.errors import QueryError
 from plancast.search.links import Link, joined_rows, legal_link
-from plancast.search.methods import Join
+from plancast.search.methods import SLACK, Join
 from plancast.search.orders import promising_sets
 from plancast.search.problem import Problem
 from plancast.search.rels import Rel
@@ -9,6 +12,8 @@ from plancast.search.scans import add_scans
 
 # Up to this many relations, every connected set is tried. Past it, time matters more.
 THOROUGH_RELATIONS = 8
+# Past this many, a quick search comes first, and its cost bounds the thorough one.
+_UNBOUNDED_RELATIONS = 4
 
 
 def join_all(problem: Problem) -> Rel:
@@ -20,7 +25,8 @@ class _Search:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.everything = (1 << len(problem.bases)) - 1
-        self.quick = len(problem.bases) > THOROUGH_RELATIONS
+        self.quick = True
+        self.bound = math.inf  # the cost of a whole plan already found
         self.rels: dict[int, Rel] = {}
         for base in problem.bases:
             rel = self.rels[base.bit] = Rel(problem, base.bit, base.rows, list(base.vars.values()))
@@ -29,16 +35,27 @@ class _Search:
             self._complete(rel)
 
     def run(self) -> Rel:
-        if self.quick:
-            self._join_sets(promising_sets(self.problem, self.rels))
-        elif self.everything > 1:
-            self._join_connected()
-        if self.everything not in self.rels:
+        singles, count = dict(self.rels), len(self.rels)
+        found = None
+        if count > _UNBOUNDED_RELATIONS:
+            found = self._join_sets(promising_sets(self.problem, singles))
+        if 1 < count <= THOROUGH_RELATIONS:
+            self.quick, self.rels = False, dict(singles)
+            self.bound = found.best.total if found else math.inf
+            found = self._join_connected() or found
+        if found is None:
             # The nesting that the text gives is always legal.
-            self._join_sets(self.problem.written)
-        return self.rels[self.everything]
+            self.bound, self.rels = math.inf, singles
+            found = self._join_sets(self.problem.written)
+        if found is None:
+            raise QueryError("no order was found in which the query's joins are legal")
+        return found
 
-    def _join_connected(self) -> None:
+    def _whole(self) -> Rel | None:
+        rel = self.rels.get(self.everything)
+        return rel if rel and rel.kept else None
+
+    def _join_connected(self) -> Rel | None:
         """Level by level in PostgreSQL's own sequence, which settles row counts and ties."""
         singles = list(self.rels.values())
         levels = [[], singles]
@@ -58,8 +75,9 @@ class _Search:
                 self._complete(rel)
             self.rels |= made
             levels.append(list(made.values()))
+        return self._whole()
 
-    def _join_sets(self, masks: list[int]) -> None:
+    def _join_sets(self, masks: list[int]) -> Rel | None:
         for mask in sorted(set(masks) - self.rels.keys(), key=lambda m: (m.bit_count(), m)):
             made: dict[int, Rel] = {}
             for part, left in self.rels.items():
@@ -69,9 +87,15 @@ class _Search:
             for rel in made.values():
                 self._complete(rel)
             self.rels |= made
+        return self._whole()
 
     def _join(self, left: Rel, right: Rel, made: dict[int, Rel]) -> None:
         problem, mask = self.problem, left.mask | right.mask
+        rel = made.get(mask)
+        ceiling = min(rel.best.total, self.bound) if rel and rel.kept else self.bound
+        promising = left.kept and right.kept and _floor(left, right) <= ceiling * SLACK
+        if rel and not promising:
+            return
         if any(mask & each and mask & ~each and each & ~mask for each in problem.barriers):
             return
         if not (legal := legal_link(problem, left.mask, right.mask)):
@@ -79,14 +103,13 @@ class _Search:
         link, swapped = legal
         if swapped:
             left, right = right, left
-        if (rel := made.get(mask)) is None:
+        if rel is None:
             rows = joined_rows(problem, link, left.mask, left.rows, right.mask, right.rows)
             rows = problem.observed.get(mask, rows)
             rel = made[mask] = Rel(problem, mask, rows, left.vars + right.vars)
             rel.neighbours = (left.neighbours | right.neighbours) & ~mask
-        elif not rel.quick_start and _floor(left, right) > rel.best.total * 1.3:
-            return
-        self._add_methods(rel, left, right, link)
+        if promising:
+            self._add_methods(rel, left, right, link)
 
     def _add_methods(self, rel: Rel, left: Rel, right: Rel, link: Link) -> None:
         special, version = link.special, self.problem.costs.version
@@ -109,13 +132,12 @@ class _Search:
             Join(rel, right, left, link, mirrored, "Inner", self.quick).add_all()
 
     def _complete(self, rel: Rel) -> None:
-        if rel.mask != self.everything:
-            rel.add_gathers()
+        if rel.kept:
+            rel.complete(gathered=rel.mask != self.everything)
 
 
 def _floor(left: Rel, right: Rel) -> float:
     """What any join of the two must spend: a table may be probed, but a join is run."""
-    spent = [rel.partial[0].total if rel.partial else rel.best.total for rel in (left, right)]
-    if left.base or right.base:
-        return min(spent) if left.base and right.base else spent[bool(left.base)]
-    return sum(spent)
+    if left.base and right.base:
+        return min(left.floor, right.floor)
+    return (0.0 if left.base else left.floor) + (0.0 if right.base else right.floor)

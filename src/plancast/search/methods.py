@@ -10,7 +10,7 @@ from plancast.search.problem import Var, bits, distinct_groups
 from plancast.search.rels import Rel
 
 # A path this much dearer than the best can be neither the plan nor a likely alternative.
-_SLACK = 1.3
+SLACK = 1.3
 _REWINDS = ("Sort", "Materialize", "Index Scan", "Index Only Scan")
 _STORES = ("Sort", "Materialize", "CTE Scan", "Function Scan")
 
@@ -76,7 +76,7 @@ class Join:
             rivals, rows = rel.partial, whole_rows(rel.rows / parallel_divisor(workers))
         else:
             rivals, rows = rel.kept, rel.rows
-        excess = total / _SLACK - rivals[0].total if rivals and not rel.quick_start else 0.0
+        excess = total / SLACK - rivals[0].total if rivals and not rel.quick_start else 0.0
         if excess > 0 and (not order or excess > self.costs.sort(rows, rel.width)):
             return None
         path = Path(name, startup, total, rows, (outer, inner), order, workers, self.kind)

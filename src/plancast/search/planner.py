@@ -1,6 +1,5 @@
 """Plan a whole statement, block by block."""
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -60,7 +59,8 @@ class _Statement:
     def profile(self, relation: Relation) -> TableProfile:
         return self.planner.profile(relation)
 
-    def plan(self, block: Block, wanted_rows: float = math.inf) -> Path:
+    def plan(self, block: Block, wanted: float = 0.0) -> Path:
+        """`wanted` is how many rows will be read: a count, a share below 1, or 0 for all."""
         flat = Flattener(self, block)
         problem = flat.problem
         subplans = flat.finish(block.terms)
@@ -68,16 +68,17 @@ class _Statement:
             problem.barriers = []
         if self.observed:
             apply_observed(problem, self.observed)
-        upper = Upper(block, flat, wanted_rows)
+        upper = Upper(block, flat, quick_start=wanted > 0)
         if block.set_operation:
             paths = upper.ordered_and_limited(self._set_operation(block, upper))
         else:
-            paths = upper.finish(join_all(problem) if problem.bases else _no_table(problem))
+            paths = upper.finish(_joined(problem))
             if shortcut := self._min_max(block, upper, flat):
                 paths.add(shortcut)
         best = paths.best
-        if wanted_rows < math.inf:
-            best = min(paths.kept, key=lambda p: p.startup + (p.total - p.startup) / p.rows)
+        if wanted:
+            share = wanted if wanted < 1 else wanted / best.rows
+            best = min(paths.kept, key=lambda p: p.startup + (p.total - p.startup) * share)
         self._widths[block] = upper.width
         if block.role == "branch" and not block.aggregated and not block.set_operation:
             outputs = [
@@ -88,7 +89,7 @@ class _Statement:
         subplans = (*(("InitPlan", path) for path in ctes + problem.init_plans), *subplans)
         return with_subplans(best, subplans) if subplans else best
 
-    def scan_of(self, relation: Relation, problem: Problem) -> Path:
+    def scan_of(self, relation: Relation, pushed: list[Term]) -> Path:
         costs, source = self.costs, relation.source
         if source is None:
             name = {"function": "Function", "values": "Values"}.get(relation.kind, "WorkTable")
@@ -97,7 +98,7 @@ class _Statement:
             )
             scan = Path(f"{name} Scan", 0.0, costs.tuple * rows, max(rows, 1))
         elif is_inlined(relation):
-            scan = self.subquery_scan(source, relation.used)
+            scan = self.subquery_scan(replace(source, where=source.where + pushed), relation.used)
         else:
             if source not in self._ctes:
                 self._ctes[source] = self.plan(source)
@@ -117,7 +118,7 @@ class _Statement:
         hidden = any((term.column or term.expression) not in shown for term in keys)
         flagged = block.set_operation in ("intersect", "except") and self.costs.version < 18
         fewer = len(outputs) < len(block.outputs)
-        scan.work = "projects" if fewer or hidden or flagged else "nothing"
+        scan.work = "filters" if flagged else "projects" if fewer or hidden else "nothing"
         return scan
 
     def _set_operation(self, block: Block, upper: Upper) -> Paths:
@@ -165,7 +166,13 @@ class _Statement:
         return with_subplans(Path("Result", 0.0, self.costs.tuple, 1.0), tuple(firsts))
 
 
-def _no_table(problem: Problem) -> Rel:
+def _joined(problem: Problem) -> Rel:
+    if problem.bases and not problem.contradictory:
+        return join_all(problem)
     rel = Rel(problem, 0, 1.0, [])
-    rel.add(Path("Result", 0.0, problem.costs.tuple, 1.0))
+    if len(problem.bases) == 1 and problem.costs.version < 16:
+        scan = join_all(problem).best  # It stays in the plan, behind a test that always fails.
+        rel.add(over(scan, "Result", scan.startup, scan.total, scan.rows, scan.order))
+    else:
+        rel.add(Path("Result", 0.0, 0.0, 1.0))
     return rel

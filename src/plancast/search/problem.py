@@ -110,6 +110,7 @@ class Problem:
     wanted_order: Order = ()
     quick_start: bool = False
     parallel: bool = True
+    contradictory: bool = False  # a column is set equal to two different constants
     pages: float = 0.0
     keys: dict[Any, int] = field(default_factory=dict)
     key_vars: dict[int, list[Var]] = field(default_factory=dict)

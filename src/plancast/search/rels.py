@@ -12,6 +12,7 @@ class Rel(Paths):
         "_forms",
         "_probes",
         "base",
+        "floor",
         "mask",
         "neighbours",
         "problem",
@@ -27,8 +28,16 @@ class Rel(Paths):
         self.width = sum([var.values.width for var in self.vars])
         self.base: Base | None = None
         self.neighbours = 0
+        self.floor = 0.0  # the least that a plan which uses it can spend on it
         self._forms: dict[object, Path] = {}
         self._probes: dict[int, list[Path]] = {}
+
+    def complete(self, gathered: bool) -> None:
+        """Call when all paths are in. The last join is gathered later, with its aggregates."""
+        if gathered:
+            self.add_gathers()
+        paths = self.kept + self.partial
+        self.floor = min([path.startup if self.quick_start else path.total for path in paths])
 
     def add_gathers(self) -> None:
         costs, wanted = self.problem.costs, self.problem.wanted_order

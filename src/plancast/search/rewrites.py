@@ -35,6 +35,15 @@ def takes_filters(block: Block) -> bool:
     return not (block.limit or block.offset or windowed or block.set_operation == "except")
 
 
+def moves_into(term: Term, relation: Relation) -> bool:
+    """Whether a filter on a subquery's rows is applied before the subquery groups or sorts."""
+    source = relation.source
+    if not (source and is_inlined(relation) and takes_filters(source)) or term.subqueries:
+        return False
+    plain = (ref.relation is relation and ref.term and ref.term.column for ref in term.columns)
+    return bool(term.columns) and all(plain) and is_strict(term)
+
+
 def early_having(block: Block) -> list[Term]:
     """The parts of HAVING that need no aggregate, and so filter rows before they are grouped."""
     return [

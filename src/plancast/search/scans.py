@@ -1,6 +1,7 @@
 """The ways to read one base relation: in sequence, through an index, or by bitmap."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,6 +40,8 @@ def add_scans(problem: Problem, base: Base, paths: Paths) -> None:
 
 
 def _filtered(scan: Path, base: Base) -> Path:
+    if scan.work == "nothing" and not all(var.needed_by for var in base.vars.values()):
+        scan = replace(scan, work="projects")
     source = base.relation.source if base.relation else None
     if scan.work and base.filters and source and not takes_filters(source):
         scan = replace(scan, work="filters")
@@ -85,8 +88,7 @@ class Scanner:
 
     def indexed(self, paths: Paths) -> None:
         bitmaps = []
-        for index in self.profile.indexes:
-            read = self._read(index, self.clauses)
+        for index, read in self._reads():
             if self.parameters and not any(each in self.parameters for each in read.clauses):
                 if read.clauses:
                     bitmaps.append(self._bitmap(index, read))
@@ -109,6 +111,19 @@ class Scanner:
                 path, cpu, pages = self._heap_scan(bitmap)
                 workers = self.costs.workers(pages, self.costs.parallel_table_pages)
                 self._add(paths, path, cpu, workers)
+
+    def _reads(self) -> Iterator[tuple[Index, _IndexRead]]:
+        for index in self.profile.indexes:
+            read = self._read(index, self.clauses)
+            # An IN list on a later column multiplies the searches, and may do better as a filter.
+            lists = [
+                c
+                for c in read.clauses
+                if c.test == "in" and c.var and c.var.name != index.columns[0]
+            ]
+            if lists and self.costs.version < 17:
+                yield index, self._read(index, [each for each in self.clauses if each not in lists])
+            yield index, read
 
     def _path(self, name: str, startup: float, run: float) -> Path:
         startup += self.startup

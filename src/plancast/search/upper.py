@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from plancast.queries.graph import Block, SortKey, Term
 from plancast.search.constants import constant
+from plancast.search.costs import PAGE_BYTES
 from plancast.search.distribution import UNKNOWN_DISTINCT, whole_rows
 from plancast.search.flatten import Flattener
 from plancast.search.grouping import Work, hash_aggregate, plain_aggregate, sorted_aggregate, unique
@@ -20,7 +21,7 @@ _NO_FINAL_STEP = (exp.Count, exp.Min, exp.Max, exp.Sum, exp.LogicalAnd, exp.Logi
 
 
 class Upper:
-    def __init__(self, block: Block, flat: Flattener, wanted_rows: float) -> None:
+    def __init__(self, block: Block, flat: Flattener, quick_start: bool) -> None:
         self.block, self.flat = block, flat
         self.problem, self.costs = flat.problem, flat.problem.costs
         self.keep = math.inf  # the rows that LIMIT and OFFSET read, if the text says
@@ -34,7 +35,7 @@ class Upper:
         self.calls = list(dict.fromkeys(call for term in block.terms for call in term.aggregates))
         windows = (self._window_order(each) for term in block.terms for each in term.windows)
         self.window_orders = sorted(set(windows), key=lambda order: (-len(order), order))
-        self.problem.quick_start = bool(block.limit) or wanted_rows < math.inf
+        self.problem.quick_start = bool(block.limit) or quick_start
         self.problem.wanted_order = self.group_order or next(iter(self.window_orders), ())
         if not self.problem.wanted_order:
             self.problem.wanted_order = max(self.sort_order, self.distinct_order, key=len)
@@ -111,8 +112,11 @@ class Upper:
         ordering = window.args["order"].expressions if window.args.get("order") else []
         keys = [(key, False) for key in window.args.get("partition_by") or ()]
         keys += [(key.this, bool(key.args.get("desc"))) for key in ordering]
-        numbers = ((self.problem.key(self.flat.var_of(key) or key), desc) for key, desc in keys)
-        return tuple(-number if desc else number for number, desc in numbers if number)
+        order: dict[int, int] = {}
+        for key, descending in keys:
+            if number := self.problem.key(self.flat.var_of(key) or key):
+                order.setdefault(number, -number if descending else number)
+        return tuple(order.values())
 
     def _needed_keys(self, terms: list[Term]) -> list[Term]:
         """Grouping by a table's primary key makes its other columns needless."""
@@ -126,7 +130,9 @@ class Upper:
 
         return [term for term, var in zip(terms, variables, strict=True) if not needless(var)]
 
-    def _in_order(self, paths: list[Path], order: Order, keep: float = math.inf) -> Iterator[Path]:
+    def _in_order(
+        self, paths: list[Path], order: Order, keep: float = math.inf, incremental: bool = True
+    ) -> Iterator[Path]:
         for path in paths:
             done = shared_length(path.order, order)
             if done == len(order):
@@ -134,7 +140,7 @@ class Upper:
                 continue
             if path is paths[0] and (not done or self.costs.version < 16):
                 yield sort(path, order, self.width, self.costs, keep)
-            if done:
+            if done and incremental:
                 yield self._incremental_sort(path, order, done, keep)
 
     def _incremental_sort(self, path: Path, order: Order, done: int, keep: float) -> Path:
@@ -154,11 +160,13 @@ class Upper:
         step, result = self.costs.operator, self._paths()
         arguments = sum(self.flat.reader.cost(call.this) for call in self.calls if call.this)
         finals = sum(not isinstance(call, _NO_FINAL_STEP) for call in self.calls)
-        work = Work(step * len(self.calls) + arguments, step * finals, len(self.calls))
+        lists = sum(isinstance(call, exp.ArrayAgg | exp.GroupConcat) for call in self.calls)
+        state = 16 * len(self.calls) + PAGE_BYTES * lists
+        work = Work(step * len(self.calls) + arguments, step * finals, len(self.calls), state)
         ordered = any(isinstance(call.this, exp.Distinct | exp.Order) for call in self.calls)
         groups = self._groups(self.group_terms, rel.best.rows)
         finished = list(self._aggregates(rel.kept, groups, work, may_hash=not ordered))
-        if rel.partial and not ordered:
+        if rel.partial and not ordered and (not lists or self.costs.version >= 16):
             finished += self._in_parallel(rel, groups, work)
         early = early_having(self.block)
         tests = [term.expression for term in self.block.having if term not in early]
@@ -222,7 +230,7 @@ class Upper:
         rows, on = inputs[0].rows, terms is not self.block.outputs
         groups = rows if self.block.aggregated else self._groups(terms, rows)
         order = max(self.distinct_order, self.sort_order, key=len)
-        for path in self._in_order(inputs, order):
+        for path in self._in_order(inputs, order, incremental=self.costs.version >= 16):
             yield unique(path, len(self.distinct_order), groups, self.costs)
         if not on:
             yield hash_aggregate(inputs[0], len(terms), groups, self.width, self.costs)

@@ -1,0 +1,1 @@
+"""The graph model: it ranks the legal plans that the search proposes."""

@@ -1,0 +1,110 @@
+"""A trained graph model. It runs on ONNX Runtime, and holds no data from any database."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from plancast.folders import read_folder, write_folder
+from plancast.models.graph.ranking import Calibration, probabilities
+from plancast.models.training import History
+from plancast.plans.examples import target_text, task_operators
+from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog
+from plancast.search.candidates import Candidate
+from plancast.search.planner import Planner
+from plancast.vectorizers.graph import Choice, batch_of, vectorize
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+BATCH_SIZE = 64
+_VERSION = 1
+
+
+class Stored(NamedTuple):
+    settings: dict[str, Any]
+    calibration: Calibration
+    history: History
+
+
+class Ranking(NamedTuple):
+    candidates: list[tuple[Candidate, float]]  # likeliest first, with its chance of being exact
+    competitive: float  # the chance that the cheapest costs little more than PostgreSQL's own
+
+
+@dataclass(eq=False)
+class GraphModel:
+    stored: Stored
+    exported: bytes
+    weights: list[Any]  # the Keras network's, to train further from
+
+    @property
+    def history(self) -> History:
+        return self.stored.history
+
+    @property
+    def trainable_weights(self) -> int:
+        return sum(math.prod(each.shape) for each in self.weights if each.dtype.kind == "f")
+
+    def rank(self, choices: Sequence[Choice]) -> list[Ranking]:
+        (outputs,) = self._session.run(None, batch_of(choices)._asdict())
+        exact, competitive = probabilities(outputs, self.stored.calibration)
+        rankings = []
+        for choice, chances, fair in zip(
+            choices, exact.tolist(), competitive.tolist(), strict=True
+        ):
+            scored = zip(choice.candidates, chances, strict=False)
+            rankings.append(Ranking(sorted(scored, key=lambda each: -each[1]), fair))
+        return rankings
+
+    def predict_targets(
+        self, examples: "pd.DataFrame", catalog: Catalog, task: str, all_operators: bool
+    ) -> "pd.DataFrame":
+        """For each example: `target`, its `confidence`, and `cheapest`, the target by cost alone."""
+        import pandas as pd
+
+        planner = Planner(catalog)
+        queries = list(zip(examples["database"], examples["sql"], strict=True))
+        distinct = list(dict.fromkeys(queries))
+        rows = {}
+        for start in range(0, len(distinct), BATCH_SIZE):
+            part = distinct[start : start + BATCH_SIZE]
+            graphs = [build_graph(sql, catalog.of(database)) for database, sql in part]
+            rankings = self.rank([vectorize(planner, graph) for graph in graphs])
+            for query, graph, ranking in zip(part, graphs, rankings, strict=True):
+                operators = task_operators(graph, task, all_operators)
+                best, confidence = ranking.candidates[0]
+                target = target_text(graph, operators, best.plan(), task)
+                cheapest = target_text(graph, operators, Candidate(best.root, {}).plan(), task)
+                rows[query] = (target, confidence, cheapest)
+        columns = ["target", "confidence", "cheapest"]
+        return pd.DataFrame([rows[query] for query in queries], examples.index, columns)
+
+    def save(self, folder: Path | str) -> None:
+        arrays = {str(i): each for i, each in enumerate(self.weights)}
+        arrays["onnx"] = np.frombuffer(self.exported, np.uint8)
+        write_folder(folder, "graph", _VERSION, self.stored._asdict(), arrays)
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "GraphModel":
+        data, arrays = read_folder(folder, "graph", _VERSION)
+        exported = arrays.pop("onnx").tobytes()
+        stored = Stored(data["settings"], Calibration(*data["calibration"]), data["history"])
+        return cls(stored, exported, [arrays[str(i)] for i in range(len(arrays))])
+
+    @cached_property
+    def _session(self) -> Any:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at the import.
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        # The matrices are so small that handing them to threads costs more than it saves.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        return onnxruntime.InferenceSession(self.exported, options, ["CPUExecutionProvider"])
