@@ -83,6 +83,11 @@ splits:
   filepath: ${globals:data}/04_feature/{task}/training.parquet
   metadata: *encoded
 
+graph_training:
+  type: plancast.datasets.formats.Frame
+  filepath: ${globals:data}/04_feature/graph_training.parquet
+  metadata: *encoded
+
 "{task}.{vectorizer}.vectorizer":
   type: plancast.datasets.formats.Folder
   filepath: ${globals:data}/05_model_input/{task}/{vectorizer}/vectorizer
@@ -93,6 +98,13 @@ splits:
   type: plancast.datasets.formats.Folder
   filepath: ${globals:data}/06_models/{task}/{vectorizer}/model
   holds: plancast.models.seq2seq.model.Seq2SeqModel
+  metadata: *modeled
+
+# One graph model serves all of its tasks.
+graph_model:
+  type: plancast.datasets.formats.Folder
+  filepath: ${globals:data}/06_models/graph_model
+  holds: plancast.models.graph.model.GraphModel
   metadata: *modeled
 
 "{task}.baselines":

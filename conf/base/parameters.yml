@@ -31,3 +31,10 @@ enrichment:
     size_decay: 0.7
     advanced_share: 0.2
     join_on_share: 0.5
+  graph:                 # for the graph model
+    count: 1000
+    min_tables: 1
+    max_tables: 8
+    size_decay: 0.7
+    advanced_share: 0.2
+    join_on_share: 0.5

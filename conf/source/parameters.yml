@@ -2,3 +2,14 @@
 # or else what libpq's variables name. Give queries with --params workload.path=PATH
 workload:
   name: source
+
+# Wide joins are where a predicted plan saves time, so the model must meet them.
+generator: &wide
+  count: 1500            # when no queries are given
+  max_tables: 20
+  size_decay: 0.9
+
+enrichment:
+  graph:
+    <<: *wide
+    count: 6000

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # These hold names and numbers, never a literal or a column's value.
 _SHOWN_OF_PRIVATE = {
     *("database", "weight", "stage", "split", "key", "kinds", "complexity", "nested", "generated"),
-    *("input", "target", "model", "dummy", "rule", "nearest", "well_formed"),
+    *("input", "target", "model", "dummy", "rule", "nearest", "cost", "confidence", "well_formed"),
 }
 _PREVIEW_ROWS = 12
 _PREVIEW_WIDTH = 160

@@ -36,6 +36,20 @@ def token_accuracy(compared: pd.DataFrame) -> float:
     return float(compared["right"].sum() / compared["positions"].sum())
 
 
+def confidence_bins(confidence: pd.Series, exact: pd.Series) -> pd.DataFrame:
+    """For each tenth of the scale in use: the mean `confidence`, and `right` out of `queries`."""
+    frame = pd.DataFrame({"confidence": confidence, "exact": exact})
+    return frame.groupby((confidence * 10).astype(int).clip(upper=9)).agg(
+        confidence=("confidence", "mean"), right=("exact", "sum"), queries=("exact", "size")
+    )
+
+
+def calibration_error(bins: pd.DataFrame) -> float:
+    """How far confidence lies from accuracy, on average over the queries."""
+    gaps = (bins["confidence"] * bins["queries"] - bins["right"]).abs()
+    return float(gaps.sum() / bins["queries"].sum())
+
+
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     """The 95% interval of a share of independent trials."""
     centre = successes + _Z_95**2 / 2

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +12,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from plancast.evaluation.metrics import wilson_interval
-from plancast.evaluation.scores import BASELINES, compared
+from plancast.evaluation.metrics import calibration_error, confidence_bins, wilson_interval
+from plancast.evaluation.scores import compared
 from plancast.vectorizers.cleansing import cleanse
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = {"model": "#0072B2", "rule": "#E69F00", "nearest": "#009E73", "dummy": "#AAAAAA"}
+_COLOURS = {
+    "model": "#0072B2",
+    "cost": "#56B4E9",
+    "rule": "#E69F00",
+    "nearest": "#009E73",
+    "dummy": "#AAAAAA",
+}
 _COMPLEXITIES = (1, 2, 3, 4, 5, 6, 8, 11, 16, 24)  # where each group of bars starts
 _SMALLEST_GROUP = 10
 _CONFUSED_TOKENS = 14
@@ -34,14 +40,15 @@ def accuracy_by_complexity(test: pd.DataFrame, title: str) -> bytes:
     groups = _complexity_groups(test["complexity"])
     figure = _figure(max(7.5, 1.05 * len(groups)), 4.4, title)
     axes = figure.subplots()
-    width = 0.8 / len(_COLOURS)
-    for index, name in enumerate(("model", *BASELINES)):
+    predictors = [name for name in _COLOURS if name in test]
+    width = 0.8 / len(predictors)
+    for index, name in enumerate(predictors):
         exact = compared(test, name)["exact"]
         counts = [(int(exact[rows].sum()), int(rows.sum())) for rows in groups.values()]
         shares = np.array([right / total for right, total in counts])
         low, high = np.transpose([wilson_interval(*each) for each in counts])
         axes.bar(
-            np.arange(len(groups)) + (index - (len(_COLOURS) - 1) / 2) * width,
+            np.arange(len(groups)) + (index - (len(predictors) - 1) / 2) * width,
             shares,
             width,
             yerr=[shares - low, high - shares],
@@ -54,7 +61,14 @@ def accuracy_by_complexity(test: pd.DataFrame, title: str) -> bytes:
     axes.set(xlabel="Operators in the test query", ylabel="Exact match, with 95% interval")
     axes.set_ylim(0, 1.02)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(_COLOURS), frameon=False)
+    axes.legend(
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=5,
+        frameon=False,
+        columnspacing=1.2,
+        handlelength=1,
+    )
     _tidy(axes)
     return _png(figure)
 
@@ -74,10 +88,39 @@ def learning_curves(history: Sequence[Mapping[str, float]], title: str) -> bytes
                 axes.plot(epochs[column], marker=".", label=label, color=colour)
         if measure == "accuracy":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.set(xlabel="Epoch", ylabel=f"{measure.capitalize()} per step")
+        axes.set(xlabel="Epoch", ylabel=measure.capitalize())
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.legend(frameon=False)
         _tidy(axes)
+    return _png(figure)
+
+
+def reliability(test: pd.DataFrame, title: str) -> bytes:
+    bins = confidence_bins(test["confidence"], compared(test, "model")["exact"])
+    shares = bins["right"] / bins["queries"]
+    low, high = np.transpose(list(map(wilson_interval, bins["right"], bins["queries"])))
+    figure = _figure(6, 5.5, title)
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], linestyle="--", color=_COLOURS["dummy"], label="perfect calibration")
+    axes.errorbar(
+        bins["confidence"],
+        shares,
+        [shares - low, high - shares],
+        fmt="o",
+        capsize=2,
+        color=_COLOURS["model"],
+        label=f"model: off by {100 * calibration_error(bins):.1f} points on average",
+    )
+    for x, y, count in zip(bins["confidence"], low, bins["queries"], strict=True):
+        axes.annotate(
+            f"{count:,}", (x, y), (0, -11), textcoords="offset points", ha="center", size=8
+        )
+    axes.set(xlabel="Confidence (with the number of test queries under each point)")
+    axes.set(ylabel="Exact match, with 95% interval", ylim=(-0.06, 1.03))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    _tidy(axes)
     return _png(figure)
 
 
@@ -89,7 +132,9 @@ def confusion_counts(test: pd.DataFrame) -> pd.DataFrame:
         for pair in zip_longest(cleanse(target), predicted.split(), fillvalue=_NOTHING)
     ]
     seen = Counter(token for pair in pairs for token in pair)
-    words = (token for token, _ in seen.most_common() if token[0].isalpha())
+    # In a whole plan, the names of tables and columns would crowd out those of nodes.
+    names = {name for each in pairwise(token for token, _ in pairs) if "." in each for name in each}
+    words = (token for token, _ in seen.most_common() if token[0].isalpha() and token not in names)
     shown = sorted(list(words)[:_CONFUSED_TOKENS])
     frame = pd.DataFrame(pairs, columns=["expected", "predicted"])
     frame = frame.where(frame.isin([*shown, _NOTHING]), _OTHER)
@@ -122,8 +167,8 @@ def attention_maps(maps: Sequence[AttentionMap], title: str) -> bytes:
     rows = figure.subplots(len(maps), height_ratios=ratios, squeeze=False)[:, 0]
     for axes, each in zip(rows, maps, strict=True):
         image = _heatmap(axes, np.asarray(each.weights), each.inputs, each.outputs, 8)
-        axes.set_ylabel("Output")
-    rows[-1].set_xlabel("Input")
+    figure.supylabel("Output step", size=10)
+    rows[-1].set_xlabel("Input token")
     figure.colorbar(image, ax=list(rows), label="Attention", shrink=0.4)
     return _png(figure)
 

@@ -6,7 +6,14 @@
 
 import pandas as pd
 
-from plancast.evaluation.metrics import compare, exact_match, token_accuracy, wilson_interval
+from plancast.evaluation.metrics import (
+    calibration_error,
+    compare,
+    confidence_bins,
+    exact_match,
+    token_accuracy,
+    wilson_interval,
+)
 from plancast.vectorizers.cleansing import cleanse
 
 BASELINES = ("rule", "nearest", "dummy")
@@ -21,8 +28,8 @@ def compared(results: pd.DataFrame, predictor: str) -> pd.DataFrame:
 def scores_of(results: pd.DataFrame) -> dict[str, float]:
     """Names are `[validation_][flat_|nested_|complex_][baseline_]metric`; the bare ones are the
     model's on the whole test split."""
-    enriched = [name for name in results if name.startswith("enriched_")]
-    outcomes = {name: compared(results, name) for name in ("model", *BASELINES, *enriched)}
+    others = [name for name in results if name == "cost" or name.startswith("enriched_")]
+    outcomes = {name: compared(results, name) for name in ("model", *BASELINES, *others)}
     groups = {
         "": True,
         "flat_": ~results["nested"],
@@ -47,4 +54,7 @@ def scores_of(results: pd.DataFrame) -> dict[str, float]:
     )
     if "well_formed" in results:
         scores["well_formed"] = float(results.loc[test, "well_formed"].mean())
+    if "confidence" in results:
+        bins = confidence_bins(results.loc[test, "confidence"], exact)
+        scores["calibration_error"] = calibration_error(bins)
     return scores

@@ -44,7 +44,7 @@ class Lineage:
 
     def parameters_of(self, name: str) -> dict[str, Any]:
         """This run's value of each parameter upstream of a dataset."""
-        parameters = {}
+        parameters: dict[str, Any] = {}
         for each in sorted(self._upstream(name)):
             if each.startswith(_PARAMETER):
                 parameters |= flattened(self._catalog.load(each), each.removeprefix(_PARAMETER))

@@ -3,8 +3,9 @@
 STAGES = ("ingestion", "plan_extraction", "encoding", "vectorization", "modeling", "reporting")
 TASKS = ("operator_impl", "operator_order", "full_plan", "raw_plan")
 DEFAULT_TASKS = ("operator_impl", "operator_order")
+GRAPH_TASKS = ("operator_impl", "operator_order", "full_plan")
 SEQUENCE_VECTORIZERS = ("glove", "bow")
 
 
 def vectorizers_of(task: str) -> tuple[str, ...]:
-    return SEQUENCE_VECTORIZERS
+    return (*SEQUENCE_VECTORIZERS, "graph") if task in GRAPH_TASKS else SEQUENCE_VECTORIZERS

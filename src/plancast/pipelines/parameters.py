@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from plancast.errors import PlancastError
 from plancast.evaluation.settings import SplitSettings
+from plancast.models.graph.settings import GraphSettings
 from plancast.models.seq2seq.settings import Seq2SeqTasks
 from plancast.vectorizers.settings import BowSettings, GloveSettings
 from plancast.workloads.generator.settings import GeneratorSettings
@@ -34,6 +35,7 @@ class EncodingSettings(_Settings):
 class EnrichmentSettings(_Settings):
     seed: int = Field(ge=0)
     seq2seq: GeneratorSettings
+    graph: GeneratorSettings
 
 
 class Parameters(_Settings):
@@ -47,6 +49,7 @@ class Parameters(_Settings):
     bow: BowSettings
     glove: GloveSettings
     seq2seq: Seq2SeqTasks
+    graph: GraphSettings
 
 
 def validated(values: dict[str, Any]) -> Parameters:

@@ -90,3 +90,13 @@ def assemble_training_set(
 
     generated, _ = encode_examples(generated_plans, statistics, task, all_operators)
     return enriched(examples[examples["split"] == "train"], generated.assign(split="train"))
+
+
+def assemble_graph_training_set(
+    plans: pd.DataFrame, splits: pd.DataFrame, generated_plans: pd.DataFrame
+) -> pd.DataFrame:
+    """The plans to train and to validate on. The test split is not among them."""
+    from plancast.evaluation.enrichment import enriched
+
+    known = splits.loc[splits["split"] != "test", ["query_id", "split"]]
+    return enriched(plans.merge(known, on="query_id"), generated_plans.assign(split="train"))

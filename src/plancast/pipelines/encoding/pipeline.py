@@ -13,7 +13,13 @@ def create_pipeline() -> Pipeline:
         nodes.split_queries, ["plans", "statistics", "params:split"], "splits", name="split"
     )
     tasks = (node for task in TASKS for node in _task_nodes(task))
-    return Pipeline([split, _enrichment("seq2seq"), *tasks])
+    graph = Node(
+        nodes.assemble_graph_training_set,
+        ["plans", "splits", "plans_for_graph"],
+        "graph_training",
+        name="assemble_graph_training_set",
+    )
+    return Pipeline([split, _enrichment("seq2seq"), _enrichment("graph"), graph, *tasks])
 
 
 def _enrichment(model: str) -> Node:

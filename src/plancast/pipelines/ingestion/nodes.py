@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,7 @@ _LINKS_SHOWN = 40
 
 def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[str, int]]:
     """The tables to load, any queries that are given, and counts of the statements left out."""
-    with step(f"Reading the {workload.name} workload"):
+    with step(f"Reading the {workload.name} workload") as progress:
         from plancast.workloads.cosql import read_cosql
         from plancast.workloads.lahman import lahman_tables
         from plancast.workloads.tables import Tables
@@ -30,7 +31,7 @@ def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[s
         if workload.name == "cosql":
             unpacked = _COSQL_ZIP.with_suffix("")
             return *read_cosql(path or (unpacked if unpacked.is_dir() else _COSQL_ZIP)), {}
-        queries, dropped = _given_queries(path)
+        queries, dropped = _given_queries(path, progress)
         tables = lahman_tables() if workload.name == "lahman" else Tables({})
     return tables, queries, dropped
 
@@ -62,15 +63,17 @@ def gather_queries(
         return generate_queries(statistics, generator, workload.seed)
 
 
-def _given_queries(path: Path | None) -> tuple[pd.DataFrame, dict[str, int]]:
+def _given_queries(
+    path: Path | None, progress: Callable[[int, int], None]
+) -> tuple[pd.DataFrame, dict[str, int]]:
     import pandas as pd
+
+    from plancast.workloads.readers.workload import read_workload
 
     if not path:
         return pd.DataFrame({"sql": []}), {}
-    from plancast.workloads.readers.workload import read_workload
-
     # Only the server knows what a source database is called.
-    queries, dropped = read_workload(path, database="")
+    queries, dropped = read_workload(path, "", progress)
     if counts := ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items()):
         say(f"Read {len(queries):,} different queries. Left out: {counts}.")
     if queries.empty:

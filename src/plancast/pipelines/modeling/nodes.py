@@ -7,8 +7,11 @@ from plancast.pipelines.console import step
 if TYPE_CHECKING:
     import pandas as pd
 
+    from plancast.models.graph.model import GraphModel
+    from plancast.models.graph.settings import GraphSettings
     from plancast.models.seq2seq.model import Seq2SeqModel
     from plancast.models.seq2seq.settings import Seq2SeqSettings
+    from plancast.queries.catalog import Catalog
     from plancast.vectorizers.vectorizer import Vectorizer
 
 _ATTENTION_MAPS = 3
@@ -63,6 +66,32 @@ def predict_with_sequence_model(
         {"inputs": inputs, "outputs": outputs, "weights": weights.astype(float).round(3).tolist()}
         for inputs, outputs, weights in maps
     ]
+
+
+def train_graph(
+    plans: pd.DataFrame, statistics: Catalog, settings: GraphSettings, seed: int
+) -> GraphModel:
+    training, validation = (plans[plans["split"] == part] for part in ("train", "validation"))
+    with step(f"Training the graph model on {len(training):,} queries") as progress:
+        from plancast.models.graph.training import train_graph_model
+
+        return train_graph_model(training, validation, statistics, settings, seed, progress)
+
+
+def predict_with_graph(
+    task: str, model: GraphModel, examples: pd.DataFrame, statistics: Catalog, all_operators: bool
+) -> pd.DataFrame:
+    """With one more baseline, `cost`: the search's own choice, without the network."""
+    from plancast.vectorizers.cleansing import cleanse
+
+    held_out = _held_out(examples)
+    with step(f"Predicting {task} with graph for {len(held_out):,} queries"):
+        found = model.predict_targets(held_out, statistics, task, all_operators)
+    predictions = _model_predictions(task, held_out, list(map(cleanse, found["target"])))
+    cost = [" ".join(cleanse(text)) for text in found["cheapest"]]
+    if task == "full_plan":  # The confidence is in the whole plan.
+        predictions["confidence"] = found["confidence"]
+    return predictions.assign(cost=cost)
 
 
 def _held_out(examples: pd.DataFrame) -> pd.DataFrame:

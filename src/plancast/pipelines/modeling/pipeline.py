@@ -3,12 +3,29 @@ from collections.abc import Iterator
 from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.modeling import nodes
-from plancast.pipelines.names import SEQUENCE_VECTORIZERS, TASKS
+from plancast.pipelines.names import GRAPH_TASKS, SEQUENCE_VECTORIZERS, TASKS
 from plancast.pipelines.wiring import given
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline(node for task in TASKS for node in _task_nodes(task))
+    return Pipeline([*_graph_nodes(), *(node for task in TASKS for node in _task_nodes(task))])
+
+
+def _graph_nodes() -> Iterator[Node]:
+    yield Node(
+        nodes.train_graph,
+        ["graph_training", "statistics", "params:graph", "params:seed"],
+        "graph_model",
+        name="train_graph",
+    )
+    for task in GRAPH_TASKS:
+        yield Node(
+            given(nodes.predict_with_graph, task),
+            ["graph_model", f"{task}.examples", "statistics", "params:encoding.all_operators"],
+            f"{task}.graph.predictions",
+            name="predict",
+            namespace=f"{task}.graph",
+        )
 
 
 def _task_nodes(task: str) -> Iterator[Node]:

@@ -9,6 +9,7 @@ from plancast.pipelines.plan_extraction.nodes import reason_counts
 if TYPE_CHECKING:
     import pandas as pd
 
+    from plancast.models.graph.model import GraphModel
     from plancast.models.seq2seq.model import Seq2SeqModel
     from plancast.vectorizers.vectorizer import Vectorizer
 
@@ -69,7 +70,7 @@ def draw_sequence_run(
 
 
 def draw_run(
-    name: str, workload: str, split: str, results: pd.DataFrame, model: Seq2SeqModel
+    name: str, workload: str, split: str, results: pd.DataFrame, model: Seq2SeqModel | GraphModel
 ) -> list[bytes]:
     from plancast.evaluation import plots
 
@@ -78,6 +79,7 @@ def draw_run(
         plots.accuracy_by_complexity(test, title),
         plots.learning_curves(model.history, title),
         plots.confusion_matrix(test, title),
+        *([plots.reliability(test, title)] if "confidence" in test else []),
     ]
 
 
@@ -93,11 +95,17 @@ def report_sequence_run(
     return _report(name, parameters, scores, model, training, plots)
 
 
+def report_graph_run(
+    name: str, scores: dict[str, float], model: GraphModel, plans: pd.DataFrame, **plots: bytes
+) -> Report:
+    return _report(name, {}, scores, model, plans[plans["split"] == "train"], plots)
+
+
 def _report(
     name: str,
     parameters: dict[str, Any],
     scores: dict[str, float],
-    model: Seq2SeqModel,
+    model: Seq2SeqModel | GraphModel,
     training: pd.DataFrame,
     plots: dict[str, bytes],
 ) -> Report:

@@ -1,13 +1,12 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kedro.pipeline import Node, Pipeline
 
-from plancast.pipelines.names import SEQUENCE_VECTORIZERS, TASKS
+from plancast.pipelines.names import TASKS, vectorizers_of
 from plancast.pipelines.reporting import nodes
 from plancast.pipelines.wiring import given
 
 _PLOTS = ("accuracy_by_complexity", "learning_curves", "confusion_matrix")
-_TITLE_INPUTS = ("params:workload.name", "params:split.by")
 
 
 def create_pipeline() -> Pipeline:
@@ -20,32 +19,28 @@ def create_pipeline() -> Pipeline:
     runs = (
         node
         for task in TASKS
-        for vectorizer in SEQUENCE_VECTORIZERS
-        for node in _sequence_run(task, f"{task}.{vectorizer}")
+        for vectorizer in vectorizers_of(task)
+        for node in (_graph_run if vectorizer == "graph" else _sequence_run)(
+            task, f"{task}.{vectorizer}"
+        )
     )
     return Pipeline([describe, *runs])
 
 
 def _sequence_run(task: str, run: str) -> Iterator[Node]:
-    plots = {plot: f"{run}.{plot}_plot" for plot in (*_PLOTS, "attention")}
+    model, plots = f"{run}.model", (*_PLOTS, "attention")
     yield _score(task, run, f"{task}.enriched_baselines")
-    yield Node(
-        given(nodes.draw_sequence_run, run),
-        [*_TITLE_INPUTS, f"{run}.results", f"{run}.model", f"{run}.attention"],
-        list(plots.values()),
-        name="draw",
-        namespace=run,
-    )
-    inputs = {name: f"{run}.{name}" for name in ("scores", "model", "vectorizer")}
-    yield Node(
-        given(nodes.report_sequence_run, run),
-        inputs
-        | plots
-        | {"training": f"{task}.training", "operator_counts": "operator_counts_plot"},
-        f"{run}.run",
-        name="track",
-        namespace=run,
-    )
+    yield _draw(nodes.draw_sequence_run, run, plots, model, f"{run}.attention")
+    inputs = {"model": model, "training": f"{task}.training", "vectorizer": f"{run}.vectorizer"}
+    yield _track(nodes.report_sequence_run, run, plots, inputs)
+
+
+def _graph_run(task: str, run: str) -> Iterator[Node]:
+    plots = (*_PLOTS, "reliability") if task == "full_plan" else _PLOTS
+    yield _score(task, run)
+    yield _draw(nodes.draw_run, run, plots, "graph_model")
+    inputs = {"model": "graph_model", "plans": "graph_training"}
+    yield _track(nodes.report_graph_run, run, plots, inputs)
 
 
 def _score(task: str, run: str, *more_baselines: str) -> Node:
@@ -55,5 +50,26 @@ def _score(task: str, run: str, *more_baselines: str) -> Node:
         [f"{task}.examples", f"{task}.unencoded", "workload_summary", *predictions],
         [f"{run}.results", f"{run}.scores"],
         name="score",
+        namespace=run,
+    )
+
+
+def _draw(function: Callable, run: str, plots: tuple[str, ...], *inputs: str) -> Node:
+    return Node(
+        given(function, run),
+        ["params:workload.name", "params:split.by", f"{run}.results", *inputs],
+        [f"{run}.{plot}_plot" for plot in plots],
+        name="draw",
+        namespace=run,
+    )
+
+
+def _track(function: Callable, run: str, plots: tuple[str, ...], inputs: dict[str, str]) -> Node:
+    pictures = {plot: f"{run}.{plot}_plot" for plot in plots}
+    return Node(
+        given(function, run),
+        inputs | pictures | {"scores": f"{run}.scores", "operator_counts": "operator_counts_plot"},
+        f"{run}.run",
+        name="track",
         namespace=run,
     )

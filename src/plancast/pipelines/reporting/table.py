@@ -18,10 +18,13 @@ _WIDTH = 120  # A narrower terminal wraps the lines, where rich would cut figure
 
 
 def print_runs(runs: list[dict[str, Any]]) -> None:
+    baselines = [*BASELINES]
+    if any("cost_exact_match" in run["metrics"] for run in runs):
+        baselines.append("cost")
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for header in ("task", "model"):
         table.add_column(header)
-    for header in ("queries", "exact", "95% interval", *BASELINES, "tokens"):
+    for header in ("queries", "exact", "95% interval", *baselines, "tokens"):
         table.add_column(header, justify="right")
     for run in sorted(runs, key=lambda run: (TASKS.index(run["task"]), run["vectorizer"])):
         metrics = run["metrics"]
@@ -31,14 +34,14 @@ def print_runs(runs: list[dict[str, Any]]) -> None:
             f"{metrics['examples']:,}",
             f"[bold]{metrics['exact_match']:.1%}",
             f"{100 * metrics['exact_match_low']:.1f}-{metrics['exact_match_high']:.1%}",
-            *(f"{metrics[f'{name}_exact_match']:.1%}" for name in BASELINES),
+            *(_percent(metrics.get(f"{name}_exact_match")) for name in baselines),
             f"{metrics['token_accuracy']:.1%}",
         )
     console = Console(width=_WIDTH, highlight=False)
     workload, split = runs[0]["workload"], runs[0]["split"]
     console.print(f"\n[bold]Exact match on the test queries of {workload} ({split} split)\n")
     console.print(table)
-    console.print(f"\n{', '.join(BASELINES)}: the baselines. tokens: the model's token accuracy.\n")
+    console.print(f"\nBaselines: {', '.join(baselines)}. tokens: the model's token accuracy.\n")
 
 
 def print_commands(tracker: Tracker, experiment_id: str, in_project: bool) -> None:
@@ -53,6 +56,10 @@ def print_commands(tracker: Tracker, experiment_id: str, in_project: bool) -> No
         print(f"Runs:     {command}, then http://127.0.0.1:5000{page}")
     if in_project:
         print(f"Pipeline: {_command('viz', 'kedro viz run')}, then http://127.0.0.1:4141")
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
 
 
 def _command(make_target: str, direct: str) -> str:
