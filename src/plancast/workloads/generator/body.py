@@ -11,6 +11,7 @@ from plancast.workloads.generator.network import Network, Source
 from plancast.workloads.generator.shapes import IN_FROM, Filter, Shape, random_filters
 from plancast.workloads.quoting import sql_name
 
+_DRAWS = 5
 _JOIN_WORDS = {"inner": "", "left": "LEFT ", "anti": "LEFT ", "right": "RIGHT ", "full": "FULL "}
 
 
@@ -159,31 +160,38 @@ class Body:
 
     def _add_filters(self, filters: list[Filter]) -> None:
         rng, tree = self._rng, self._tree
+        # One narrow filter turns a whole join into nested loops, so many queries get none.
+        narrow_share = rng.choice((0, 0, 0.3, 0.8))
         for kind, table, name in filters:
             same = [
                 e for e in self.entries if (e.source.table.schema, e.source.table.name) == table
             ]
             entry = rng.choice(same if same and rng.random() < 0.7 else self.entries)
             kept = entry in same and name in entry.source.columns and rng.random() < 0.4
-            # Narrow filters on every table of a wide join would leave one row, and one plan.
-            narrow = rng.random() < (0.5 if tree.rows > 100 else 0.15)
-            wanted = 10 ** rng.uniform(-4, -0.5) if narrow else rng.uniform(0.1, 1)
-            self._filter(entry, kind, wanted, name if kept else None)
+            narrow = rng.random() < narrow_share and tree.rows > 10
+            wanted = 10 ** rng.uniform(-4, -1) if narrow else rng.uniform(0.1, 1)
+            # An example's filter keeps its kind, whatever share of the rows that leaves.
+            self._filter(entry, kind, wanted, name if kept else None, draws=1 if table else _DRAWS)
         for _ in range(2 * len(self.entries)):
             if tree.rows <= tree.row_limit:
                 break
             entry = max(rng.choices(self.entries, k=2), key=lambda entry: entry.source.rows)
-            wanted = max(tree.row_limit / tree.rows, 0.02) * rng.uniform(0.3, 1)
-            self._filter(entry, random_filters(1, rng)[0].kind, wanted, None)
+            wanted = max(tree.row_limit / tree.rows, 0.05) * rng.uniform(0.3, 1)
+            self._filter(entry, "range", wanted, None, _DRAWS)
 
-    def _filter(self, entry: Entry, kind: str, wanted: float, name: str | None) -> None:
-        if kind == "or":
-            kinds = self._rng.choices(("=", "=", "range"), k=2)
-            first, share = self._predicate(entry, kinds[0], wanted / 2, name)
-            second, more = self._predicate(entry, kinds[1], wanted / 2, name)
-            text, share = f"({first} OR {second})", share + more
-        else:
-            text, share = self._predicate(entry, kind, wanted, name)
+    def _filter(self, entry: Entry, kind: str, wanted: float, name: str | None, draws: int) -> None:
+        """Draw again while a filter keeps far fewer rows than wanted, as most equalities do."""
+        for _ in range(draws):
+            if kind == "or":
+                other = self._rng.choice(("=", "range"))
+                first, share = self._predicate(entry, "=", wanted / 2, name)
+                second, more = self._predicate(entry, other, wanted / 2, name)
+                text, share = f"({first} OR {second})", share + more
+            else:
+                text, share = self._predicate(entry, kind, wanted, name)
+            if share >= wanted / 4:
+                break
+            kind = random_filters(1, self._rng)[0].kind
         self._tree.rows *= min(max(share, 1 / entry.source.rows), 1)
         in_on = entry.join in ("left", "anti") and entry.spelling == "on"
         (entry.conditions if in_on else self.where).append(text)

@@ -63,7 +63,14 @@ def generate_queries(
         repeats = repeats + 1 if query in written else 0
         written[query] = None
     rows = [(f"generated-{query_id(*query)}", *query, 1.0, None) for query in written]
-    return pd.DataFrame(rows, columns=["query_id", "database", "sql", "weight", "problem"])
+    types = {
+        "query_id": "str",
+        "database": "str",
+        "sql": "str",
+        "weight": "float",
+        "problem": "str",
+    }
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
 def _sample(examples: pd.DataFrame | None, names: list[str], rng: Random) -> list[tuple[str, str]]:

@@ -50,7 +50,12 @@ class _Field:
         return self.stem or _singular(_letters(self.table.name))
 
     @property
+    def is_named_after_table(self) -> bool:
+        return self.subject == _singular(_letters(self.table.name))
+
+    @property
     def names_its_table(self) -> bool:
+        """Loosely: `custkey` names `customer`."""
         words = _words(self.table.name)
         return self.subject in _singular("".join(words)) or any(
             word.startswith(self.stem) for word in words
@@ -88,7 +93,7 @@ class _Keys:
         self._first: dict[int, _Field] = {}
         keys = [key for own in fields for key in _single_keys(own)]
         self._all = set(keys)
-        self._stems = {id(own[0].table): {field.stem for field in own} for own in fields if own}
+        self._stems = {id(own[0].table): {f.stem for f in own if f.ending} for own in fields if own}
         for key in keys:
             self._first.setdefault(id(key.table), key)
         for key in sorted(keys, key=_precedence):
@@ -109,9 +114,10 @@ class _Keys:
         if not key.ending:
             return
         words = _words(key.table.name)
-        # `addr` for address, `cdemo` for customer_demographics, `kind` for kind_type.
+        # `addr` for address, `cdemo` for customer_demographics, `kind` for kind_type,
+        # `user` for auth_user.
         short = [key.subject[:size] for size in range(_SHORTEST_PART, len(key.subject))]
-        short += [table[:1] + key.subject, *map(_singular, words[1:][-1:])]
+        short += [table[:1] + key.subject, _singular(words[-1]) if words else table]
         for name in short:
             # movie_info holds a movie_id itself, so it is not the table of movies.
             if name not in self._stems[id(key.table)]:
@@ -124,17 +130,22 @@ class _Keys:
             return None
         if stem == "parent" and (own := self._first.get(id(field.table))):
             return own if own is not field and _fits(field, own) else None
+        own_key = field in self._all and field.names_its_table
         # A role may come first, as in `owneruserid`. The longest match wins.
-        starts = range(max(len(stem) - 2, 1)) if field.ending and field not in self._all else (0,)
-        for start in starts:
-            abbreviated = field.ending and len(stem) - start >= _SHORTEST_PART
-            for known in (self._whole, self._short) if abbreviated else (self._whole,):
-                for entry in _entries(field, stem[start:]):
-                    if (key := known.get(entry)) is field:
-                        return None
-                    if key and _fits(field, key) and _is_plausible(field, key):
-                        return key
+        for start in range(max(len(stem) - 2, 1)) if field.ending and not own_key else (0,):
+            for key in self._called(stem[start:], field):
+                if key is field and not start:
+                    break
+                if _fits(field, key) and _is_plausible(field, key):
+                    return key if key.is_named_after_table or not own_key else None
         return None
+
+    def _called(self, name: str, field: _Field) -> Iterator[_Field]:
+        entries = list(_entries(field, name))
+        yield from filter(None, map(self._whole.get, entries))
+        if len(name) >= _SHORTEST_PART:
+            shortened = filter(None, map(self._short.get, entries))
+            yield from (key for key in shortened if key.ending == field.ending)
 
     def spanned_by(self, group: list[_Field]) -> _Field | None:
         """The one key whose numbers end where those of the group do."""
@@ -156,8 +167,12 @@ def _entries(field: _Field, name: str) -> Iterator[tuple[str, ...]]:
 
 def _precedence(key: _Field) -> tuple[bool, bool, float, int]:
     """Of two keys with one name, the first is the one that the other refers to."""
-    exact = key.subject == _singular(_letters(key.table.name))
-    return not exact, not key.names_its_table, -key.table.rows, len(key.table.name)
+    return (
+        not key.is_named_after_table,
+        not key.names_its_table,
+        -key.table.rows,
+        len(key.table.name),
+    )
 
 
 def _single_keys(fields: list[_Field]) -> list[_Field]:
@@ -232,8 +247,9 @@ def _looks_joined(field: _Field) -> bool:
     if leads_index(field.table, field.column.name):
         return True
     if not field.column.statistics:
-        return field.ending in ("id", "key", "sk") and len(field.stem) >= _SHORTEST_PART
-    return field.distinct >= max(row_count(field.table) / 20, 100)
+        whole = field.column.type.startswith("int") or family(field.column) != "number"
+        return whole and field.ending in ("id", "key", "sk") and len(field.stem) >= _SHORTEST_PART
+    return field.distinct >= max(row_count(field.table) / 10, 100)
 
 
 def _reference(own: list[_Field], key: list[_Field]) -> Reference:

@@ -60,7 +60,11 @@ def all_links(catalog: Catalog, written: Iterable[Link]) -> list[Link]:
         for key in table.foreign_keys
         if (key.schema, key.table) in named
     ]
-    inferred = [_link(reference, "inferred") for reference in infer_references(tables)]
+    written = dict.fromkeys(written)
+    # Where the queries show what a column joins, a guess adds nothing.
+    known = {link.source for link in written}
+    guesses = (_link(reference, "inferred") for reference in infer_references(tables))
+    inferred = [link for link in guesses if link.source not in known]
 
     def families(end: End) -> list[str | None]:
         table = named.get((end.schema, end.table))
@@ -68,7 +72,7 @@ def all_links(catalog: Catalog, written: Iterable[Link]) -> list[Link]:
         return [family(column) if column and is_comparable(column) else None for column in columns]
 
     links: dict[frozenset[End], Link] = {}
-    for link in (*declared, *dict.fromkeys(written), *inferred):
+    for link in (*declared, *written, *inferred):
         own = families(link.source)
         if all(own) and own == families(link.target):
             links.setdefault(frozenset((link.source, link.target)), link)

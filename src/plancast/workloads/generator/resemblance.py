@@ -104,9 +104,8 @@ def _filter(term: Term) -> Filter:
     test = term.expression.this if isinstance(term.expression, exp.Not) else term.expression
     ref = term.columns[0]
     table = ref.relation.table
-    return Filter(
-        _FILTER_KINDS.get(type(test), "="), table and (table.schema, table.name), ref.name
-    )
+    name = (table.schema, table.name) if table else None
+    return Filter(_FILTER_KINDS.get(type(test), "="), name, ref.name)
 
 
 def _output(block: Block) -> str:
