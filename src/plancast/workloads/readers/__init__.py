@@ -1,0 +1,1 @@
+"""Readers of SQL files, server logs and exports of pg_stat_statements."""

@@ -1,0 +1,64 @@
+"""What a log entry says about a statement."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from plancast.workloads.readers.log_formats import Entry
+
+
+class Message(NamedTuple):
+    kind: Literal["statement", "plan", "unreadable plan", "fetch", "duration"]
+    text: str = ""
+    parameters: str = ""
+    milliseconds: float | None = None
+
+
+class _Explained(msgspec.Struct):
+    text: str = msgspec.field(name="Query Text")
+    parameters: str = msgspec.field(name="Query Parameters", default="")
+
+
+_decode_plan = msgspec.json.Decoder(_Explained).decode
+
+
+def read_message(entry: Entry) -> Message | None:
+    """None for all else, and for the parse and bind steps that come before an execution."""
+    text, milliseconds = entry.message, None
+    if text.startswith("duration: "):
+        number, _, text = text.removeprefix("duration: ").partition(" ms")
+        if not number.replace(".", "", 1).isdecimal():
+            return None
+        text, milliseconds = text.lstrip(), float(number)
+        if text.startswith("plan:"):
+            # A parallel worker explains its share of the leader's query once more.
+            worker = entry.backend_type == "parallel worker"
+            return None if worker else _plan(text.removeprefix("plan:").lstrip(), milliseconds)
+    # Only auto_explain can be set to another level.
+    if entry.error_severity != "LOG":
+        return None
+    if text.startswith("statement: "):
+        return Message("statement", text.removeprefix("statement: "), "", milliseconds)
+    if text.startswith("execute fetch from "):
+        return Message("fetch", text.partition(": ")[2], "", milliseconds)
+    if text.startswith("execute "):
+        label, _, values = entry.detail.partition(": ")
+        parameters = values if label.lower() == "parameters" else ""
+        return Message("statement", text.partition(": ")[2], parameters, milliseconds)
+    return Message("duration", milliseconds=milliseconds) if entry.message and not text else None
+
+
+def _plan(output: str, milliseconds: float) -> Message:
+    if output.startswith("Query Text: "):
+        lines = output.removeprefix("Query Text: ").split("\n")
+        # The plan's root is its only node that is not indented.
+        roots = [n for n, line in enumerate(lines) if "  (cost=" in line and line[0] != " "]
+        if roots:
+            query = "\n".join(lines[: roots[-1]])
+            text, found, values = query.partition("\nQuery Parameters: $1 = ")
+            return Message("plan", text, f"$1 = {values}" if found else "", milliseconds)
+    try:
+        explained = _decode_plan(output)
+    except (msgspec.DecodeError, RecursionError):
+        return Message("unreadable plan")
+    return Message("plan", explained.text, explained.parameters, milliseconds)

@@ -1,0 +1,95 @@
+"""SQL text to its statements."""
+
+from typing import NamedTuple
+
+from plancast.workloads.readers.quotes import NEVER_CLOSED, blanked
+
+SELECT = "SELECT"
+UNKNOWN = "unknown"
+
+_QUERY_STARTS = ("select", "with", "values", "table")
+_COMMANDS = """
+    abort alter analyse analyze begin call checkpoint close cluster comment commit copy create
+    deallocate declare delete discard do drop end execute explain fetch grant import insert listen
+    load lock merge move notify prepare reassign refresh reindex release reset revoke rollback
+    savepoint security set show start truncate unlisten update vacuum
+"""
+_KINDS = {word: word.upper() for word in _COMMANDS.split()} | dict.fromkeys(_QUERY_STARTS, SELECT)
+_PUNCTUATION = str.maketrans(dict.fromkeys("()[]*+-/<>=:", " ") | {c: f" {c} " for c in ".,'"})
+_WRITING_WORDS = ("into", "update", "delete", "create", "alter")
+
+
+class Statement(NamedTuple):
+    """Without its semicolon and the comments around it. Lines and columns count from 1."""
+
+    text: str
+    line: int
+    column: int
+    code: str  # the text with its quotes and comments blanked
+
+    @property
+    def closed(self) -> bool:
+        """False if it opens a quote or comment that swallows the rest of the text."""
+        return not self.code.endswith(NEVER_CLOSED)
+
+    @property
+    def kind(self) -> str:
+        """SELECT for what only reads; else the command, from a fixed list, or UNKNOWN.
+
+        >>> [s.kind for s in split_statements("(TABLE t); WITH d AS (DELETE FROM t) SELECT 1")]
+        ['SELECT', 'DELETE']
+        """
+        code = self.code.lower()
+        first = code.lstrip("( \t\r\n")[:12].translate(_PUNCTUATION).split()
+        kind = _KINDS.get(first[0], UNKNOWN) if first else UNKNOWN
+        if kind == SELECT and any(word in code for word in _WRITING_WORDS):
+            return _write_in(code.translate(_PUNCTUATION).split()) or SELECT
+        return kind
+
+    def place(self, offset: int) -> tuple[int, int]:
+        """The line and column, in the whole text, of one of its characters."""
+        return _advanced(self.text, 0, offset, self.line, self.column)
+
+
+def split_statements(text: str) -> list[Statement]:
+    r"""Never fails: what is wrong with a statement is for its reader to find.
+
+    >>> [s[:3] for s in split_statements("SELECT ';'; -- two\n  SELECT 2")]
+    [("SELECT ';'", 1, 1), ('SELECT 2', 2, 3)]
+    """
+    text = text.removeprefix("\ufeff")
+    statements = []
+    line = column = 1
+    counted = position = 0
+    # Files that were joined together hold byte order marks in the middle.
+    for piece in blanked(text).replace("\ufeff", " ").split(";"):
+        if code := piece.strip():
+            start = position + piece.index(code[0])
+            line, column = _advanced(text, counted, start, line, column)
+            counted = start
+            statements.append(Statement(text[start : start + len(code)], line, column, code))
+        position += len(piece) + 1
+    return statements
+
+
+def _advanced(text: str, start: int, stop: int, line: int, column: int) -> tuple[int, int]:
+    if breaks := text.count("\n", start, stop):
+        return line + breaks, stop - text.rindex("\n", start, stop)
+    return line, column + stop - start
+
+
+def _write_in(words: list[str]) -> str | None:
+    """The write inside what begins as a query. Most of these words can also name a column."""
+    sets = "set" in words
+    for before, word, after in zip(words, words[1:], [*words[2:], ""], strict=False):
+        if before == ".":
+            continue
+        if word == "into" and before != "as":
+            return before.upper() if before in ("insert", "merge") else "SELECT INTO"
+        changes = (word == "update" and sets) or (word == "delete" and after == "from")
+        if changes and words[0] == "with" and before not in ("select", ",", "for", "key"):
+            return word.upper()
+        # After a forgotten semicolon; these are the statements that hold passwords.
+        if word in ("create", "alter") and after in ("role", "user", "subscription", "server"):
+            return word.upper()
+    return None
