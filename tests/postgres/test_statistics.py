@@ -125,6 +125,7 @@ def test_a_role_with_select_rights_sees_its_own_settings(database):
     catalog = read_catalog(make_dsn(database.dsn, user="reader"), None)
     assert catalog.search_path == ("app", "public")
     assert catalog.settings["random_page_cost"] == "1.1"
+    assert catalog.settings["lc_collate"] == "C"
     assert {"enable_hashjoin", "work_mem", "join_collapse_limit", "geqo"} <= set(catalog.settings)
     born = catalog.find("people").column["born"].statistics
     assert born.common_values == ("2020-03-04 05:00:00+00",)

@@ -20,6 +20,13 @@ WHERE name LIKE ANY ('{enable\\_%,geqo%,%\\_cost,%\\_collapse\\_limit,min\\_para
 ORDER BY name
 """
 
+# An ICU or built-in locale overrides datcollate. The name of its column depends on the version.
+_COLLATION = """
+SELECT 'lc_collate',
+       coalesce(to_jsonb(d) ->> 'datlocale', to_jsonb(d) ->> 'daticulocale', datcollate::text)
+FROM pg_database d WHERE datname = current_database()
+"""
+
 # Values print the same on every server. A table that DDL has locked gives an error, not a hang.
 _SESSION = """
 SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL TimeZone = UTC;
@@ -116,7 +123,7 @@ def read_catalog(dsn: str, databases: Mapping[str, Sequence[str]] | None = None)
     """
     with read_only(dsn) as connection, connection.cursor() as cursor:
         cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        settings = dict(_rows(cursor, _SETTINGS))
+        settings = dict(_rows(cursor, _SETTINGS) + _rows(cursor, _COLLATION))
         cursor.execute(_SESSION)
         if databases is None:
             databases = dict(_rows(cursor, "SELECT current_database(), current_schemas(false)"))
