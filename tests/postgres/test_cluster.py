@@ -71,6 +71,7 @@ def test_a_killed_owner_in_a_deep_folder_leaves_nothing_behind(tmp_path, at):
         env=os.environ | {"TMPDIR": str(deep)},
     ) as owner:
         dsn = owner.stdout.readline().strip()
+        assert dsn, "an empty DSN would mean the default server"
         with read_only(dsn) as connection:
             owner.send_signal(signal.SIGKILL)
             deadline = time.monotonic() + 30
