@@ -48,7 +48,7 @@ class Alignment:
         aliases = {relation.alias: relation for relation in graph.relations}
         for node in self.nodes:
             own = set()
-            if node.alias is not None and (relation := _relation_read(node, aliases)):
+            if node.alias is not None and (relation := relation_read(node, aliases)):
                 own.add(relation)
                 self.relation[node] = relation
                 self._scans.setdefault(relation, []).append(node)
@@ -176,7 +176,7 @@ class Alignment:
         return Placement(node, f"{_strategy(node)}_setop") if node else _NOWHERE
 
 
-def _relation_read(node: PlanNode, aliases: dict[str, Relation]) -> Relation | None:
+def relation_read(node: PlanNode, aliases: dict[str, Relation]) -> Relation | None:
     alias = node.alias or ""
     stem, _, number = alias.rpartition("_")
     # A partition, or a second reading of one table, gets its relation's alias with a number.

@@ -1,0 +1,143 @@
+"""What can be proved about an expression: its kind of type, and that it raises no error."""
+
+from collections.abc import Iterable
+
+from sqlglot import exp
+
+from plancast.queries.graph import Block, ColumnRef, QueryGraph, Term
+from plancast.queries.syntax import function_name
+
+_KINDS = {
+    **dict.fromkeys(("int2", "int4", "int8", "smallint", "int", "bigint"), "integer"),
+    **dict.fromkeys(("numeric", "decimal"), "numeric"),
+    **dict.fromkeys(("float4", "float8", "float", "double"), "float"),
+    **dict.fromkeys(("text", "varchar"), "text"),
+    **dict.fromkeys(("date", "timestamp", "timestamptz"), "moment"),
+}
+_NUMBERS = ("integer", "numeric", "float")
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
+_KEEPS_TYPE = (
+    *(*_ARITHMETIC, exp.Paren, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Distinct),
+    *(exp.Min, exp.Max, exp.Sum, exp.Avg),
+)
+_LEAVES = {exp.Column, exp.Literal, exp.Parameter, exp.Placeholder, exp.Null, exp.Boolean}
+_NEVER_RAISES = {
+    *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is),
+    *(exp.And, exp.Or, exp.Not, exp.Paren, exp.In, exp.Between, exp.Any, exp.All, exp.Exists),
+    *(exp.Case, exp.If, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Tuple, exp.Collate),
+    *(exp.Lower, exp.Upper, exp.Length, exp.Trim, exp.Left, exp.Right, exp.Concat, exp.DPipe),
+    *(exp.Replace, exp.StartsWith, exp.StrPosition, exp.MD5, exp.Floor, exp.Ceil, exp.Round),
+    *(exp.JSONExtract, exp.JSONExtractScalar, exp.JSONBExtract, exp.JSONBExtractScalar),
+    *(exp.ArrayContainsAll, exp.ArrayOverlaps, exp.BitwiseAnd, exp.BitwiseOr),
+    *(exp.Count, exp.Min, exp.Max, exp.Sum, exp.Avg, exp.LogicalAnd, exp.LogicalOr, exp.Filter),
+    *(exp.Where, exp.Distinct, exp.Order, exp.Ordered, exp.Window, exp.GroupConcat),
+    *(exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.Rank, exp.DenseRank, exp.RowNumber),
+    *(exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance, exp.VariancePop),
+}
+# These fail only for a bad pattern, unit or position, which a constant has for every row alike.
+_NEEDS_CONSTANTS: dict[type, str] = {
+    **dict.fromkeys((exp.Like, exp.ILike, exp.SimilarTo, exp.Escape), "this"),
+    **dict.fromkeys((exp.RegexpLike, exp.RegexpILike, exp.Substring, exp.SplitPart), "this"),
+    exp.TimestampTrunc: "this",
+    exp.Extract: "expression",
+}
+
+
+def type_kind(name: str) -> str:
+    """Types of one kind compare exactly, floats apart."""
+    return _KINDS.get(name, name)
+
+
+def kind_of(graph: QueryGraph, node: exp.Expr) -> str | None:
+    """integer, numeric, float, text, moment or a type's own name; None if it is not known."""
+    if isinstance(node, exp.Column):
+        ref = graph.column(node)
+        return _column_kind(graph, ref) if ref else None
+    if isinstance(node, exp.Literal):
+        return None if node.is_string else "integer" if node.is_int else "numeric"
+    if isinstance(node, exp.Cast):
+        return type_kind(node.to.this.name.lower()) if node.to.this else None
+    if isinstance(node, exp.Count | exp.Length):
+        return "integer"
+    if isinstance(node, exp.Filter | exp.Window):
+        return kind_of(graph, node.this)
+    if isinstance(node, exp.Case):
+        parts = [*(each.args["true"] for each in node.args["ifs"]), node.args.get("default")]
+    elif isinstance(node, _KEEPS_TYPE):
+        parts = list(node.iter_expressions())
+    else:
+        return None
+    kind = _common(kind_of(graph, part) for part in parts if part and type(part) is not exp.Null)
+    return "numeric" if kind == "integer" and isinstance(node, exp.Avg) else kind
+
+
+def failing_part(graph: QueryGraph, expression: exp.Expr) -> str | None:
+    """What may raise an error for some rows and not for others. Subqueries are not entered."""
+    pending = [expression]
+    while pending:
+        node = pending.pop()
+        kind = type(node)
+        if kind in _LEAVES or isinstance(node, exp.Query):
+            continue
+        if kind in _NEVER_RAISES or _is_total(graph, node):
+            pending += node.iter_expressions()
+        elif not is_constant(node):
+            if isinstance(node, exp.Cast):
+                return "a cast"
+            if isinstance(node, _ARITHMETIC):
+                return "a division" if kind in (exp.Div, exp.Mod) else "arithmetic"
+            is_call = isinstance(node, exp.Func) and not isinstance(node, exp.Binary)
+            return f"{function_name(node)}()" if is_call else "an operator"
+    return None
+
+
+def is_constant(node: exp.Expr) -> bool:
+    return type(node) is exp.Literal or node.find(exp.Column, exp.Query, exp.AggFunc) is None
+
+
+def terms_behind(ref: ColumnRef) -> list[Term]:
+    """The select-list entries that a subquery's column stands for, one for each branch."""
+    source = ref.relation.source
+    if source is None or ref.name not in source.output_named:
+        return []
+    position = list(source.output_named).index(ref.name)
+    return [term for branch in selects_of(source) for term in branch.outputs[position:][:1]]
+
+
+def selects_of(block: Block) -> list[Block]:
+    return [each for branch in block.branches for each in selects_of(branch)] or [block]
+
+
+def _is_total(graph: QueryGraph, node: exp.Expr) -> bool:
+    if free := _NEEDS_CONSTANTS.get(type(node)):
+        return all(is_constant(part) for part in node.iter_expressions() if part.arg_key != free)
+    if isinstance(node, exp.Cast):
+        source, target = kind_of(graph, node.this), kind_of(graph, node)
+        widens = source == "integer" and node.to.is_type("bigint", "decimal", "double", "float")
+        unlimited = not node.to.expressions
+        return target == "text" or source == target == "moment" or (widens and unlimited)
+    if isinstance(node, exp.Div | exp.Mod):
+        by = node.expression
+        if isinstance(by, exp.Nullif):
+            return by.expression == exp.Literal.number(0) and kind_of(graph, node) == "numeric"
+        return isinstance(by, exp.Literal) and by.is_number and float(by.name) >= 1
+    # Integers overflow; numeric has room for 131,072 digits.
+    return isinstance(node, _ARITHMETIC) and kind_of(graph, node) == "numeric"
+
+
+def _column_kind(graph: QueryGraph, ref: ColumnRef) -> str | None:
+    if column := ref.column:
+        return type_kind(column.type)
+    return _common(
+        _column_kind(graph, term.column)
+        if term.column
+        else (kind_of(graph, term.expression) if term.expression else None)
+        for term in terms_behind(ref)
+    )
+
+
+def _common(kinds: Iterable[str | None]) -> str | None:
+    found = set(kinds)
+    if found and found.issubset(_NUMBERS):
+        return next(kind for kind in reversed(_NUMBERS) if kind in found)
+    return found.pop() if len(found) == 1 else None

@@ -1,0 +1,37 @@
+"""Which relations a plan joins first. A set of relations is a bit mask."""
+
+from plancast.plans.alignment import relation_read
+from plancast.plans.node_types import JOINS
+from plancast.plans.tree import PlanNode
+from plancast.queries.graph import FromItem, QueryGraph, Relation
+
+
+class Grouping:
+    def __init__(self, graph: QueryGraph, plan: PlanNode) -> None:
+        self.plan = plan
+        self.bit = {relation: 1 << i for i, relation in enumerate(graph.relations)}
+        self.relation: dict[PlanNode, Relation] = {}  # what a scan reads
+        self.rows_from: dict[PlanNode, int] = {}
+        self.joins: list[tuple[int, int]] = []  # outer and inner side, lower joins first
+        aliases = {relation.alias: relation for relation in graph.relations}
+        rows_from = self.rows_from
+        for node in plan.postorder():
+            mask = 0
+            for child in node.inputs:
+                mask |= rows_from[child]
+            if node.type in JOINS:
+                self.joins.append((rows_from[node.inputs[0]], rows_from[node.inputs[1]]))
+            elif node.alias is not None and (relation := relation_read(node, aliases)):
+                self.relation[node] = relation
+                mask |= self.bit[relation]
+            rows_from[node] = mask
+
+    def under(self, item: FromItem) -> int:
+        """A FROM entry's relations, and all that they stand for."""
+        if not isinstance(item, Relation):
+            return self.under(item.left) | self.under(item.right)
+        mask = self.bit[item]
+        for block in item.source.walk() if item.source else ():
+            for relation in block.relations:
+                mask |= self.under(relation) if relation.kind == "cte" else self.bit[relation]
+        return mask

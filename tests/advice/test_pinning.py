@@ -1,0 +1,167 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plancast.advice.from_clause import CannotPin
+from plancast.advice.grouping import Grouping
+from plancast.advice.pinning import pin
+from plancast.advice.safety import why_unsafe
+from plancast.plans.tree import PlanNode, read_plan
+from plancast.postgres.connection import read_only
+from plancast.postgres.explain import explain
+from plancast.queries.aliases import with_unique_aliases
+from plancast.queries.build import build_graph
+from plancast.search.candidates import candidates
+from plancast.search.planner import Planner
+from plancast.workloads.generator.generate import generate_queries
+from plancast.workloads.generator.settings import GeneratorSettings
+
+CHAIN = """FROM city t JOIN client c ON c.city_id = t.city_id
+    JOIN sale s ON s.client_id = c.client_id JOIN item i ON i.item_id = s.item_id"""
+
+MOVABLE = [
+    f"SELECT * {CHAIN}",
+    f"SELECT DISTINCT i.*, *, 1 {CHAIN} WHERE price > 5 OR size = 1; -- the end",
+    "SELECT * FROM city t, client AS c(id), ONLY advice.sale s, item"
+    " WHERE t.city_id = c.city_id AND id = s.client_id AND item.item_id = s.item_id",
+    "SELECT * FROM sale JOIN client USING (client_id) JOIN city USING (city_id) NATURAL JOIN item",
+    "SELECT item_id, client_id, count(*) FROM sale JOIN client USING (client_id)"
+    " LEFT JOIN item USING (item_id) WHERE client_id > 2 GROUP BY item_id, client_id",
+    "SELECT s.day FROM sale s JOIN client c ON s.client_id = c.client_id AND name > 'client 2'"
+    " JOIN city t ON t.city_id = c.city_id OR c.left = 2",
+    "SELECT * /* a, b */ FROM -- first\n city t /* JOIN */ JOIN client c ON c.city_id -- why\n"
+    " = t.city_id -- done\n INNER JOIN sale s ON left(c.name, 1) = 'c' AND s.client_id ="
+    " ANY (ARRAY[c.client_id, 1]) -- last",
+    "SELECT * FROM (city t JOIN (client c JOIN sale s ON s.client_id = c.client_id)"
+    " ON c.city_id = t.city_id) CROSS JOIN item i WHERE i.size IS DISTINCT FROM c.left",
+    "SELECT * FROM city t JOIN client c JOIN sale s ON s.client_id = c.client_id"
+    " ON c.city_id = t.city_id",
+    "SELECT * FROM client c LEFT JOIN sale s ON s.client_id = c.client_id AND name > 'client 3'"
+    " LEFT JOIN item i ON i.item_id = s.item_id JOIN city t ON t.city_id = c.city_id"
+    " AND i.size IS NULL",
+    "SELECT * FROM city t FULL JOIN client c ON c.city_id = t.city_id"
+    " JOIN sale s ON s.item_id = coalesce(c.left, 1) LEFT JOIN (item i JOIN item j"
+    " ON i.size = j.item_id) ON i.item_id = s.item_id",
+    f"WITH w AS (SELECT t.name, i.size {CHAIN}) SELECT * FROM item j, w, (SELECT * FROM item a,"
+    " item b JOIN item d ON d.size = b.item_id WHERE a.size = b.size) x(n), (VALUES (1), (2)) v(k)"
+    " WHERE j.item_id = w.size AND n = k AND j.item_id = k",
+    "SELECT name FROM city o WHERE EXISTS (SELECT FROM sale a JOIN item b"
+    " ON a.item_id = b.item_id AND city_id = b.size JOIN client d ON d.client_id = a.client_id)",
+    f"SELECT t.name {CHAIN} UNION ALL SELECT label FROM item x, cheap y, generate_series(1, 3) g"
+    " WHERE x.item_id = y.item_id AND g = x.size",
+]
+
+
+def plan_of(tree, graph):
+    if isinstance(tree, tuple):
+        return PlanNode("Hash Join", [plan_of(side, graph) for side in tree])
+    relation = next(each for each in graph.relations if each.alias == tree)
+    table = relation.table.name if relation.kind == "table" else None
+    return PlanNode("Seq Scan", alias=tree, table=table)
+
+
+def run(connection, sql, settings, values=None, path="advice"):
+    with connection.cursor() as cursor:
+        for name, value in {"search_path": path, "jit": "off", **settings}.items():
+            cursor.execute("SELECT set_config(%s, %s, true)", (name, value))
+        try:
+            cursor.execute(sql, values)
+            return [column[:2] for column in cursor.description], list(map(repr, cursor))
+        finally:
+            connection.rollback()
+
+
+def groups(graph, plan):
+    return {outer | inner for outer, inner in Grouping(graph, plan).joins}
+
+
+@pytest.mark.parametrize("sql", MOVABLE)
+@settings(max_examples=12)
+@given(random=st.randoms(use_true_random=True))
+def test_any_join_tree_gives_the_same_result(shop, sql, random):
+    connection, catalog = shop
+    graph = build_graph(sql, catalog)
+    trees = [relation.alias for relation in graph.relations]
+    while len(trees) > 1:
+        random.shuffle(trees)
+        trees.append((trees.pop(), trees.pop()))
+    advice = pin(graph, plan_of(trees[0], graph), exact=False)
+    assert advice.sql.count("\n  ") >= 2 and advice.sql not in sql
+    columns, rows = run(connection, sql, {})
+    new_columns, new_rows = run(connection, advice.sql, advice.settings)
+    assert rows and new_columns == columns and Counter(new_rows) == Counter(rows)
+
+
+def test_the_server_follows_a_bushy_tree(shop):
+    connection, catalog = shop
+    graph = build_graph(f"SELECT * {CHAIN}", catalog)
+    asked = plan_of((("i", "s"), ("c", "t")), graph)
+    advice = pin(graph, asked)
+    got = explain(connection, advice.sql, {"search_path": "advice", **advice.settings})
+    assert groups(graph, read_plan(got)) == groups(graph, asked)
+    assert advice.hints.startswith("/*+ Leading(((i s) (c t)))")
+    assert "HashJoin(i s c t)" in advice.hints and "Set(geqo off)" in advice.hints
+
+
+def test_placeholders_keep_their_places(shop):
+    connection, catalog = shop
+    sql = (
+        "SELECT %s, s.sale_id FROM client c JOIN sale s ON s.client_id = c.client_id AND price > %s"
+        " JOIN item i ON i.item_id = s.item_id AND label LIKE 'item%%' AND size = %s"
+        " WHERE c.name > %s ORDER BY s.sale_id"
+    )
+    graph, values = build_graph(sql, catalog), ("x", 3, 1, "client 1")
+    advice = pin(graph, plan_of((("i", "s"), "c"), graph))
+    expected = run(connection, sql, {}, values)
+    assert expected[1] and run(connection, advice.sql, advice.settings, values) == expected
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("client c, LATERAL (SELECT c.left) s, item i", "LATERAL"),
+        ("(client c JOIN sale s ON true) j, item i", "alias"),
+        ("client c LEFT JOIN sale s ON s.client_id = c.client_id, item i", "outer join"),
+        ("client c FULL JOIN city t USING (city_id), sale s, item i", "USING"),
+        ("(SELECT * FROM client c WHERE name = %s) c2, (SELECT %s) s, item i", "placeholders"),
+    ],
+)
+def test_what_the_text_cannot_express_is_refused(shop, sql, reason):
+    graph = build_graph(f"SELECT 1 FROM {sql}", shop[1])
+    with pytest.raises(CannotPin, match=reason):
+        pin(graph, plan_of((("i", "s"), "c"), graph))
+
+
+def test_an_alias_cannot_end_the_hint_comment(shop):
+    connection, catalog = shop
+    evil = "*/ SELECT 2 --"
+    graph = build_graph(f'SELECT 1 FROM item "{evil}", city "A ""b", client c LIMIT 1', catalog)
+    advice = pin(graph, plan_of((('A "b', "c"), evil), graph))
+    assert advice.hints.count("*/") == 1 and 'HashJoin("A ""b" c)' in advice.hints
+    assert run(connection, f"{advice.hints} {advice.sql}", {})[1] == ["(1,)"]
+
+
+def test_generated_queries_keep_their_results_and_get_the_grouping(lahman):
+    dsn, catalog = lahman
+    shape = GeneratorSettings(
+        count=50, min_tables=3, max_tables=6, size_decay=1, advanced_share=0.4, join_on_share=0.5
+    )
+    path, planner, compared = catalog.search_path[0], Planner(catalog), 0
+    with read_only(dsn) as connection:
+        for written in generate_queries(catalog, shape, seed=0)["sql"]:
+            sql = with_unique_aliases(build_graph(written, catalog))
+            graph = build_graph(sql, catalog)
+            asked = candidates(planner.cheapest(graph, any_order=True), 3)[-1].plan()
+            if why_unsafe(graph) or asked.cost > 3000:
+                continue
+            advice = pin(graph, asked, exact=False)
+            columns, rows = run(connection, sql, {}, path=path)
+            new_columns, new_rows = run(connection, advice.sql, advice.settings, path=path)
+            assert new_columns == columns and Counter(new_rows) == Counter(rows), sql
+            if not graph.nested and all(join.kind == "inner" for join in graph.root.joins):
+                got = explain(connection, advice.sql, {"search_path": path, **advice.settings})
+                assert groups(graph, read_plan(got)) == groups(graph, asked), sql
+            compared += 1
+    assert compared >= 15
