@@ -22,9 +22,12 @@ def node_title(node: PlanNode) -> str:
         node.table if node.table != node.alias else None,
         node.alias,
     ]
-    title = " ".join(word for word in words if word)
-    # A name may hold anything, and must not be able to steer a terminal.
-    return title if title.isprintable() else title.encode("unicode_escape").decode()
+    return printable(" ".join(word for word in words if word))
+
+
+def printable(text: str | None) -> str:
+    """A user's text on one line, unable to steer a terminal or to end a comment."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text or "")
 
 
 def render_tree(plan: PlanNode) -> str:

@@ -32,6 +32,9 @@ class Costs:
         self.parallel_table_pages = number("min_parallel_table_scan_size", 1024)
         self.parallel_index_pages = number("min_parallel_index_scan_size", 64)
         self.join_collapse_limit = int(number("join_collapse_limit", 8))
+        genetic = settings.get("geqo") != "off"
+        self.geqo_threshold = number("geqo_threshold", 12) if genetic else math.inf
+        self.geqo_effort = number("geqo_effort", 5)
         self.bytewise_text = settings.get("lc_collate", "C") in ("C", "POSIX")
         self.no_seq_scan, self.no_index_scan = penalty("seqscan"), penalty("indexscan")
         self.no_index_only, self.no_bitmap = penalty("indexonlyscan"), penalty("bitmapscan")

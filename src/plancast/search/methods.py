@@ -59,7 +59,9 @@ class Join:
     def add_all(self) -> None:
         special = self.link.special
         keyed = self.pairs and not (special and special.lateral)
-        if keyed and self.kind != "Right Semi":
+        # Sorting both sides pays mostly where keys repeat, so a quick search tries it only there.
+        repeats = self.rel.rows > 4 * max(self.outer.rows, self.inner.rows)
+        if keyed and self.kind != "Right Semi" and (repeats or not self.quick):
             self._sorted_merges()
         if self.kind != "Right Semi":
             self._ordered_joins(bool(keyed))

@@ -8,12 +8,18 @@ expensive table.
 import numpy as np
 from numpy.typing import NDArray
 
+from plancast.queries.build import MAX_RELATIONS
 from plancast.search.links import link
 from plancast.search.problem import Problem, bits
 from plancast.search.rels import Rel
 
-_BEAM = 24
-_NEVER = 1e200
+_BEAM = 192
+_NEVER = 1e100
+_SIZES = 2 ** (np.arange(80)[:, None] / 2)
+# A set of relations is named by the sum of its members' weights, which wraps around.
+_WEIGHTS = np.array(
+    [pow(0x9E3779B97F4A7C15, i + 1, 2**64) for i in range(MAX_RELATIONS)], np.uint64
+)
 
 
 def promising_sets(problem: Problem, singles: dict[int, Rel]) -> list[int]:
@@ -35,59 +41,84 @@ def _best_order(problem: Problem, rels: list[Rel]) -> list[int]:
     costs, n = problem.costs, len(rels)
     rows = np.array([rel.rows for rel in rels])
     scan = np.array([rel.best.total for rel in rels])
-    probe = np.array([_probe_cost(problem, rel) for rel in rels])
+    probes = _probe_costs(problem, rels)
     shares, ranks = _shares(problem, rels)
-    linked = np.array([[bool(rel.neighbours & other.mask) for other in rels] for rel in rels])
+    class_rows, shares = np.arange(len(shares))[:, None] * (n + 1), shares.reshape(-1, n)
+    # A cross join is a last resort.
+    apart = np.array([[1 if a.neighbours & b.mask else 1e6 for b in rels] for a in rels])
     stage = np.array([sum(not rel.mask & each for each in problem.barriers) for rel in rels])
-    class_rows = np.arange(len(shares)) * (n + 1)
-    shares = shares.reshape(-1, n)
-    # Hashing the smaller side costs a row more than probing with the larger.
+    # Hashing the smaller side costs more, row for row, than probing with the larger.
     build, look_up = costs.tuple + costs.operator, 1.5 * costs.operator
-    scan_and_probe = scan + look_up * rows
+    # What each relation will still cost, by the size of the result that it will be joined to.
+    undone = np.minimum(scan, _SIZES * probes.min(axis=0)) + costs.operator * _SIZES
+    weights = _WEIGHTS[:n]
 
-    starts = np.flatnonzero(stage == stage.min())
-    orders = starts[:, None]
-    left = ~np.eye(n, dtype=bool)[starts]
-    near, first = linked[starts], ranks[starts]
-    size, spent = rows[starts], scan[starts]
-    names = weights = np.random.default_rng(0).random(n)
-    names = names[starts]
+    added = np.flatnonzero(stage == stage.min())
+    steps = [(added, added)]
+    left, names = 1 - np.eye(n)[added], weights[added]
+    penalty, first, probe = apart[added], ranks[added], probes[added]
+    size, spent = rows[added], scan[added]
     for _ in range(n - 1):
-        outer = size[:, None]
-        out = np.maximum(outer * rows * shares[first + class_rows].prod(axis=1), 1.0)
-        hashed = scan_and_probe + look_up * outer + (build - look_up) * np.minimum(outer, rows)
+        outer, states = size[:, None], np.arange(len(size))[:, None]
+        out = np.clip(outer * rows * shares[first.T + class_rows].prod(axis=0), 1.0, 1e100)
+        hashed = scan + look_up * (rows + outer) + (build - look_up) * np.minimum(outer, rows)
         total = spent[:, None] + np.minimum(hashed, outer * probe) + costs.tuple * out
-        undone = np.minimum(scan, out[:, :, None] * probe) + costs.operator * out[:, :, None]
-        rest = np.einsum("brs,bs->br", undone, left) - np.einsum("brr->br", undone)
-        allowed = left
+        grade = np.minimum(np.log2(out) * 2 + 0.5, len(_SIZES) - 1).astype(np.intp)
+        rest = (left @ undone.T)[states, grade] - undone[grade, np.arange(n)]
+        allowed = left > 0
         if problem.barriers:
-            allowed = left & (stage == np.where(left, stage, n).min(axis=1, keepdims=True))
-        score = np.where(
-            allowed, np.where(near, total + rest, (total + rest) * 1e6), np.inf
-        ).ravel()
-        best = np.argsort(score, kind="stable")[: 3 * _BEAM]
-        best = best[score[best] < np.inf]
+            allowed &= stage == np.where(allowed, stage, n).min(axis=1, keepdims=True)
+        moves = np.flatnonzero(allowed)
+        score = ((total + rest) * penalty).ravel()[moves]
+        parent, added = np.divmod(moves[np.argsort(score)[: 4 * _BEAM]], n)
         # One order for each set of relations, so that the beam stays varied.
-        parent, added = np.divmod(best, n)
-        keep = np.unique((names[parent] + weights[added]).round(9), return_index=True)[1]
-        keep = np.sort(keep)[:_BEAM]
+        keep = np.sort(np.unique(names[parent] + weights[added], return_index=True)[1])[:_BEAM]
         parent, added = parent[keep], added[keep]
-        orders = np.concatenate([orders[parent], added[:, None]], axis=1)
-        size, spent = out[parent, added], total[parent, added]
-        names = names[parent] + weights[added]
-        near, first = near[parent] | linked[added], np.minimum(first[parent], ranks[added])
-        left = left[parent]
-        left[np.arange(len(added)), added] = False
-    return orders[0].tolist()
+        steps.append((parent, added))
+        size, spent, names = (
+            out[parent, added],
+            total[parent, added],
+            names[parent] + weights[added],
+        )
+        penalty = np.minimum(penalty[parent], apart[added])
+        first = np.minimum(first[parent], ranks[added])
+        left, probe = left[parent], np.minimum(probe[parent], probes[added])
+        left[np.arange(len(added)), added] = 0
+    order, state = [], 0
+    for parent, added in reversed(steps):
+        order.append(int(added[state]))
+        state = parent[state]
+    return order[::-1]
 
 
-def _probe_cost(problem: Problem, rel: Rel) -> float:
-    """One index look-up with keys from the busiest neighbour."""
-    if not (rel.base and rel.base.profile and rel.base.profile.indexes and rel.neighbours):
-        return _NEVER
-    busiest = 1 << max(bits(rel.neighbours), key=lambda i: problem.bases[i].rows)
-    probes = rel.probes(busiest, link(problem, busiest, rel.mask).pairs)
-    return probes[0].total if probes else _NEVER
+def _probe_costs(problem: Problem, rels: list[Rel]) -> NDArray[np.float64]:
+    """One index look-up, by the relation that supplies the keys and the one that is probed.
+
+    A larger supplier is taken to find more pages cached. Of the suppliers with the same keys, the
+    smallest and the largest are costed, and the rest put in between.
+    """
+    table = np.full((len(rels), len(rels)), _NEVER)
+    by_size = sorted(range(len(rels)), key=lambda i: rels[i].rows)
+    classes = [
+        frozenset(var.equals for var in rel.vars if var.equals and not var.equals.constant)
+        for rel in rels
+    ]
+    for i, rel in enumerate(rels):
+        suppliers: dict[object, list[int]] = {}
+        for j in by_size if rel.base and rel.base.profile else ():
+            if j != i and (shared := classes[i] & classes[j]):
+                suppliers.setdefault(shared, []).append(j)
+        for group in suppliers.values():
+            small, large = rels[group[0]], rels[group[-1]]
+            pairs = link(problem, large.mask, rel.mask).pairs
+            if not (cheapest := rel.probes(large.mask, pairs)):
+                continue
+            low = cheapest[0].total
+            high = (
+                dearest[0].total if (dearest := rel.probes(small.mask, pairs)) else rel.best.total
+            )
+            table[group, i] = [min(high, low * large.rows / rels[j].rows) for j in group]
+    return table
 
 
 def _shares(problem: Problem, rels: list[Rel]) -> tuple[NDArray[np.float64], NDArray[np.intp]]:

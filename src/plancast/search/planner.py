@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from plancast.queries.catalog import Catalog
 from plancast.queries.graph import Block, QueryGraph, Relation, SortKey, Term
 from plancast.search.costs import Costs
+from plancast.search.effort import server_effort
 from plancast.search.flatten import Flattener
 from plancast.search.joins import join_all
 from plancast.search.observed import Observed, apply_observed
@@ -20,6 +22,12 @@ from plancast.search.tables import TableProfile
 from plancast.search.upper import Upper, with_subplans
 
 _FUNCTION_ROWS = 1000.0
+
+
+class Search(NamedTuple):
+    cheapest: Path
+    effort: float  # PostgreSQL's own: see `server_effort`
+    limited: bool  # whether join_collapse_limit keeps it from trying some orders
 
 
 class Planner:
@@ -36,7 +44,11 @@ class Planner:
 
         `observed` gives true row counts for sets of aliases, which then replace the estimates.
         """
-        return _Statement(self, graph, any_order, observed or {}).plan(graph.root)
+        return StatementPlanner(self, graph, any_order, observed or {}).plan(graph.root)
+
+    def search(self, graph: QueryGraph, any_order: bool = False) -> Search:
+        statement = StatementPlanner(self, graph, any_order, {})
+        return Search(statement.plan(graph.root), statement.effort, statement.limited)
 
     def profile(self, relation: Relation) -> TableProfile:
         assert relation.table
@@ -46,12 +58,13 @@ class Planner:
         return self._profiles[key]
 
 
-class _Statement:
+class StatementPlanner:
     def __init__(
         self, planner: Planner, graph: QueryGraph, any_order: bool, observed: Observed
     ) -> None:
         self.graph, self.costs, self.planner = graph, planner.costs, planner
         self.any_order, self.observed = any_order, observed
+        self.effort, self.limited = 0.0, False
         self._ctes: dict[Block, Path] = {}
         self._distinct_rows: dict[Block, float] = {}
         self._widths: dict[Block, float] = {}
@@ -66,6 +79,8 @@ class _Statement:
         subplans = flat.finish(block.terms)
         if self.any_order:
             problem.barriers = []
+        self.effort += server_effort(problem)
+        self.limited |= bool(problem.barriers)
         if self.observed:
             apply_observed(problem, self.observed)
         upper = Upper(block, flat, quick_start=wanted > 0)

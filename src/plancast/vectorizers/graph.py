@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from plancast.queries.graph import QueryGraph
 from plancast.search.candidates import Candidate, candidates
 from plancast.search.paths import FUZZ, Path
-from plancast.search.planner import Planner
+from plancast.search.planner import Planner, Search
 
 CANDIDATES = 8
 NODE_NUMBERS = 9
@@ -32,6 +32,7 @@ WORD_COUNT = len(_WORD_IDS) + 1
 class Choice(NamedTuple):
     """One query's candidates. They share most of their nodes, which are listed once."""
 
+    search: Search
     candidates: list[Candidate]
     numbers: list[tuple[float, ...]]  # per node: rows, costs, table size, parallelism, order
     links: list[tuple[int, int, int, int]]  # per node: type, variant, outer and inner input
@@ -51,8 +52,8 @@ class Batch(NamedTuple):
 
 
 def vectorize(planner: Planner, graph: QueryGraph, any_order: bool = False) -> Choice:
-    found = candidates(planner.cheapest(graph, any_order), CANDIDATES)
-    root = found[0].root
+    search = planner.search(graph, any_order)
+    root, found = search.cheapest, candidates(search.cheapest, CANDIDATES)
     ids: dict[Path, int] = {}
     numbers: list[tuple[float, ...]] = []
     links: list[tuple[int, int, int, int]] = []
@@ -73,7 +74,7 @@ def vectorize(planner: Planner, graph: QueryGraph, any_order: bool = False) -> C
     swaps = [[number(path) for pair in each.swaps.items() for path in pair] for each in found]
     size = len(graph.relations)
     margins = [_margins(each, rank, size) for rank, each in enumerate(found)]
-    return Choice(found, numbers, links, cheapest_nodes, swaps, margins)
+    return Choice(search, found, numbers, links, cheapest_nodes, swaps, margins)
 
 
 def batch_of(choices: Sequence[Choice]) -> Batch:

@@ -66,7 +66,7 @@ class GraphModel:
     def predict_targets(
         self, examples: "pd.DataFrame", catalog: Catalog, task: str, all_operators: bool
     ) -> "pd.DataFrame":
-        """For each example: `target`, its `confidence`, and `cheapest`, the target by cost alone."""
+        """For each: `target`, its `confidence`, and `cheapest`, the target by cost alone."""
         import pandas as pd
 
         planner = Planner(catalog)

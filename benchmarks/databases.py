@@ -1,0 +1,27 @@
+"""Load a benchmark database: a folder with schema.sql and data/TABLE.csv.gz."""
+
+import gzip
+from pathlib import Path
+
+from psycopg2.extensions import make_dsn
+
+from plancast.postgres.connection import writable
+from plancast.queries.names import quoted
+
+
+def load_database(server: str, folder: Path) -> str:
+    """Create a database named after the folder, and return its DSN."""
+    with writable(server) as connection:
+        connection.autocommit = True
+        connection.cursor().execute(f"CREATE DATABASE {quoted(folder.name)}")
+    dsn = make_dsn(server, dbname=folder.name)
+    with writable(dsn) as connection:
+        connection.autocommit = True
+        cursor = connection.cursor()
+        cursor.execute((folder / "schema.sql").read_text())
+        for file in sorted(folder.glob("data/*.csv.gz")):
+            table = quoted(file.name.removesuffix(".csv.gz"))
+            with gzip.open(file) as rows:
+                cursor.copy_expert(f"COPY {table} FROM STDIN (FORMAT csv, HEADER)", rows)
+        cursor.execute("VACUUM ANALYZE")
+    return dsn

@@ -1,0 +1,37 @@
+"""The baseline for join orders: always make the join whose result is estimated smallest.
+
+It is greedy operator ordering (Fegaras, 1998), on the estimates that plancast itself uses.
+"""
+
+from itertools import combinations
+
+from plancast.plans.tree import PlanNode
+from plancast.queries.graph import QueryGraph
+from plancast.search.flatten import Flattener
+from plancast.search.links import joined_rows, link
+from plancast.search.planner import Planner, StatementPlanner
+
+
+def greedy_plan(planner: Planner, graph: QueryGraph) -> PlanNode:
+    """A join tree for a query of inner joins. Only its grouping means anything."""
+    flat = Flattener(StatementPlanner(planner, graph, False, {}), graph.root)
+    flat.finish(graph.root.terms)
+    problem = flat.problem
+    trees = {
+        base.bit: PlanNode("Seq Scan", alias=relation.alias, table=relation.name, rows=base.rows)
+        for relation, base in flat.bases.items()
+    }
+    neighbours = {base.bit: base.neighbours for base in problem.bases}
+
+    def size(left: int, right: int) -> float:
+        joining = link(problem, left, right)
+        return joined_rows(problem, joining, left, trees[left].rows, right, trees[right].rows)
+
+    while len(trees) > 1:
+        pairs = list(combinations(trees, 2))
+        linked = [(left, right) for left, right in pairs if neighbours[left] & right]
+        rows, left, right = min((size(*pair), *pair) for pair in linked or pairs)
+        inputs = [trees.pop(left), trees.pop(right)]
+        trees[left | right] = PlanNode("Hash Join", inputs, join_type="Inner", rows=rows)
+        neighbours[left | right] = neighbours[left] | neighbours[right]
+    return trees.popitem()[1]

@@ -1,0 +1,1 @@
+"""Plans and advice for new queries, from a stored model, with no connection."""

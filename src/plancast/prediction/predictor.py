@@ -1,0 +1,104 @@
+"""Query text to a predicted plan and advice."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, overload
+
+import msgspec
+
+from plancast.advice.pinning import Advice
+from plancast.errors import PlancastError
+from plancast.models.graph.model import BATCH_SIZE, GraphModel
+from plancast.plans.tree import PlanNode
+from plancast.prediction.policy import Advise, advice_for
+from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
+from plancast.queries.graph import QueryGraph
+from plancast.search.planner import Planner
+from plancast.vectorizers.graph import CANDIDATES, Choice, vectorize
+from plancast.workloads.readers.statements import Statement
+
+
+@dataclass(slots=True)
+class Prediction:
+    query: str
+    plan: PlanNode | None = None  # None if the statement was not understood
+    confidence: float | None = None  # the chance that PostgreSQL's plan is exactly this one
+    note: str | None = None  # why there is no plan or no advice
+    advice: Advice | None = None
+    alternatives: list[tuple[PlanNode, float]] = field(default_factory=list)  # the next likeliest
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `plancast predict --format json` prints."""
+        result = {
+            "query": self.query,
+            "plan": self.plan and self.plan.to_dict(),
+            "confidence": self.confidence and round(self.confidence, 4),
+            "note": self.note,
+            "advice": self.advice and msgspec.to_builtins(self.advice),
+        }
+        if self.alternatives:
+            result["alternatives"] = [
+                {"plan": plan.to_dict(), "confidence": round(confidence, 4)}
+                for plan, confidence in self.alternatives
+            ]
+        return result
+
+
+class Predictor:
+    """What `plancast.load` returns."""
+
+    def __init__(self, model: GraphModel, catalog: Catalog) -> None:
+        self.model, self.catalog = model, catalog
+        self.planner = Planner(catalog)
+
+    @overload
+    def predict(self, sql: str, advise: Advise = ..., k: int = ...) -> Prediction: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(
+        self, sql: Iterable[str], advise: Advise = ..., k: int = ...
+    ) -> list[Prediction]: ...
+    def predict(
+        self, sql: str | Iterable[str], advise: Advise = "auto", k: int = 1
+    ) -> Prediction | list[Prediction]:
+        """Predict for one statement or for several, with up to `k` plans for each.
+
+        A statement that cannot be understood gets a note, and raises nothing.
+        """
+        texts = [sql] if isinstance(sql, str) else sql
+        predictions = list(self.stream((Statement(text, 1, 1, "") for text in texts), advise, k))
+        return predictions[0] if isinstance(sql, str) else predictions
+
+    def stream(
+        self, statements: Iterable[Statement], advise: Advise = "auto", k: int = 1
+    ) -> Iterator[Prediction]:
+        """The same for the statements of a file, so that notes give their place in it."""
+        if advise not in ("auto", "always"):
+            raise PlancastError(f'advise must be "auto" or "always", not {advise!r}.')
+        if not 1 <= k <= CANDIDATES:
+            raise PlancastError(f"k must be from 1 to {CANDIDATES}, not {k}.")
+        statements = iter(statements)
+        while batch := list(islice(statements, BATCH_SIZE)):
+            yield from self._batch(batch, advise, k)
+
+    def _batch(self, statements: list[Statement], advise: Advise, k: int) -> list[Prediction]:
+        predictions = [Prediction(statement.text) for statement in statements]
+        understood: list[tuple[Prediction, QueryGraph, Choice]] = []
+        for statement, prediction in zip(statements, predictions, strict=True):
+            try:
+                graph = build_graph(statement.text, self.catalog)
+                understood.append((prediction, graph, vectorize(self.planner, graph)))
+            except QueryError as error:
+                line, column = statement.place(error.offset or 0)
+                prediction.note = f"line {line}, column {column}: {error}"
+        rankings = self.model.rank([choice for _, _, choice in understood]) if understood else []
+        for (prediction, graph, choice), ranking in zip(understood, rankings, strict=True):
+            plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
+            (plan, prediction.confidence), *prediction.alternatives = plans
+            prediction.plan = plan
+            prediction.advice, prediction.note = advice_for(
+                self.planner, graph, choice.search, plan, ranking.competitive, advise
+            )
+        return predictions
