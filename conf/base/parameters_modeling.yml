@@ -7,6 +7,7 @@ seq2seq:
     attention_units: 32
     bidirectional: true       # the encoder reads both ways, with half the units each
     link_repeats: true        # the encoder connects the places where one name occurs
+    pool_operators: true      # and shows each token the whole of its operator
     align_operators: true     # output step n is shown input operator n
     copying: false            # the decoder may copy input tokens, unseen ones too
     phrases: 0                # merges of frequent boilerplate into single output steps
@@ -35,6 +36,7 @@ seq2seq:
     beam_width: 4
   raw_plan:
     <<: *plan
+    pool_operators: false
     phrases: 200
     learning_rate: 0.006
     token_budget: 8000000

@@ -13,6 +13,7 @@ class Seq2SeqSettings(BaseModel):
     attention_units: int = Field(ge=1, le=1024)
     bidirectional: bool
     link_repeats: bool
+    pool_operators: bool
     align_operators: bool
     copying: bool
     phrases: int = Field(ge=0, le=5000)
