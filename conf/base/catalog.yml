@@ -68,17 +68,17 @@ splits:
   type: plancast.datasets.stored.Earlier
   of: ["plans_for_{model}"]
 
-"{task}.examples":
+"{task}/examples":
   type: plancast.datasets.formats.Frame
   filepath: ${globals:data}/04_feature/{task}/examples.parquet
   metadata: *encoded
 
-"{task}.unencoded":
+"{task}/unencoded":
   type: plancast.datasets.formats.Frame
   filepath: ${globals:data}/04_feature/{task}/unencoded.parquet
   metadata: *encoded
 
-"{task}.training":
+"{task}/training":
   type: plancast.datasets.formats.Frame
   filepath: ${globals:data}/04_feature/{task}/training.parquet
   metadata: *encoded
@@ -88,13 +88,13 @@ graph_training:
   filepath: ${globals:data}/04_feature/graph_training.parquet
   metadata: *encoded
 
-"{task}.{vectorizer}.vectorizer":
+"{task}/{vectorizer}/vectorizer":
   type: plancast.datasets.formats.Folder
   filepath: ${globals:data}/05_model_input/{task}/{vectorizer}/vectorizer
   holds: plancast.vectorizers.vectorizer.Vectorizer
   metadata: *vectorized
 
-"{task}.{vectorizer}.model":
+"{task}/{vectorizer}/model":
   type: plancast.datasets.formats.Folder
   filepath: ${globals:data}/06_models/{task}/{vectorizer}/model
   holds: plancast.models.seq2seq.model.Seq2SeqModel
@@ -107,22 +107,22 @@ graph_model:
   holds: plancast.models.graph.model.GraphModel
   metadata: *modeled
 
-"{task}.baselines":
+"{task}/baselines":
   type: plancast.datasets.formats.Frame
   filepath: ${globals:data}/07_model_output/{task}/baselines.parquet
   metadata: *modeled
 
-"{task}.enriched_baselines":
+"{task}/enriched_baselines":
   type: plancast.datasets.formats.Frame
   filepath: ${globals:data}/07_model_output/{task}/enriched_baselines.parquet
   metadata: *modeled
 
-"{task}.{vectorizer}.predictions":
+"{task}/{vectorizer}/predictions":
   type: plancast.datasets.formats.Frame
   filepath: ${globals:data}/07_model_output/{task}/{vectorizer}/predictions.parquet
   metadata: *modeled
 
-"{task}.{vectorizer}.attention":
+"{task}/{vectorizer}/attention":
   type: plancast.datasets.formats.Summary
   filepath: ${globals:data}/07_model_output/{task}/{vectorizer}/attention.json
   metadata: *modeled
@@ -137,23 +137,23 @@ operator_counts_plot:
   filepath: ${globals:data}/08_reporting/operator_counts.png
   metadata: *reported
 
-"{task}.{vectorizer}.results":
+"{task}/{vectorizer}/results":
   type: plancast.datasets.formats.Frame
   filepath: ${globals:data}/08_reporting/{task}/{vectorizer}/results.parquet
   metadata: *reported
 
-"{task}.{vectorizer}.scores":
+"{task}/{vectorizer}/scores":
   type: plancast.datasets.formats.Summary
   filepath: ${globals:data}/08_reporting/{task}/{vectorizer}/scores.json
   metadata: *reported
 
-"{task}.{vectorizer}.{plot}_plot":
+"{task}/{vectorizer}/{plot}_plot":
   type: plancast.datasets.formats.Picture
   filepath: ${globals:data}/08_reporting/{task}/{vectorizer}/{plot}.png
   metadata: *reported
 
 # MLFLOW_TRACKING_URI overrides the store.
-"{task}.{vectorizer}.run":
+"{task}/{vectorizer}/run":
   type: plancast.datasets.tracking.TrackedRun
   filepath: ${globals:data}/08_reporting/{task}/{vectorizer}/run.json
   store: {path: mlflow.db}

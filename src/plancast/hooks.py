@@ -18,7 +18,7 @@ class LineageHooks:
     @hook_impl
     def before_pipeline_run(self, pipeline: Pipeline, catalog: CatalogProtocol) -> None:
         if catalog.load("params:workload.name") == "source" and any(
-            name.startswith("raw_plan.") for name in pipeline.all_outputs()
+            name.startswith("raw_plan/") for name in pipeline.all_outputs()
         ):
             raise PlancastError(
                 "raw_plan learns the text of queries, literals included, and would put it in "

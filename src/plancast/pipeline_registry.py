@@ -30,7 +30,7 @@ def all_nodes() -> Pipeline:
     runs: dict[str, list[str]] = {}
     for task in TASKS:
         for vectorizer in vectorizers_of(task):
-            runs.setdefault(vectorizer, []).append(f"{task}.{vectorizer}.run")
+            runs.setdefault(vectorizer, []).append(f"{task}/{vectorizer}/run")
     needs = {vectorizer: set(graph.to_outputs(*names).nodes) for vectorizer, names in runs.items()}
     return Pipeline(
         node.tag([vectorizer for vectorizer, needed in needs.items() if node in needed])
@@ -39,5 +39,5 @@ def all_nodes() -> Pipeline:
 
 
 def _experiments(tasks: Iterable[str]) -> Pipeline:
-    runs = [f"{task}.{vectorizer}.run" for task in tasks for vectorizer in vectorizers_of(task)]
+    runs = [f"{task}/{vectorizer}/run" for task in tasks for vectorizer in vectorizers_of(task)]
     return all_nodes().to_outputs(*runs)

@@ -18,6 +18,7 @@ from plancast.errors import PlancastError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import DatasetInput
 
 EXPERIMENT = "plancast"
 URI_VARIABLE = "MLFLOW_TRACKING_URI"
@@ -105,18 +106,19 @@ class TrackedRun(Summary):
             "workload": self._parameters["workload.name"],
             "split": self._parameters["split.by"],
         }
-        # Without their namespaces the names are the same in all runs, and line up in Compare.
+        # Without task and vectorizer, the names are the same in all runs, and line up in Compare.
         versions = {
-            f"version.{name.rpartition('.')[2]}": source.version
+            f"version.{name.rpartition('/')[2]}": source.version
             for name, source in self.made_from().items()
-            if not name.endswith(("_plot", ".scores"))
+            if not name.endswith(("_plot", "/scores"))
         }
         parameters = identity | data.parameters | self._parameters | versions
         with self.tracker.experiment() as (client, experiment_id):
-            name = " ".join(identity.values())
+            name = f"{data.task} {data.vectorizer}"
             run_id = client.create_run(experiment_id, run_name=name).info.run_id
             try:
                 _log(client, run_id, parameters, data)
+                client.log_inputs(run_id, [self._test_set(identity)])
             except BaseException:
                 with suppress(Exception):
                     client.set_terminated(run_id, "FAILED")
@@ -124,6 +126,14 @@ class TrackedRun(Summary):
             client.set_terminated(run_id)
         ids = {"experiment_id": experiment_id, "run_id": run_id}
         super().write(identity | ids | {"metrics": data.metrics}, path)
+
+    def _test_set(self, identity: dict[str, str]) -> DatasetInput:
+        """Runs with the same digest were tested on the same queries."""
+        from mlflow.entities import Dataset, DatasetInput
+
+        name = f"{identity['workload']}, {identity['split']}"
+        digest = self.made_from()["splits"].fingerprint[:8]
+        return DatasetInput(Dataset(name, digest, source_type="code", source='{"tags": {}}'))
 
 
 def _log(client: MlflowClient, run_id: str, parameters: dict[str, Any], report: Report) -> None:

@@ -42,11 +42,11 @@ def scores_of(results: pd.DataFrame) -> dict[str, float]:
             if not (chosen := (results["split"] == part) & in_group).any():
                 continue
             prefix = part_prefix + group_prefix
-            scores[f"{prefix}examples"] = int(chosen.sum())
             for name, outcome in outcomes.items():
                 label = prefix if name == "model" else f"{prefix}{name}_"
                 scores[f"{label}exact_match"] = exact_match(outcome[chosen])
                 scores[f"{label}token_accuracy"] = token_accuracy(outcome[chosen])
+            scores[f"{prefix}examples"] = int(chosen.sum())
     test = results["split"] == "test"
     exact = outcomes["model"].loc[test, "exact"]
     scores["exact_match_low"], scores["exact_match_high"] = wilson_interval(

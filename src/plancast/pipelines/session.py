@@ -48,11 +48,11 @@ class Session(KedroSession):
         absent = [
             task
             for task in DEFAULT_TASKS
-            if f"{task}.examples" not in stages.all_outputs()
-            and not lineage.matching(f"{task}.examples")
+            if f"{task}/examples" not in stages.all_outputs()
+            and not lineage.matching(f"{task}/examples")
         ]
         if len(absent) == len(DEFAULT_TASKS):
             absent = []
         for task in absent:
             say(f"Leaving out {task}: it has no stored examples for these parameters.")
-        return [node.name for node in stages.nodes if node.name.partition(".")[0] not in absent]
+        return [node.name for node in stages.nodes if not any(task in node.name for task in absent)]

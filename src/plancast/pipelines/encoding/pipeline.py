@@ -3,7 +3,7 @@ from kedro.pipeline import Node, Pipeline
 from plancast.pipelines.encoding import nodes
 from plancast.pipelines.names import TASKS
 from plancast.pipelines.plan_extraction.pipeline import SERVER_INPUTS
-from plancast.pipelines.wiring import given
+from plancast.pipelines.wiring import given, named
 
 _ALL_OPERATORS = "params:encoding.all_operators"
 
@@ -37,15 +37,13 @@ def _task_nodes(task: str) -> list[Node]:
         Node(
             given(nodes.encode, task),
             ["plans", "splits", "statistics", _ALL_OPERATORS],
-            [f"{task}.examples", f"{task}.unencoded"],
-            name="encode",
-            namespace=task,
+            [f"{task}/examples", f"{task}/unencoded"],
+            name=named("encode", task),
         ),
         Node(
             given(nodes.assemble_training_set, task),
-            [f"{task}.examples", "plans_for_seq2seq", "statistics", _ALL_OPERATORS],
-            f"{task}.training",
-            name="assemble_training_set",
-            namespace=task,
+            [f"{task}/examples", "plans_for_seq2seq", "statistics", _ALL_OPERATORS],
+            f"{task}/training",
+            name=named("assemble_training_set", task),
         ),
     ]

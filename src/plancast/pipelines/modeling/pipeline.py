@@ -4,7 +4,7 @@ from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.modeling import nodes
 from plancast.pipelines.names import GRAPH_TASKS, SEQUENCE_VECTORIZERS, TASKS
-from plancast.pipelines.wiring import given
+from plancast.pipelines.wiring import given, named
 
 
 def create_pipeline() -> Pipeline:
@@ -21,42 +21,37 @@ def _graph_nodes() -> Iterator[Node]:
     for task in GRAPH_TASKS:
         yield Node(
             given(nodes.predict_with_graph, task),
-            ["graph_model", f"{task}.examples", "statistics", "params:encoding.all_operators"],
-            f"{task}.graph.predictions",
-            name="predict",
-            namespace=f"{task}.graph",
+            ["graph_model", f"{task}/examples", "statistics", "params:encoding.all_operators"],
+            f"{task}/graph/predictions",
+            name=named("predict", f"{task}/graph"),
         )
 
 
 def _task_nodes(task: str) -> Iterator[Node]:
-    examples, training = f"{task}.examples", f"{task}.training"
+    examples, training = f"{task}/examples", f"{task}/training"
     yield Node(
         given(nodes.predict_with_baselines, task),
         examples,
-        f"{task}.baselines",
-        name="fit_baselines",
-        namespace=task,
+        f"{task}/baselines",
+        name=named("fit_baselines", task),
     )
     yield Node(
         given(nodes.predict_with_enriched_baselines, task),
         [examples, training],
-        f"{task}.enriched_baselines",
-        name="fit_enriched_baselines",
-        namespace=task,
+        f"{task}/enriched_baselines",
+        name=named("fit_enriched_baselines", task),
     )
     for vectorizer in SEQUENCE_VECTORIZERS:
-        run = f"{task}.{vectorizer}"
+        run = f"{task}/{vectorizer}"
         yield Node(
             given(nodes.train_sequence_model, task, vectorizer),
-            [training, examples, f"{run}.vectorizer", f"params:seq2seq.{task}", "params:seed"],
-            f"{run}.model",
-            name="train",
-            namespace=run,
+            [training, examples, f"{run}/vectorizer", f"params:seq2seq.{task}", "params:seed"],
+            f"{run}/model",
+            name=named("train", run),
         )
         yield Node(
             given(nodes.predict_with_sequence_model, task, vectorizer),
-            [f"{run}.model", examples],
-            [f"{run}.predictions", f"{run}.attention"],
-            name="predict",
-            namespace=run,
+            [f"{run}/model", examples],
+            [f"{run}/predictions", f"{run}/attention"],
+            name=named("predict", run),
         )

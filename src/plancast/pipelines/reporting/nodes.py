@@ -51,7 +51,7 @@ def score(
         "queries_planned": workload["queries_planned"],
         "queries_encoded": workload["queries_planned"] - len(unencoded),
     }
-    return results, counts | scores_of(results)
+    return results, scores_of(results) | counts
 
 
 def draw_sequence_run(
@@ -109,7 +109,7 @@ def _report(
     training: pd.DataFrame,
     plots: dict[str, bytes],
 ) -> Report:
-    task, vectorizer = name.split(".")
+    task, vectorizer = name.split("/")
     metrics = scores | {
         "training_examples": len(training),
         "generated_examples": int(training["generated"].sum()),
@@ -122,4 +122,4 @@ def _report(
 
 
 def _title(name: str, workload: str, split: str) -> str:
-    return f"{name.replace('.', ' with ')}: {workload}, {split} split"
+    return f"{name.replace('/', ' with ')}: {workload}, {split} split"

@@ -4,7 +4,7 @@ from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.names import TASKS, vectorizers_of
 from plancast.pipelines.reporting import nodes
-from plancast.pipelines.wiring import given
+from plancast.pipelines.wiring import given, named
 
 _PLOTS = ("accuracy_by_complexity", "learning_curves", "confusion_matrix")
 
@@ -21,17 +21,17 @@ def create_pipeline() -> Pipeline:
         for task in TASKS
         for vectorizer in vectorizers_of(task)
         for node in (_graph_run if vectorizer == "graph" else _sequence_run)(
-            task, f"{task}.{vectorizer}"
+            task, f"{task}/{vectorizer}"
         )
     )
     return Pipeline([describe, *runs])
 
 
 def _sequence_run(task: str, run: str) -> Iterator[Node]:
-    model, plots = f"{run}.model", (*_PLOTS, "attention")
-    yield _score(task, run, f"{task}.enriched_baselines")
-    yield _draw(nodes.draw_sequence_run, run, plots, model, f"{run}.attention")
-    inputs = {"model": model, "training": f"{task}.training", "vectorizer": f"{run}.vectorizer"}
+    model, plots = f"{run}/model", (*_PLOTS, "attention")
+    yield _score(task, run, f"{task}/enriched_baselines")
+    yield _draw(nodes.draw_sequence_run, run, plots, model, f"{run}/attention")
+    inputs = {"model": model, "training": f"{task}/training", "vectorizer": f"{run}/vectorizer"}
     yield _track(nodes.report_sequence_run, run, plots, inputs)
 
 
@@ -44,32 +44,32 @@ def _graph_run(task: str, run: str) -> Iterator[Node]:
 
 
 def _score(task: str, run: str, *more_baselines: str) -> Node:
-    predictions = [f"{run}.predictions", f"{task}.baselines", *more_baselines]
+    predictions = [f"{run}/predictions", f"{task}/baselines", *more_baselines]
     return Node(
         nodes.score,
-        [f"{task}.examples", f"{task}.unencoded", "workload_summary", *predictions],
-        [f"{run}.results", f"{run}.scores"],
+        [f"{task}/examples", f"{task}/unencoded", "workload_summary", *predictions],
+        [f"{run}/results", f"{run}/scores"],
         name="score",
-        namespace=run,
+        namespace=named("report", run),
     )
 
 
 def _draw(function: Callable, run: str, plots: tuple[str, ...], *inputs: str) -> Node:
     return Node(
         given(function, run),
-        ["params:workload.name", "params:split.by", f"{run}.results", *inputs],
-        [f"{run}.{plot}_plot" for plot in plots],
+        ["params:workload.name", "params:split.by", f"{run}/results", *inputs],
+        [f"{run}/{plot}_plot" for plot in plots],
         name="draw",
-        namespace=run,
+        namespace=named("report", run),
     )
 
 
 def _track(function: Callable, run: str, plots: tuple[str, ...], inputs: dict[str, str]) -> Node:
-    pictures = {plot: f"{run}.{plot}_plot" for plot in plots}
+    pictures = {plot: f"{run}/{plot}_plot" for plot in plots}
     return Node(
         given(function, run),
-        inputs | pictures | {"scores": f"{run}.scores", "operator_counts": "operator_counts_plot"},
-        f"{run}.run",
+        inputs | pictures | {"scores": f"{run}/scores", "operator_counts": "operator_counts_plot"},
+        f"{run}/run",
         name="track",
-        namespace=run,
+        namespace=named("report", run),
     )

@@ -2,7 +2,7 @@ from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.names import TASKS
 from plancast.pipelines.vectorization.nodes import vectorize_bow, vectorize_glove
-from plancast.pipelines.wiring import given
+from plancast.pipelines.wiring import given, named
 
 
 def create_pipeline() -> Pipeline:
@@ -13,16 +13,14 @@ def _vectorizers(task: str) -> list[Node]:
     return [
         Node(
             vectorize_bow,
-            [f"{task}.training", "params:bow"],
-            f"{task}.bow.vectorizer",
-            name="vectorize",
-            namespace=f"{task}.bow",
+            [f"{task}/training", "params:bow"],
+            f"{task}/bow/vectorizer",
+            name=named("vectorize", f"{task}/bow"),
         ),
         Node(
             given(vectorize_glove, task),
-            [f"{task}.training", "params:glove", "params:seed"],
-            f"{task}.glove.vectorizer",
-            name="vectorize",
-            namespace=f"{task}.glove",
+            [f"{task}/training", "params:glove", "params:seed"],
+            f"{task}/glove/vectorizer",
+            name=named("vectorize", f"{task}/glove"),
         ),
     ]
