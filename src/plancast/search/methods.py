@@ -1,20 +1,31 @@
 """Nested loop, hash and merge joins of one outer and one inner input, with their costs."""
 
 import math
+from typing import NamedTuple
 
 from plancast.search.costs import PAGE_BYTES, parallel_divisor, row_bytes
 from plancast.search.distribution import whole_rows
 from plancast.search.links import Link, inner_share, matched_share
-from plancast.search.paths import Order, Path, over
+from plancast.search.paths import FUZZ, Order, Path, over
 from plancast.search.problem import Var, bits, distinct_groups
 from plancast.search.rels import Rel
 
 # A path this much dearer than the best can be neither the plan nor a likely alternative.
 SLACK = 1.3
+_LEFT_DRIVEN = ("Inner", "Left", "Semi", "Anti")
 _REWINDS = ("Sort", "Materialize", "Index Scan", "Index Only Scan")
 _STORES = ("Sort", "Materialize", "CTE Scan", "Function Scan")
 
 Pairs = list[tuple[Var, Var]]
+_Probe = tuple[Path, list[Var], int]
+
+
+class _Inner(NamedTuple):
+    """The inner side of a nested loop."""
+
+    path: Path
+    unserved: int | None = None  # for an index probe: the equalities left to the join
+    rescan: tuple[float, float] | None = None  # for a cache: start-up and run cost of a repeat
 
 
 class Join:
@@ -35,7 +46,7 @@ class Join:
         self.key_share = 1.0
         for ours, theirs in pairs:
             self.key_share *= ours.values.join(theirs.values)
-        self.shares = bool(outer.partial) and kind in ("Inner", "Left", "Semi", "Anti")
+        self.shares = bool(outer.partial) and kind in _LEFT_DRIVEN
         existence = link.special is not None and link.special.kind in ("Semi", "Anti")
         self.unique = kind not in ("Semi", "Anti") and self._inner_is_unique()
         # Where one match is enough: the share of outer rows that find one, and how soon.
@@ -68,7 +79,7 @@ class Join:
         if keyed:
             self._hash_joins()
         elif not self.rel.kept:
-            self._nested_loop(self.outer.best, self.inner.best, ())
+            self._nested_loop(self.outer.best, _Inner(self.inner.best), ())
 
     def _add(
         self, name: str, startup: float, total: float, outer: Path, inner: Path, order: Order
@@ -78,45 +89,63 @@ class Join:
             rivals, rows = rel.partial, whole_rows(rel.rows / parallel_divisor(workers))
         else:
             rivals, rows = rel.kept, rel.rows
-        excess = total / SLACK - rivals[0].total if rivals and not rel.quick_start else 0.0
-        if excess > 0 and (not order or excess > self.costs.sort(rows, rel.width)):
+        excess = total / SLACK - rivals[0].total if rivals else 0.0
+        outpriced = excess > 0 and (not order or excess > self.costs.sort(rows, rel.width))
+        if outpriced and (workers or not self._streams(order) or startup >= rivals[0].startup):
             return None
+        for old in rivals if len(rivals) > 2 else ():
+            if old.total * SLACK < total and old.startup <= startup and old.order == order:
+                return None
         path = Path(name, startup, total, rows, (outer, inner), order, workers, self.kind)
         path.subplans = self.subplans
         rel.add(path)
         return path
 
+    def _streams(self, order: Order) -> bool:
+        """Whether rows in this order could reach a LIMIT without all being read first."""
+        wanted = self.problem.wanted_order
+        return self.rel.quick_start and (not wanted or order[:1] == wanted[:1])
+
     def _ordered_joins(self, keyed: bool) -> None:
         """The joins that pass on their outer input's order."""
-        outer, inner = self.outer, self.inner
-        loops = self.kind in ("Inner", "Left", "Semi", "Anti")
+        loops = self.kind in _LEFT_DRIVEN
         probes = self._probes() if loops else []
-        lateral = self.link.special and self.link.special.lateral
-        stores = loops and not (lateral or self.costs.no_material or inner.best.type in _STORES)
-        for whole, paths in (
-            (inner.best, outer.kept),
-            (None, outer.partial if self.shares else []),
-        ):
+        for paths in (self.outer.kept, self.outer.partial if self.shares else []):
+            if not paths:
+                continue
+            whole = self.inner.serial() if paths[0].workers else self.inner.best
+            inners = self._loop_inners(paths[0], whole, probes) if loops else []
             for path in paths[:1] if self.quick else paths:
                 order = self._result_order(path.order)
-                whole = whole or inner.serial()
-                if loops and whole:
-                    self._nested_loop(path, whole, order)
-                for probe, keys, unserved in probes:
-                    self._nested_loop(path, probe, order, unserved)
-                    if keys:
-                        self._memoized(path, probe, order, keys, unserved)
-                if stores and whole and (not path.workers or self.costs.version >= 18):
-                    self._nested_loop(path, inner.stored(whole), order)
+                totals = [self._nested_loop(path, inner, order) for inner in inners]
+                if len(inners) > 1:
+                    # The outer paths have the same rows, so an inner one that lost will again.
+                    ceiling = min(totals) * FUZZ**2
+                    start = inners[totals.index(min(totals))].path.startup * self.rel.quick_start
+                    inners = [
+                        inner
+                        for inner, total in zip(inners, totals, strict=True)
+                        if total <= ceiling or inner.path.startup * FUZZ < start
+                    ]
                 if keyed and path.order and whole:
                     self._presorted_merges(path, whole)
 
-    def _result_order(self, order: Order) -> Order:
-        if not order or self.kind not in ("Inner", "Left", "Semi", "Anti"):
-            return ()
-        return self.problem.useful(order, self.rel.mask)
+    def _loop_inners(self, outer: Path, whole: Path | None, probes: list[_Probe]) -> list[_Inner]:
+        inners = [_Inner(whole)] if whole else []
+        for probe, keys, unserved in probes:
+            inners.append(_Inner(probe, unserved))
+            if keys and (memoized := self._memoized(outer, probe, keys, unserved)):
+                inners.append(memoized)
+        lateral = self.link.special and self.link.special.lateral
+        may_store = not (lateral or self.costs.no_material)
+        if whole and whole.type not in _STORES and may_store and not outer.workers:
+            inners.append(_Inner(self.inner.stored(whole)))
+        return inners
 
-    def _probes(self) -> list[tuple[Path, list[Var], int]]:
+    def _result_order(self, order: Order) -> Order:
+        return self.rel.useful(order) if order and self.kind in _LEFT_DRIVEN else ()
+
+    def _probes(self) -> list[_Probe]:
         """Each index probe, the keys to cache it by, and the equalities left to the join."""
         base, bases = self.inner.base, self.problem.bases
         if not (base and base.profile):
@@ -155,14 +184,8 @@ class Join:
             found += [(probe, keys, unserved) for probe in self.inner.probes(source, served)]
         return found
 
-    def _nested_loop(
-        self,
-        outer: Path,
-        inner: Path,
-        order: Order,
-        unserved: int | None = None,
-        rescan: tuple[float, float] | None = None,
-    ) -> None:
+    def _nested_loop(self, outer: Path, looped: _Inner, order: Order) -> float:
+        inner, unserved, rescan = looped
         costs, rows = self.costs, outer.rows
         run = inner.total - inner.startup
         if rescan:
@@ -189,16 +212,15 @@ class Join:
         tests = len(self.pairs) if unserved is None else unserved
         total += tested * (self.row_cost + tests * costs.operator)
         self._add("Nested Loop", outer.startup + inner.startup, total, outer, inner, order)
+        return total
 
-    def _memoized(
-        self, outer: Path, probe: Path, order: Order, keys: list[Var], unserved: int
-    ) -> None:
+    def _memoized(self, outer: Path, probe: Path, keys: list[Var], unserved: int) -> _Inner | None:
         costs, calls = self.costs, max(outer.rows, 1)
         distinct = (
             calls if any([key.values.guessed for key in keys]) else distinct_groups(keys, calls)
         )
         if distinct >= calls:
-            return
+            return None
         entries = costs.hash_bytes // (row_bytes(probe.rows, self.inner.width + 16) + 48)
         cached = min(entries, distinct) / distinct
         hits = (1 - distinct / calls) * cached if costs.version >= 16 else cached - distinct / calls
@@ -208,8 +230,7 @@ class Join:
         restart = probe.startup * misses + costs.tuple
         startup, total = probe.startup + costs.tuple, probe.total + costs.tuple
         memoize = over(probe, "Memoize", startup, total, probe.rows, ())
-        rescan = (restart, probe.total * misses + upkeep - restart)
-        self._nested_loop(outer, memoize, order, unserved, rescan)
+        return _Inner(memoize, unserved, (restart, probe.total * misses + upkeep - restart))
 
     def _hash_joins(self) -> None:
         outer, inner = self.outer, self.inner
@@ -290,12 +311,14 @@ class Join:
         if not pairs:
             return
         keys = self._keys(pairs, 1)
-        self._merge(outer, self.inner.in_order(whole, keys), pairs)
+        ordered = self.inner.in_order(whole, keys)
+        self._merge(outer, ordered, pairs)
         for path in self.inner.kept:
             length = len(keys)
             while length and path.order[:length] != keys[:length]:
                 length -= 1
-            if length and (path is not whole or length < len(keys)):
+            dearer = path.total > ordered.total * SLACK and not self._streams(outer.order)
+            if length and path is not ordered and (path.relation or not dearer):
                 self._merge(outer, path, pairs[:length])
 
     def _merge(self, outer: Path, inner: Path, pairs: Pairs) -> None:

@@ -11,6 +11,7 @@ class Rel(Paths):
     __slots__ = (
         "_forms",
         "_probes",
+        "_useful",
         "base",
         "floor",
         "mask",
@@ -30,6 +31,7 @@ class Rel(Paths):
         self.neighbours = 0
         self.floor = 0.0  # the least that a plan which uses it can spend on it
         self._forms: dict[object, Path] = {}
+        self._useful: dict[Order, Order] = {}
         self._probes: dict[int, list[Path]] = {}
 
     def complete(self, gathered: bool) -> None:
@@ -53,6 +55,11 @@ class Rel(Paths):
     def _can_sort(self, order: Order) -> bool:
         keys = {self.problem.key(var) for var in self.vars}
         return all(abs(key) in keys for key in order)
+
+    def useful(self, order: Order) -> Order:
+        if (found := self._useful.get(order)) is None:
+            found = self._useful[order] = self.problem.useful(order, self.mask)
+        return found
 
     def in_order(self, path: Path, order: Order) -> Path:
         if path.order[: len(order)] == order:

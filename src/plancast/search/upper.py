@@ -35,7 +35,9 @@ class Upper:
         self.calls = list(dict.fromkeys(call for term in block.terms for call in term.aggregates))
         windows = (self._window_order(each) for term in block.terms for each in term.windows)
         self.window_orders = sorted(set(windows), key=lambda order: (-len(order), order))
-        self.problem.quick_start = bool(block.limit) or quick_start
+        regrouped = self.sort_order != self.group_order[: len(self.sort_order)]
+        blocks = block.aggregated and (regrouped or not self.group_order)
+        self.problem.quick_start = (bool(block.limit) or quick_start) and not blocks
         self.problem.wanted_order = self.group_order or next(iter(self.window_orders), ())
         if not self.problem.wanted_order:
             self.problem.wanted_order = max(self.sort_order, self.distinct_order, key=len)
@@ -72,7 +74,7 @@ class Upper:
         return paths
 
     def _paths(self) -> Paths:
-        return Paths(self.problem.quick_start)
+        return Paths(self.problem.quick_start or bool(self.block.limit))
 
     def _var(self, term: Term) -> Var | None:
         return self.flat.var(term.column) if term.column else None

@@ -1,0 +1,185 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+import yaml
+from click.testing import CliRunner
+from psycopg2.extensions import make_dsn
+
+import plancast
+from plancast.cli import cli
+from plancast.errors import PlancastError
+from plancast.models.graph.network import Network
+from plancast.models.graph.ranking import probabilities
+from plancast.models.graph.settings import GraphSettings
+from plancast.models.graph.training import train_graph_model
+from plancast.postgres.connection import read_only
+from plancast.postgres.explain import explain_queries
+from plancast.prediction.folder import save_model
+from plancast.queries.build import build_graph
+from plancast.vectorizers.graph import batch_of, vectorize
+from plancast.workloads.generator.generate import generate_queries
+from plancast.workloads.generator.settings import GeneratorSettings
+
+PARAMETERS = yaml.safe_load(
+    (Path(__file__).parents[2] / "conf/base/parameters_graph.yml").read_text()
+)
+SETTINGS = GraphSettings(**PARAMETERS["graph"] | {"max_epochs": 8, "batch_size": 16})
+SMALL = "SELECT namelast FROM people JOIN halloffame USING (playerid) WHERE votes > 500"
+STAR = ", ".join(f"managers m{i}" for i in range(12))
+LINKS = " AND ".join(f"m{i}.playerid = p.playerid AND m{i}.yearid = {1990 + i}" for i in range(12))
+WIDE = f"SELECT * FROM people p, {STAR} WHERE {LINKS}"
+
+
+def planned(dsn, catalog, count, tables, seed):
+    shape = {"size_decay": 0.7, "advanced_share": 0.1, "join_on_share": 1.0}
+    settings = GeneratorSettings(count=count, min_tables=1, max_tables=tables, **shape)
+    return explain_queries(dsn, catalog, generate_queries(catalog, settings, seed), 10)[0]
+
+
+@pytest.fixture(scope="module")
+def folder(lahman, tmp_path_factory):
+    plans = planned(*lahman, 300, 4, seed=1)
+    model = train_graph_model(plans[:240], plans[240:], lahman[1], SETTINGS, seed=0)
+    save_model(folder := tmp_path_factory.mktemp("model"), model, lahman[1])
+    return folder
+
+
+def run(folder, text, *options):
+    result = CliRunner().invoke(cli, ["predict", "--model", str(folder), *options, "-"], input=text)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def test_the_served_graph_is_the_keras_network(folder):
+    predictor = plancast.load(folder)
+    choices = [
+        vectorize(predictor.planner, build_graph(sql, predictor.catalog)) for sql in (SMALL, WIDE)
+    ]
+    network = Network(SETTINGS)
+    network.set_weights(predictor.model.weights)
+    expected, _ = probabilities(
+        np.array(network(batch_of(choices))), predictor.model.stored.calibration
+    )
+    for choice, chances in zip(choices, expected, strict=True):
+        (alone,) = predictor.model.rank([choice])
+        served = [chance for _, chance in alone.candidates]
+        assert served == pytest.approx(sorted(chances, reverse=True)[: len(served)], abs=1e-4)
+
+
+def test_the_network_learns_where_the_formulas_are_wrong(lahman):
+    dsn, catalog = lahman
+    plans = planned(
+        make_dsn(dsn, options="-c enable_bitmapscan=off -c enable_indexscan=off"),
+        catalog,
+        500,
+        1,
+        2,
+    )
+    model = train_graph_model(
+        plans[:350], plans[350:400], catalog, SETTINGS.model_copy(update={"learning_rate": 0.01}), 0
+    )
+    predicted = model.predict_targets(plans[400:], catalog, "operator_impl", False)
+    by_index = predicted["cheapest"].isin(["index_scan", "bitmap_scan"])
+    assert by_index.sum() >= 5
+    assert (predicted["target"][by_index] == "seq_scan").mean() > 0.7
+
+
+def test_each_statement_gets_an_answer_or_a_note_with_its_place(folder):
+    text = f"\ufeff{SMALL};\r\nSELECT 1\r\n  FROM nope;\r\nSELEC 1; DROP TABLE people; {WIDE}"
+    rows = [json.loads(line) for line in run(folder, text, "--format", "json").stdout.splitlines()]
+    assert [list(row) for row in rows] == [["query", "plan", "confidence", "note", "advice"]] * 5
+    assert [row["plan"] is not None for row in rows] == [True, False, False, False, True]
+    assert rows[0]["query"] == SMALL and 0.5 < rows[0]["confidence"] <= 1
+    assert rows[0]["advice"] is None and "quickly" in rows[0]["note"]
+    assert rows[1]["note"] == 'line 3, column 8: unknown table "nope"'
+    assert rows[3]["note"] == "line 4, column 10: not a SELECT statement"
+
+
+def test_advice_on_a_wide_join_keeps_the_result(folder, lahman):
+    advice = plancast.load(folder).predict(WIDE, advise="always").advice
+    assert advice.settings == {"join_collapse_limit": "1"}
+    results = []
+    with read_only(lahman[0]) as connection, connection.cursor() as cursor:
+        cursor.execute(f"SET LOCAL search_path = {lahman[1].search_path[0]}")
+        for sql in (WIDE, f"SET LOCAL join_collapse_limit = 1; {advice.sql}"):
+            cursor.execute(sql)
+            results.append(([each.name for each in cursor.description], sorted(map(str, cursor))))
+    assert results[0] == results[1] and results[0][1]
+
+
+def test_auto_advises_only_where_it_is_safe_and_pays(folder):
+    predictor = plancast.load(folder)
+    chain = "SELECT 1 FROM people p " + " ".join(
+        f"JOIN managers m{i} ON m{i}.playerid = p.playerid AND m{i}.yearid = 1990"
+        for i in range(12)
+    )
+    slow_chain = (
+        "SELECT 1 FROM people p "
+        + " ".join(f"JOIN batting b{i} ON b{i}.playerid = p.playerid" for i in range(9))
+        + " JOIN halloffame h ON h.playerid = p.playerid WHERE h.votes > 550"
+    )
+    wide, limited, quick, slow = predictor.predict([WIDE, WIDE + " LIMIT 1", chain, slow_chain])
+    assert wide.advice and wide.note is None
+    assert limited.advice is None and "LIMIT" in limited.note
+    assert quick.advice is None and "JOIN chain" in quick.note
+    assert slow.advice
+    assert predictor.predict(SMALL, advise="always").advice
+
+
+def test_the_k_best_plans_differ_and_come_likeliest_first(folder):
+    prediction = plancast.load(folder).predict(SMALL, k=3)
+    chances = [prediction.confidence, *(chance for _, chance in prediction.alternatives)]
+    plans = [prediction.plan, *(plan for plan, _ in prediction.alternatives)]
+    assert chances == sorted(chances, reverse=True) and sum(chances) <= 1
+    assert len({json.dumps(plan.to_dict()) for plan in plans}) == 3
+
+
+def test_printed_sql_holds_nothing_but_the_queries(folder):
+    text = f'DROP TABLE people; SELECT 1 FROM "x\nDROP TABLE t"; {WIDE}'
+    lines = run(folder, text, "--format", "sql").stdout.splitlines()
+    assert "DROP TABLE people" not in "".join(lines)
+    assert lines[2] == '-- Left alone: line 1, column 34: unknown table "x\\nDROP TABLE t"'
+    assert lines[6:8] == ["BEGIN;", "SET LOCAL join_collapse_limit = '1';"]
+    assert run(folder, WIDE, "--format", "hints").stdout.startswith("/*+ ")
+    assert "└─ " in run(folder, SMALL).stdout
+
+
+def test_prediction_needs_no_tensorflow_and_no_driver(folder):
+    script = (
+        f"import sys, plancast; assert plancast.load({str(folder)!r}).predict({SMALL!r}).plan;"
+        "print(*{'tensorflow', 'keras', 'psycopg2', 'pandas', 'kedro'} & set(sys.modules))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == ""
+
+
+def test_drift_is_reported(folder, lahman, tmp_path):
+    predictor = plancast.load(folder)
+    dsn = make_dsn(lahman[0], options=f"-c search_path={lahman[1].search_path[0]} -c work_mem=77MB")
+    save_model(tmp_path, predictor.model, predictor.catalog)
+    assert (
+        "setting work_mem was 4096, and is now 78848" in run(tmp_path, SMALL, "--dsn", dsn).stderr
+    )
+
+
+def test_the_folder_is_private_and_damage_is_named(folder, tmp_path):
+    assert all(path.stat().st_mode & 0o077 == 0 for path in folder.rglob("*"))
+    for file in (path.relative_to(folder) for path in folder.rglob("*.*")):
+        copy = Path(shutil.copytree(folder, tmp_path / file.name))
+        (copy / file).write_bytes((folder / file).read_bytes()[:200])
+        with pytest.raises(PlancastError, match="no complete"):
+            plancast.load(copy)
+    newer = Path(shutil.copytree(folder, tmp_path / "newer"))
+    (newer / "predictor/catalog.json").write_bytes(
+        msgspec.json.encode({"version": 2, "catalog": 0})
+    )
+    with pytest.raises(PlancastError, match="format 2"):
+        plancast.load(newer)

@@ -1,0 +1,112 @@
+import msgspec
+import pytest
+
+from plancast.advice.pinning import pin
+from plancast.plans.alignment import Alignment
+from plancast.plans.examples import target_text, task_operators
+from plancast.plans.node_types import INPUTS, JOINS
+from plancast.plans.tree import read_plan
+from plancast.postgres.connection import read_only
+from plancast.postgres.explain import explain
+from plancast.queries.aliases import with_unique_aliases
+from plancast.queries.build import build_graph
+from plancast.search.candidates import Candidate, candidates
+from plancast.search.planner import Planner
+from plancast.workloads.generator.generate import generate_queries
+from plancast.workloads.generator.settings import GeneratorSettings
+
+
+@pytest.fixture
+def actual(lahman):
+    dsn, catalog = lahman
+    with read_only(dsn) as connection:
+        path = {"search_path": catalog.search_path[0], "jit": "off"}
+        yield lambda sql, **settings: read_plan(explain(connection, sql, path | settings))
+
+
+def generated(catalog, count, tables, advanced_share, join_on_share=0.5):
+    settings = GeneratorSettings(
+        count=count,
+        min_tables=tables[0],
+        max_tables=tables[1],
+        size_decay=0.8,
+        advanced_share=advanced_share,
+        join_on_share=join_on_share,
+    )
+    return [build_graph(sql, catalog) for sql in generate_queries(catalog, settings, 4242)["sql"]]
+
+
+def cheapest(catalog, graph, **options):
+    return Candidate(Planner(catalog).cheapest(graph, **options), {}).plan()
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT * FROM people WHERE playerid = 'ruthba01'",
+        "SELECT * FROM people WHERE weight BETWEEN 180 AND 200 AND namelast LIKE 'S%'",
+        "SELECT * FROM people WHERE debut < '1950-01-01' OR birthcountry IN ('CAN', 'Cuba')",
+        "SELECT * FROM batting WHERE teamid = 'SEA' AND hr IS NOT NULL",
+        "SELECT * FROM salaries ORDER BY salary DESC LIMIT 5",
+        "SELECT teamid, avg(salary) FROM salaries GROUP BY 1 HAVING count(*) > 3",
+        "SELECT max(playerid) FROM people",
+        "SELECT * FROM people JOIN halloffame USING (playerid)",
+        "SELECT * FROM people p LEFT JOIN managers m USING (playerid) WHERE m.playerid IS NULL",
+        "SELECT * FROM people WHERE playerid IN (SELECT playerid FROM awardsmanagers)",
+        "SELECT count(*) FROM teams t JOIN salaries s USING (teamid, yearid) WHERE w > 110",
+    ],
+)
+def test_rows_cost_and_shape_match_the_server(lahman, actual, sql):
+    graph = build_graph(sql, lahman[1])
+    ours, theirs = cheapest(lahman[1], graph), actual(with_unique_aliases(graph))
+    assert [node.type for node in ours.postorder()] == [node.type for node in theirs.postorder()]
+    assert ours.rows == pytest.approx(theirs.rows, rel=0.02)
+    assert ours.cost == pytest.approx(theirs.cost, rel=0.02)
+
+
+def test_the_servers_settings_steer_the_search(lahman, actual):
+    sql = "SELECT * FROM people JOIN halloffame USING (playerid)"
+    for settings in ({"enable_hashjoin": "off"}, {"random_page_cost": "0.1"}):
+        catalog = msgspec.structs.replace(lahman[1], settings=lahman[1].settings | settings)
+        assert cheapest(catalog, build_graph(sql, catalog)).type == actual(sql, **settings).type
+    assert actual(sql).type != actual(sql, enable_hashjoin="off").type
+
+
+def test_observed_rows_replace_the_estimate(lahman):
+    graph = build_graph("SELECT * FROM people p JOIN batting b USING (playerid)", lahman[1])
+    assert cheapest(lahman[1], graph).type != "Nested Loop"
+    assert cheapest(lahman[1], graph, observed={frozenset("p"): 2}).type == "Nested Loop"
+
+
+def test_most_generated_queries_get_the_servers_methods(lahman, actual):
+    planner, right = Planner(lahman[1]), []
+    for graph in generated(lahman[1], 150, (1, 5), advanced_share=0.2):
+        operators = task_operators(graph, "operator_impl", False)
+        plans = Candidate(planner.cheapest(graph), {}).plan(), actual(with_unique_aliases(graph))
+        right.append(len({target_text(graph, operators, p, "operator_impl") for p in plans}) == 1)
+    assert sum(right) / len(right) > 0.85
+
+
+@pytest.mark.parametrize(("count", "tables"), [(120, (1, 5)), (25, (9, 20))])
+def test_every_candidate_is_a_legal_plan(lahman, count, tables):
+    planner, rivals = Planner(lahman[1]), 0
+    for graph in generated(lahman[1], count, tables, advanced_share=0.6):
+        plans = [each.plan() for each in candidates(planner.cheapest(graph), 8)]
+        rivals += len(plans) - 1
+        scans = [sorted(node.alias for node in plan.postorder() if node.table) for plan in plans]
+        for plan, aliases in zip(plans, scans, strict=True):
+            Alignment(graph, plan)
+            assert set(aliases) == set(scans[0])
+            for node in plan.postorder():
+                assert len(node.inputs) >= INPUTS[node.type.lower()]
+                assert (node.type in JOINS) == (node.join_type is not None)
+                assert node.type != "Hash Join" or node.inputs[1].type == "Hash"
+    assert rivals > count
+
+
+def test_wide_joins_cost_about_what_the_servers_search_finds(lahman, actual):
+    planner, ratios = Planner(lahman[1]), []
+    for graph in generated(lahman[1], 9, (12, 14), advanced_share=0, join_on_share=0):
+        advice = pin(graph, Candidate(planner.cheapest(graph), {}).plan(), exact=False)
+        ratios.append(actual(advice.sql, **advice.settings).cost / (actual(graph.sql).cost + 0.01))
+    assert sorted(ratios)[len(ratios) // 2] < 1.1
