@@ -62,9 +62,13 @@ def _count(cell: str, place: str) -> int:
 def _milliseconds(cell: str, delimiter: str, place: str) -> float | None:
     if cell.strip().lower() in _NO_VALUE:
         return None
+    number = "".join(cell.split())
+    if "," in number and "." in number:
+        number = number.replace(min(",.", key=number.index), "").replace(",", ".")
+    elif delimiter == ";":  # as spreadsheets write where the comma is the decimal mark
+        number = number.replace(",", ".")
     try:
-        # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
-        time = float(cell.replace(",", ".") if delimiter == ";" else cell)
+        time = float(number)
     except ValueError:
         time = math.nan
     if not 0 <= time < math.inf:

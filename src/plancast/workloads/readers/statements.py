@@ -7,6 +7,7 @@ from plancast.workloads.readers.quotes import NEVER_CLOSED, blanked
 SELECT = "SELECT"
 UNKNOWN = "unknown"
 
+_NO_BREAK = "\xa0"
 _QUERY_STARTS = ("select", "with", "values", "table")
 _COMMANDS = """
     abort alter analyse analyze begin call checkpoint close cluster comment commit copy create
@@ -67,7 +68,10 @@ def split_statements(text: str) -> list[Statement]:
             start = position + piece.index(code[0])
             line, column = _advanced(text, counted, start, line, column)
             counted = start
-            statements.append(Statement(text[start : start + len(code)], line, column, code))
+            own = text[start : start + len(code)]
+            if _NO_BREAK in code:  # pasted from a web page; PostgreSQL would take it for a letter
+                own = "".join(" " if c == _NO_BREAK else o for o, c in zip(own, code, strict=True))
+            statements.append(Statement(own, line, column, code))
         position += len(piece) + 1
     return statements
 
