@@ -7,7 +7,6 @@ seq2seq:
     attention_units: 32
     bidirectional: true       # the encoder reads both ways, with half the units each
     link_repeats: true        # the encoder connects the places where one name occurs
-    pool_operators: true      # and shows each token the whole of its operator
     align_operators: true     # output step n is shown input operator n
     copying: false            # the decoder may copy input tokens, unseen ones too
     phrases: 0                # merges of frequent boilerplate into single output steps
@@ -20,6 +19,7 @@ seq2seq:
     max_epochs: 25
     token_budget: 3000000     # fewer epochs where they would read more tokens than this
     patience: 5               # epochs without a better `monitor` before training stops
+    earliest_stop: 0.7        # but not before this share of the epochs, while the rate is high
     monitor: val_accuracy     # or val_loss
     constrained: true         # decode only well-formed outputs
     beam_width: 1             # 1 is greedy decoding
@@ -36,7 +36,6 @@ seq2seq:
     beam_width: 4
   raw_plan:
     <<: *plan
-    pool_operators: false
     phrases: 200
     learning_rate: 0.006
     token_budget: 8000000

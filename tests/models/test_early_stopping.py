@@ -28,6 +28,12 @@ def test_training_stops_five_epochs_after_the_best_and_returns_to_it(monitor, be
     assert (network.weight, len(history), reports[-1]) == (best, best + 5, (20, 20))
 
 
+def test_a_plateau_before_the_earliest_stop_is_sat_out():
+    network = Counter([2, *[3] * 7, 1, *[3] * 20])
+    history = run_epochs(network, network.train, 20, 5, min_epochs=10)
+    assert (network.weight, len(history)) == (9, 14)
+
+
 def test_divergence_is_reported():
     network = Counter([1, float("nan")])
     with pytest.raises(PlancastError, match="diverged in epoch 2"):

@@ -23,7 +23,7 @@ from plancast.vectorizers.vocabulary import UNKNOWN
 CONFIGURATION = Path(__file__).parents[2] / "conf/base/parameters_modeling.yml"
 DEFAULTS = Seq2SeqTasks(**yaml.safe_load(CONFIGURATION.read_text())["seq2seq"])
 SMALL = {"units": 32, "attention_units": 16, "batch_size": 8, "learning_rate": 0.02}
-ADDITIONS = ["bidirectional", "link_repeats", "pool_operators", "align_operators", "copying"]
+ADDITIONS = ["bidirectional", "link_repeats", "align_operators", "copying"]
 THESIS = dict.fromkeys([*ADDITIONS, "constrained"], False) | {"beam_width": 1, "name_dropout": 0}
 
 

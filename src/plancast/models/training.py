@@ -23,6 +23,7 @@ def run_epochs(
     patience: int,
     monitor: str = "val_loss",
     progress: Progress | None = None,
+    min_epochs: int = 0,
 ) -> History:
     """Train until `monitor` has not improved for `patience` epochs, and keep the best weights.
 
@@ -40,7 +41,7 @@ def run_epochs(
         rank = (metrics[monitor] * (1 if monitor.endswith("loss") else -1), metrics["val_loss"])
         if rank < best:
             best, best_epoch, best_weights = rank, epoch, network.get_weights()
-        stop = epoch - best_epoch >= patience
+        stop = epoch - best_epoch >= patience and epoch + 1 >= min_epochs
         if progress:
             progress(epochs if stop else epoch + 1, epochs)
         if stop:

@@ -47,7 +47,7 @@ class Seq2SeqModel:
         sources = [read_source(*each) for each in distinct]
         # The encoder's links cost the square of an input's length.
         lengths = np.array([[len(source.tokens)] * 2 for source in sources]).reshape(-1, 2)
-        outputs = {}
+        outputs: dict[tuple[str, str], list[str]] = {}
         for batch in by_length(lengths, _BATCH_SIZE):
             found = self._search([sources[i] for i in batch])
             outputs.update(zip((distinct[i] for i in batch), found, strict=True))

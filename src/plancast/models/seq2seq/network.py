@@ -68,7 +68,6 @@ class Network(keras.Model):
             for size in [width, *later]
         ]
         self.link = dense(units, units) if settings.link_repeats else None
-        self.pool = dense(units, units) if settings.pool_operators else None
         shown = units * (settings.copying + settings.align_operators)
         self.decoder = [FusedLSTM(size, units) for size in [width + shown, *later]]
         self.attention = ConcatAttention(units, settings.attention_units)
@@ -103,8 +102,9 @@ class Network(keras.Model):
             for part in zip(*runs, strict=True):
                 finals.append(tf.concat([tf.gather_nd(each, ends) for each in part], -1))
             states = states + outputs if depth else outputs
-            if not depth:
-                states = swap(self._connect(swap(states), present, firsts, operators))
+            if self.link is not None and not depth:
+                others = equal_pairs(firsts, firsts) * (1 - tf.eye(tf.shape(ids)[1]))
+                states += swap(self.link(mean_over(others * present[:, None], swap(states))))
         states = self.drop(swap(states), training=training)
         memory = Memory(states, self.attention.keys(states), present, classes, operators)
         nothing = tf.zeros_like(present)
@@ -154,14 +154,6 @@ class Network(keras.Model):
             gate = self.copy_gate(combined)
             probabilities = gate[..., :1] * copied + gate[..., 1:] * generated
         return probabilities, attention, state
-
-    def _connect(self, states: Tensor, present: Tensor, names: Tensor, operators: Tensor) -> Tensor:
-        """Add to each token what is known of its operator, then of its other occurrences."""
-        others = present[:, None] * (1 - tf.eye(tf.shape(present)[1]))
-        for layer, groups in ((self.pool, operators), (self.link, names)):
-            if layer is not None:
-                states += layer(mean_over(equal_pairs(groups, groups) * others, states))
-        return states
 
     def _embed(self, vectors: Tensor, ids: Tensor, training: bool) -> Tensor:
         return self.drop(tf.gather(vectors, ids) * _EMBEDDING_GAIN, training=training)

@@ -13,7 +13,6 @@ class Seq2SeqSettings(BaseModel):
     attention_units: int = Field(ge=1, le=1024)
     bidirectional: bool
     link_repeats: bool
-    pool_operators: bool
     align_operators: bool
     copying: bool
     phrases: int = Field(ge=0, le=5000)
@@ -27,6 +26,7 @@ class Seq2SeqSettings(BaseModel):
     max_epochs: int = Field(ge=1, le=10_000)
     token_budget: int = Field(ge=1)
     patience: int = Field(ge=1)
+    earliest_stop: float = Field(ge=0, le=1)
     monitor: Literal["val_loss", "val_accuracy"]
 
     constrained: bool

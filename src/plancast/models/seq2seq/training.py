@@ -69,7 +69,10 @@ def train_seq2seq(
             "val_accuracy": val_accuracy,
         }
 
-    history = run_epochs(average, run_epoch, epochs, settings.patience, settings.monitor, progress)
+    least = round(settings.earliest_stop * epochs)
+    history = run_epochs(
+        average, run_epoch, epochs, settings.patience, settings.monitor, progress, least
+    )
     labels = labels_by_kind(pairs) if task == "operator_impl" else {}
     stretch = float(np.max(samples.lengths[:, 1] / samples.lengths[:, 0]))
     return Seq2SeqModel(task, codec, average, labels, stretch, history)
