@@ -45,10 +45,10 @@ class Frame(Stored):
             return pd.read_parquet(file)
 
     def preview(self) -> TablePreview:
-        rows = self.load().head(_PREVIEW_ROWS)
+        rows = self.load().head(_PREVIEW_ROWS).drop(columns="query_id", errors="ignore")
         if self.manifest().private:
             rows = rows[[name for name in rows if name in _SHOWN_OF_PRIVATE]]
-        cells = rows.fillna("").map(lambda cell: str(cell)[:_PREVIEW_WIDTH])
+        cells = rows.astype(object).fillna("").map(lambda cell: str(cell)[:_PREVIEW_WIDTH])
         return TablePreview(cells.to_dict(orient="split"))
 
 

@@ -1,6 +1,7 @@
 """Reading conf/: base, then the environment, then conf/local, then --params."""
 
 import os
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,10 @@ def _with_servers(credentials: dict[str, Any]) -> dict[str, Any]:
     """Each server as a DSN, which is empty where none is given."""
     servers = {}
     for name, entry in credentials.items():
-        if name.lower() not in _SERVERS:
+        if str(name).lower() not in _SERVERS:
+            # Others may be a file system's, but a slip must not send the run to another server.
+            if get_close_matches(str(name).lower(), _SERVERS, cutoff=0.8):
+                raise PlancastError(f"`{name}` in the credentials is misspelt. {_CREDENTIALS_FORM}")
             continue
         # Kedro's own SQL datasets write `con: DSN`.
         if isinstance(entry, dict) and set(map(str.lower, entry)) in ({"dsn"}, {"con"}):

@@ -1,5 +1,6 @@
 """A run from start to end: which nodes it has, how it fails, and what it leaves running."""
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import click
@@ -25,13 +26,12 @@ class Session(KedroSession):
 
         try:
             names = options.get("pipeline_names") or []
-            if unknown := [name for name in names if name not in pipelines]:
-                raise PlancastError(
-                    f"There is no pipeline `{unknown[0]}`. Choose from {', '.join(pipelines)}."
-                )
+            _check_known("pipeline", names, pipelines)
+            chosen = sum((pipelines[name] for name in names or ["__default__"]), Pipeline([]))
+            tags = {tag for node in chosen.nodes for tag in node.tags}
+            _check_known("tag", options.get("tags") or [], tags)
             if names and set(names) <= set(STAGES) and not options.get("node_names"):
-                stages = sum((pipelines[name] for name in names), Pipeline([]))
-                options["node_names"] = self._nodes_of_stored_tasks(stages)
+                options["node_names"] = self._nodes_of_stored_tasks(chosen)
             return super().run(*arguments, **options)
         except (PlancastError, DatasetError) as error:
             # Kedro wraps whatever a dataset raises.
@@ -56,3 +56,11 @@ class Session(KedroSession):
         for task in absent:
             say(f"Leaving out {task}: it has no stored examples for these parameters.")
         return [node.name for node in stages.nodes if not any(task in node.name for task in absent)]
+
+
+def _check_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise PlancastError(
+                f"There is no {kind} `{name}` here. Choose from {', '.join(sorted(known))}."
+            )

@@ -1,0 +1,123 @@
+import errno
+import json
+import socket
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from kedro.io import DatasetError, Version
+
+from plancast.datasets.formats import Folder, Frame, Summary
+from plancast.datasets.tracking import Tracker
+from plancast.errors import PlancastError
+
+
+class Notes(dict):
+    def save(self, folder):
+        for name, text in self.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text)
+
+
+def summary(path, version=None):
+    return Summary(str(path), Version(None, version))
+
+
+def made(path, version, data, parameters=None, **sources):
+    dataset = summary(path, version)
+    dataset.will_be_made(parameters or {}, sources)
+    dataset.save(data)
+    return dataset
+
+
+@pytest.fixture(params=["{}/a [x] b", "memory://{}"])
+def root(request, tmp_path):
+    return request.param.format(tmp_path)
+
+
+def test_the_newest_version_loads_from_any_path(root):
+    for version in ("1", "2"):
+        frame = pd.DataFrame({"text": [version, None], "flag": [True, False]})
+        Frame(f"{root}/t.parquet", Version(None, version)).save(frame)
+    assert Frame(f"{root}/t.parquet", Version(None, None)).load().equals(frame)
+
+
+def test_a_folder_comes_back_whole(root):
+    class Listed(Folder):
+        def read(self, path):
+            files = (each for each in path.rglob("*") if each.is_file())
+            return {str(each.relative_to(path)): each.read_text() for each in files}
+
+    dataset = Listed("", filepath=f"{root}/notes", version=Version(None, "1"))
+    dataset.save(Notes({"a": "1", "inner/b": "2"}))
+    assert dataset.load() == {"a": "1", "inner/b": "2"}
+
+
+def test_what_a_killed_save_leaves_is_invisible(tmp_path):
+    made(tmp_path / "s", "1", "whole")
+    (tmp_path / "s/2").mkdir()
+    (tmp_path / "s/2/s").write_text('"partial"')
+    (tmp_path / "s/2/manifest.json.part").write_text("{")
+    assert summary(tmp_path / "s").load() == "whole"
+
+
+def test_a_full_disk_is_explained_and_loses_nothing(tmp_path, monkeypatch):
+    made(tmp_path / "s", "1", "whole")
+
+    def half_copied(_, target):
+        Path(target).write_text('"par')
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("shutil.copyfile", half_copied)
+    with pytest.raises(DatasetError, match="No space left on device. Earlier versions are intact"):
+        made(tmp_path / "s", "2", "partial")
+    assert [path.name for path in (tmp_path / "s").iterdir()] == ["1"]
+
+
+def test_a_changed_file_is_refused(tmp_path):
+    dataset = made(tmp_path / "s", "1", 1)
+    (tmp_path / "s/1/s").write_text("2")
+    with pytest.raises(DatasetError, match="has changed since it was saved"):
+        dataset.load()
+
+
+def test_another_format_is_refused(tmp_path):
+    dataset = made(tmp_path / "s", "1", 1)
+    (tmp_path / "s/1/manifest.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(DatasetError, match="Another release"):
+        dataset.load()
+
+
+def test_a_version_is_reusable_only_for_the_same_data_and_parameters(tmp_path):
+    made(tmp_path / "out", "1", 0, {"p": 1}, source=made(tmp_path / "in", "1", "same"))
+
+    def reusable(version, data, parameters):
+        dataset = summary(tmp_path / "out", version)
+        dataset.will_be_made(parameters, {"source": made(tmp_path / "in", version, data)})
+        return dataset.reusable_version()
+
+    assert reusable("2", "same", {"p": 1}) == "1"
+    assert reusable("3", "same", {"p": 2}) is None
+    assert reusable("4", "other", {"p": 1}) is None
+
+
+def test_inputs_from_different_splits_are_not_mixed(tmp_path):
+    model = made(tmp_path / "model", "1", 0, splits=made(tmp_path / "splits", "1", "a"))
+    examples = made(tmp_path / "examples", "2", 0, splits=made(tmp_path / "splits", "2", "b"))
+    with pytest.raises(DatasetError, match="different versions of `splits`"):
+        made(tmp_path / "scores", "3", 0, model=model, examples=examples)
+
+
+def test_an_unreachable_mlflow_server_is_explained_without_its_password(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        uri = f"http://me:hunter2@127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        with (
+            pytest.raises(PlancastError, match="Cannot record runs") as refusal,
+            Tracker(str(tmp_path / "mlflow.db")).experiment(),
+        ):
+            pass
+    assert "hunter2" not in str(refusal.value)

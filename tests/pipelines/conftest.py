@@ -1,0 +1,91 @@
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+
+from plancast.pipelines.names import TASKS
+from plancast.pipelines.project import create_project
+
+SMALL_QUERIES = {"count": 30, "max_tables": 3}
+TINY = {
+    "generator": {"count": 80, "max_tables": 3},
+    "enrichment": {"seq2seq": SMALL_QUERIES, "graph": SMALL_QUERIES},
+    "glove": {"iterations": 2, "refinement_epochs": 1},
+    "graph": {"max_epochs": 2},
+    "seq2seq": {
+        task: {"max_epochs": 2, "units": 8, "layers": 1, "beam_width": 1} for task in TASKS
+    },
+}
+
+
+def run_program(folder, program, *arguments, fails=False, **variables):
+    """Everything that the program prints."""
+    inherited = {name: each for name, each in os.environ.items() if "MLFLOW" not in name}
+    done = subprocess.run(
+        [Path(sys.executable).with_name(program), *map(str, arguments)],
+        cwd=folder,
+        env=inherited | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert bool(done.returncode) == fails, done.stdout
+    assert "Traceback" not in done.stdout
+    return done.stdout
+
+
+@dataclass
+class Project:
+    folder: Path
+
+    def run(self, *arguments, **options):
+        return run_program(self.folder, "kedro", "run", *arguments, **options)
+
+    @property
+    def catalog(self):
+        from kedro.io import DataCatalog
+
+        from plancast.pipelines.configuration import LayeredLoader
+
+        loader = LayeredLoader(str(self.folder / "conf"))
+        entries = loader["catalog"]
+        for entry in entries.values():
+            if "filepath" in entry:
+                entry["filepath"] = str(self.folder / entry["filepath"])
+        return DataCatalog.from_config(entries, loader["credentials"])
+
+    def tracked_runs(self):
+        """The MLflow runs, each with its artifacts' folder, by task and vectorizer."""
+        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        from mlflow import MlflowClient
+
+        client = MlflowClient(f"sqlite:///{self.folder}/mlflow.db")
+        runs = client.search_runs([client.get_experiment_by_name("plancast").experiment_id])
+        return {
+            (run.data.params["task"], run.data.params["vectorizer"]): (
+                run,
+                self.folder / "mlruns" / run.info.run_id / "artifacts",
+            )
+            for run in runs
+        }
+
+
+@pytest.fixture(scope="session")
+def new_project(tmp_path_factory):
+    def make(tiny=True):
+        folder = tmp_path_factory.mktemp("project") / "with space"
+        create_project(folder)
+        if tiny:
+            (folder / "conf/local/parameters.yml").write_text(yaml.safe_dump(TINY))
+        return Project(folder)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def program():
+    return run_program
