@@ -19,10 +19,12 @@ from plancast.workloads.generator.settings import GeneratorSettings
 
 SCHEMA = """
 CREATE SCHEMA aligned; SET search_path = aligned;
-CREATE TABLE addresses AS SELECT i AS address_id, 'c' || i % 5 AS country FROM generate_series(1, 50) i;
+CREATE TABLE addresses AS
+    SELECT i AS address_id, 'c' || i % 5 AS country FROM generate_series(1, 50) i;
 CREATE TABLE students AS
     SELECT 'n' || i AS first_name, i % 50 AS permanent_address_id FROM generate_series(1, 200) i;
-CREATE TABLE big AS SELECT i AS id, i % 500 AS k, i * 7919 % 20011 AS r FROM generate_series(1, 20000) i;
+CREATE TABLE big AS
+    SELECT i AS id, i % 500 AS k, i * 7919 % 20011 AS r FROM generate_series(1, 20000) i;
 ALTER TABLE big ADD PRIMARY KEY (id); CREATE INDEX ON big (k); CREATE INDEX ON big (r);
 CREATE TABLE parts (id int, v int) PARTITION BY RANGE (id);
 CREATE TABLE parts_low PARTITION OF parts FOR VALUES FROM (0) TO (50);
@@ -94,7 +96,7 @@ def test_the_thesis_example(small):
         ("SELECT * FROM parts p JOIN addresses ON v = address_id", "hash_join"),
         ("SELECT * FROM homes s", f"{NO_NODE} hash_join"),
         (
-            "SELECT * FROM addresses WHERE address_id NOT IN (SELECT id FROM big WHERE id = 7 AND k = 7)",
+            "SELECT * FROM addresses WHERE address_id NOT IN (SELECT k FROM big WHERE id = 7)",
             "subplan seq_scan index_scan",
         ),
         (
@@ -108,7 +110,8 @@ def test_the_thesis_example(small):
         ),
         (
             "WITH w AS MATERIALIZED (SELECT * FROM students) "
-            "SELECT * FROM w JOIN addresses ON permanent_address_id = address_id WHERE first_name > ''",
+            "SELECT * FROM w JOIN addresses ON permanent_address_id = address_id "
+            "WHERE first_name > ''",
             "hash_join cte_scan seq_scan",
         ),
         (
@@ -122,7 +125,7 @@ def test_labels(small, sql, labels):
 
 
 def test_operators_without_a_node_come_last(small):
-    sql = "SELECT s.* FROM students s LEFT JOIN big ON id = permanent_address_id WHERE first_name > ''"
+    sql = "SELECT 1 FROM addresses LEFT JOIN big ON id = address_id WHERE country > ''"
     assert example(small, sql, "operator_order").target == "scan_1 join_1"
     assert example(small, "SELECT * FROM big", "operator_order") is None
 

@@ -113,6 +113,13 @@ def test_errors_name_the_place(sql, problem, at):
     assert sql[caught.value.offset :].startswith(at)
 
 
+def doubling(ending):
+    return ", ".join(
+        f"w{i + 1} AS NOT MATERIALIZED (SELECT p.id FROM w{i} p, w{i} q {ending})"
+        for i in range(30)
+    )
+
+
 @pytest.mark.parametrize(
     ("sql", "problem"),
     [
@@ -121,13 +128,18 @@ def test_errors_name_the_place(sql, problem, at):
         ("SELECT " + "(" * 50_000 + "1" + ")" * 50_000, "nested"),
         ("SELECT " + "NOT " * 50_000 + "true", "nested"),
         ("SELECT 1 FROM " + ", ".join(f"a t{i}" for i in range(MAX_RELATIONS + 1)), "tables"),
+        ("SELECT 1 FROM a " + "JOIN b " * 40, "lack its ON"),
+        ("SELECT " + "array[" * 90 + "1" + "]" * 90, "too ambiguous"),
+        ("SELECT 1 FROM a WHERE x = " + "+".join("1" * 5000), "nested"),
+        (f"WITH w0 AS (TABLE a), {doubling('LIMIT 1')} TABLE w30", "subqueries"),
+        (f"WITH w0 AS (TABLE a), {doubling('')} TABLE w30", "tables"),
         (" UNION ".join(["SELECT 1"] * 5000), "nested"),
     ],
-    ids=["statements", "length", "parentheses", "prefixes", "tables", "unions"],
+    ids=lambda text: text[:30],
 )
 def test_limits(sql, problem):
     with pytest.raises(QueryError, match=problem):
-        build_graph(sql, CATALOG)
+        Planner(CATALOG).search(build_graph(sql, CATALOG))
 
 
 SEEDS = [

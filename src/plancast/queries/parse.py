@@ -35,8 +35,11 @@ def parse_select(sql: str) -> tuple[exp.Expr, list[Token]]:
     if len(tokens) > MAX_NESTING:
         _check_nesting(tokens)
     try:
-        trees = _DIALECT.parser().parse(tokens, sql)
+        # The parser backtracks, and would take for ever on some texts without this bound.
+        trees = _DIALECT.parser(max_nodes=5000 + 10 * len(tokens)).parse(tokens, sql)
     except ParseError as error:
+        if "number of AST nodes" in str(error):
+            raise QueryError("too ambiguous to parse; does a JOIN lack its ON?") from None
         raise QueryError("syntax error", _offset(error, tokens)) from None
     except RecursionError:
         raise QueryError("the statement is nested too deeply; flatten it") from None

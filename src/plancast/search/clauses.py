@@ -18,6 +18,7 @@ _COMPARISONS: dict[type, tuple[bool, bool]] = {
     exp.LTE: (False, True),
 }
 _OPPOSITES: dict[type, type] = {exp.GT: exp.LTE, exp.GTE: exp.LT, exp.LT: exp.GTE, exp.LTE: exp.GT}
+_FREE = (exp.Connector, exp.AggFunc, exp.Case, exp.If)
 _TEXT_TYPES = (exp.DataType.Type.TEXT, exp.DataType.Type.VARCHAR)
 
 
@@ -62,13 +63,13 @@ class ClauseReader:
         """Evaluating an expression once: a step for each operator that touches a column."""
         if isinstance(node, exp.Column | exp.Literal | exp.Star | exp.Query):
             return 0.0
-        steps = sum(
-            isinstance(part, exp.Binary | exp.Func)
-            and not isinstance(part, exp.Connector | exp.AggFunc | exp.Case | exp.If)
-            and part.find(exp.Column, exp.Star) is not None
-            for part in node.walk(prune=lambda part: isinstance(part, exp.Query))
-        )
-        return steps * self.step
+        above: dict[int, exp.Expr] = {}
+        for leaf in node.walk(prune=lambda part: isinstance(part, exp.Query)):
+            part = leaf.parent if isinstance(leaf, exp.Column | exp.Star) else None
+            while part and part is not node.parent and id(part) not in above:
+                above[id(part)], part = part, part.parent
+        operators = (part for part in above.values() if isinstance(part, exp.Binary | exp.Func))
+        return self.step * sum(not isinstance(part, _FREE) for part in operators)
 
     def var(self, node: exp.Expr) -> Var | None:
         if type(node) is exp.Cast and node.to.this in _TEXT_TYPES:

@@ -11,6 +11,8 @@ from typing import Protocol
 
 from sqlglot import exp
 
+from plancast.queries.build import MAX_RELATIONS
+from plancast.queries.errors import QueryError
 from plancast.queries.graph import (
     Block,
     ColumnRef,
@@ -174,6 +176,8 @@ class Flattener:
         return base
 
     def _new_base(self, relation: Relation | None, tuples: float) -> Base:
+        if len(self.problem.bases) >= MAX_RELATIONS:
+            raise QueryError(f"it unfolds into more than {MAX_RELATIONS} tables; split it")
         base = Base(relation, 1 << len(self.problem.bases), tuples)
         self.problem.bases.append(base)
         return base

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
 from plancast.queries.graph import Block, QueryGraph, Relation, SortKey, Term
 from plancast.search.costs import Costs
 from plancast.search.effort import server_effort
@@ -21,6 +22,7 @@ from plancast.search.set_operations import add_set_operation, union_branches
 from plancast.search.tables import TableProfile
 from plancast.search.upper import Upper, with_subplans
 
+MAX_BLOCKS = 2000
 _FUNCTION_ROWS = 1000.0
 
 
@@ -44,11 +46,10 @@ class Planner:
 
         `observed` gives true row counts for sets of aliases, which then replace the estimates.
         """
-        return StatementPlanner(self, graph, any_order, observed or {}).plan(graph.root)
+        return StatementPlanner(self, graph, any_order, observed or {}).search().cheapest
 
     def search(self, graph: QueryGraph, any_order: bool = False) -> Search:
-        statement = StatementPlanner(self, graph, any_order, {})
-        return Search(statement.plan(graph.root), statement.effort, statement.limited)
+        return StatementPlanner(self, graph, any_order, {}).search()
 
     def profile(self, relation: Relation) -> TableProfile:
         assert relation.table
@@ -65,6 +66,7 @@ class StatementPlanner:
         self.graph, self.costs, self.planner = graph, planner.costs, planner
         self.any_order, self.observed = any_order, observed
         self.effort, self.limited = 0.0, False
+        self._planned = 0
         self._ctes: dict[Block, Path] = {}
         self._distinct_rows: dict[Block, float] = {}
         self._widths: dict[Block, float] = {}
@@ -72,8 +74,17 @@ class StatementPlanner:
     def profile(self, relation: Relation) -> TableProfile:
         return self.planner.profile(relation)
 
+    def search(self) -> Search:
+        try:
+            return Search(self.plan(self.graph.root), self.effort, self.limited)
+        except RecursionError:
+            raise QueryError("the statement is nested too deeply; flatten it") from None
+
     def plan(self, block: Block, wanted: float = 0.0) -> Path:
         """`wanted` is how many rows will be read: a count, a share below 1, or 0 for all."""
+        self._planned += 1
+        if self._planned > MAX_BLOCKS:
+            raise QueryError(f"it unfolds into more than {MAX_BLOCKS:,} subqueries; split it")
         flat = Flattener(self, block)
         problem = flat.problem
         subplans = flat.finish(block.terms)
