@@ -41,7 +41,9 @@ postgres: .venv/installed
 	@scripts/install-postgres
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.lock -e '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		-r requirements.lock -e '.[dev]'
+	$(BIN)/python -m compileall -q src
 	@touch $@
 
 $(BIN)/uv:

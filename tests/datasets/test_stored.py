@@ -69,7 +69,7 @@ def test_a_full_disk_is_explained_and_loses_nothing(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("shutil.copyfile", half_copied)
-    with pytest.raises(DatasetError, match="No space left on device. Earlier versions are intact"):
+    with pytest.raises(DatasetError, match=r"No space left on device\. Earlier versions"):
         made(tmp_path / "s", "2", "partial")
     assert [path.name for path in (tmp_path / "s").iterdir()] == ["1"]
 

@@ -87,7 +87,7 @@ def _explained(problem: Mapping[str, Any]) -> str:
             return f"{name} is not a parameter. Did you mean {'.'.join([*parents, *close])}?"
         return f"{name} is not a parameter. Those beside it are {', '.join(known)}."
     if problem["type"] == "model_type":
-        return f"{name} is a group of parameters. Set one of them, as in {name}.NAME=VALUE."
+        return f"{name} is a group of parameters. Set {name}.NAME, or leave the group out."
     if problem["type"] == "missing":
         return f"{name} is missing."
     shown = name if isinstance(problem["input"], dict) else f"{name}={problem['input']}"
