@@ -66,8 +66,8 @@ def test_the_served_graph_is_the_keras_network(folder):
     expected, _ = probabilities(
         np.array(network(batch_of(choices))), predictor.model.stored.calibration
     )
-    for choice, chances in zip(choices, expected, strict=True):
-        (alone,) = predictor.model.rank([choice])
+    for sql, chances in zip((SMALL, WIDE), expected, strict=True):
+        (alone,) = predictor.model.rank_all(predictor.planner, [(sql, predictor.catalog)])
         served = [chance for _, chance in alone.candidates]
         assert served == pytest.approx(sorted(chances, reverse=True)[: len(served)], abs=1e-4)
 

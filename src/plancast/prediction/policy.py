@@ -5,10 +5,10 @@ from typing import Literal
 from plancast.advice.from_clause import CannotPin
 from plancast.advice.pinning import Advice, pin
 from plancast.advice.safety import why_unsafe
+from plancast.models.graph.model import Ranking
 from plancast.plans.tree import PlanNode
-from plancast.queries.graph import QueryGraph
 from plancast.search.candidates import Candidate
-from plancast.search.planner import Planner, Search
+from plancast.search.planner import Planner
 
 Advise = Literal["auto", "always"]
 
@@ -20,14 +20,10 @@ _BETTER_RATIO, _BETTER_COST = 2.0, 5000.0
 
 
 def advice_for(
-    planner: Planner,
-    graph: QueryGraph,
-    search: Search,
-    plan: PlanNode,
-    competitive: float,
-    advise: Advise,
+    planner: Planner, ranking: Ranking, plan: PlanNode, advise: Advise
 ) -> tuple[Advice | None, str | None]:
     """The advice, or else why there is none."""
+    graph, search = ranking.graph, ranking.search
     expects_gain = True
     if search.limited:
         free = planner.cheapest(graph, any_order=True)
@@ -39,7 +35,7 @@ def advice_for(
             return None, "PostgreSQL plans this JOIN chain quickly, and no order is much better"
         if not search.limited and search.effort <= _EFFORT_PER_TABLE * len(graph.relations):
             return None, "PostgreSQL plans this query quickly by itself"
-        if competitive < _CONFIDENT:
+        if ranking.competitive < _CONFIDENT:
             return None, "not confident that the predicted plan is as good as PostgreSQL's"
     if reason := why_unsafe(graph):
         return None, reason

@@ -2,22 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import tee
 from typing import Any, overload
 
 import msgspec
 
 from plancast.advice.pinning import Advice
 from plancast.errors import PlancastError
-from plancast.models.graph.model import BATCH_SIZE, GraphModel
+from plancast.models.graph.model import GraphModel
 from plancast.plans.tree import PlanNode
 from plancast.prediction.policy import Advise, advice_for
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import QueryGraph
 from plancast.search.planner import Planner
-from plancast.vectorizers.graph import CANDIDATES, Choice, vectorize
+from plancast.vectorizers.graph import CANDIDATES
 from plancast.workloads.readers.statements import Statement
 
 
@@ -79,26 +77,14 @@ class Predictor:
             raise PlancastError(f'advise must be "auto" or "always", not {advise!r}.')
         if not 1 <= k <= CANDIDATES:
             raise PlancastError(f"k must be from 1 to {CANDIDATES}, not {k}.")
-        statements = iter(statements)
-        while batch := list(islice(statements, BATCH_SIZE)):
-            yield from self._batch(batch, advise, k)
-
-    def _batch(self, statements: list[Statement], advise: Advise, k: int) -> list[Prediction]:
-        predictions = [Prediction(statement.text) for statement in statements]
-        understood: list[tuple[Prediction, QueryGraph, Choice]] = []
-        for statement, prediction in zip(statements, predictions, strict=True):
-            try:
-                graph = build_graph(statement.text, self.catalog)
-                understood.append((prediction, graph, vectorize(self.planner, graph)))
-            except QueryError as error:
-                line, column = statement.place(error.offset or 0)
-                prediction.note = f"line {line}, column {column}: {error}"
-        rankings = self.model.rank([choice for _, _, choice in understood]) if understood else []
-        for (prediction, graph, choice), ranking in zip(understood, rankings, strict=True):
+        statements, ahead = tee(statements)
+        rankings = self.model.rank_all(self.planner, ((each.text, self.catalog) for each in ahead))
+        for statement, ranking in zip(statements, rankings, strict=True):
+            if isinstance(ranking, QueryError):
+                line, column = statement.place(ranking.offset or 0)
+                yield Prediction(statement.text, note=f"line {line}, column {column}: {ranking}")
+                continue
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
-            (plan, prediction.confidence), *prediction.alternatives = plans
-            prediction.plan = plan
-            prediction.advice, prediction.note = advice_for(
-                self.planner, graph, choice.search, plan, ranking.competitive, advise
-            )
-        return predictions
+            (plan, confidence), *alternatives = plans
+            advice, note = advice_for(self.planner, ranking, plan, advise)
+            yield Prediction(statement.text, plan, confidence, note, advice, alternatives)

@@ -3,13 +3,16 @@
 Every number comes from the query graph and the catalog; EXPLAIN is never consulted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import log1p
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
 from plancast.queries.graph import QueryGraph
 from plancast.search.candidates import Candidate, candidates
 from plancast.search.paths import FUZZ, Path
@@ -75,6 +78,20 @@ def vectorize(planner: Planner, graph: QueryGraph, any_order: bool = False) -> C
     size = len(graph.relations)
     margins = [_margins(each, rank, size) for rank, each in enumerate(found)]
     return Choice(search, found, numbers, links, cheapest_nodes, swaps, margins)
+
+
+def vectorize_all(
+    planner: Planner, queries: Iterable[tuple[str, Catalog]]
+) -> list[tuple[QueryGraph, Choice] | QueryError]:
+    """A query past a limit gets its error in place of a result, and does not stop the others."""
+    results: list[tuple[QueryGraph, Choice] | QueryError] = []
+    for sql, catalog in queries:
+        try:
+            graph = build_graph(sql, catalog)
+            results.append((graph, vectorize(planner, graph)))
+        except QueryError as error:
+            results.append(error)
+    return results
 
 
 def batch_of(choices: Sequence[Choice]) -> Batch:

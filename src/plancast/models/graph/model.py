@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,16 +15,17 @@ from plancast.folders import read_folder, write_folder
 from plancast.models.graph.ranking import Calibration, probabilities
 from plancast.models.training import History
 from plancast.plans.examples import target_text, task_operators
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
+from plancast.queries.graph import QueryGraph
 from plancast.search.candidates import Candidate
-from plancast.search.planner import Planner
-from plancast.vectorizers.graph import Choice, batch_of, vectorize
+from plancast.search.planner import Planner, Search
+from plancast.vectorizers.graph import Choice, batch_of, vectorize_all
 
 if TYPE_CHECKING:
     import pandas as pd
 
-BATCH_SIZE = 64
+_BATCH_SIZE = 64
 _VERSION = 1
 
 
@@ -34,6 +36,8 @@ class Stored(NamedTuple):
 
 
 class Ranking(NamedTuple):
+    graph: QueryGraph
+    search: Search
     candidates: list[tuple[Candidate, float]]  # likeliest first, with its chance of being exact
     competitive: float  # the chance that the cheapest costs little more than PostgreSQL's own
 
@@ -52,16 +56,27 @@ class GraphModel:
     def trainable_weights(self) -> int:
         return sum(math.prod(each.shape) for each in self.weights if each.dtype.kind == "f")
 
-    def rank(self, choices: Sequence[Choice]) -> list[Ranking]:
+    def rank_all(
+        self, planner: Planner, queries: Iterable[tuple[str, Catalog]]
+    ) -> Iterator[Ranking | QueryError]:
+        """Each query's candidates in order of likelihood, or else why it has none."""
+        queries = iter(queries)
+        while results := vectorize_all(planner, islice(queries, _BATCH_SIZE)):
+            choices = [result[1] for result in results if not isinstance(result, QueryError)]
+            judged = self._judge(choices) if choices else iter(())
+            for result in results:
+                if isinstance(result, QueryError):
+                    yield result
+                    continue
+                (graph, choice), (chances, competitive) = result, next(judged)
+                scored = zip(choice.candidates, chances, strict=False)
+                ranked = sorted(scored, key=lambda each: -each[1])
+                yield Ranking(graph, choice.search, ranked, competitive)
+
+    def _judge(self, choices: Sequence[Choice]) -> Iterator[tuple[list[float], float]]:
         (outputs,) = self._session.run(None, batch_of(choices)._asdict())
         exact, competitive = probabilities(outputs, self.stored.calibration)
-        rankings = []
-        for choice, chances, fair in zip(
-            choices, exact.tolist(), competitive.tolist(), strict=True
-        ):
-            scored = zip(choice.candidates, chances, strict=False)
-            rankings.append(Ranking(sorted(scored, key=lambda each: -each[1]), fair))
-        return rankings
+        return zip(exact.tolist(), competitive.tolist(), strict=True)
 
     def predict_targets(
         self, examples: "pd.DataFrame", catalog: Catalog, task: str, all_operators: bool
@@ -69,17 +84,14 @@ class GraphModel:
         """For each: `target`, its `confidence`, and `cheapest`, the target by cost alone."""
         import pandas as pd
 
-        planner = Planner(catalog)
         queries = list(zip(examples["database"], examples["sql"], strict=True))
         distinct = list(dict.fromkeys(queries))
-        rows = {}
-        for start in range(0, len(distinct), BATCH_SIZE):
-            part = distinct[start : start + BATCH_SIZE]
-            graphs = [build_graph(sql, catalog.of(database)) for database, sql in part]
-            rankings = self.rank([vectorize(planner, graph) for graph in graphs])
-            for query, graph, ranking in zip(part, graphs, rankings, strict=True):
+        texts = ((sql, catalog.of(database)) for database, sql in distinct)
+        rows = dict.fromkeys(distinct, ("", 0.0, ""))  # No answer counts as a wrong one.
+        for query, ranking in zip(distinct, self.rank_all(Planner(catalog), texts), strict=True):
+            if isinstance(ranking, Ranking):
+                graph, (best, confidence) = ranking.graph, ranking.candidates[0]
                 operators = task_operators(graph, task, all_operators)
-                best, confidence = ranking.candidates[0]
                 target = target_text(graph, operators, best.plan(), task)
                 cheapest = target_text(graph, operators, Candidate(best.root, {}).plan(), task)
                 rows[query] = (target, confidence, cheapest)

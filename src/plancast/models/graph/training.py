@@ -15,10 +15,10 @@ from plancast.models.graph.ranking import Calibration, probabilities
 from plancast.models.graph.settings import GraphSettings
 from plancast.models.training import Progress, run_epochs
 from plancast.plans.tree import read_plan
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
 from plancast.search.planner import Planner
-from plancast.vectorizers.graph import CANDIDATES, Batch, Choice, batch_of, vectorize
+from plancast.vectorizers.graph import CANDIDATES, Batch, batch_of, vectorize_all
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,15 +45,19 @@ def train_graph_model(
         nonlocal done
         rows = frame[["database", "sql", "plan"]].to_numpy()[rng.permutation(len(frame))]
         for start in range(0, len(rows), settings.batch_size):
-            choices: list[Choice] = []
-            labels = []
-            for database, sql, plan in rows[start : start + settings.batch_size]:
-                choices.append(vectorize(planner, build_graph(sql, catalog.of(database))))
-                labels.append(labels_for(choices[-1], read_plan(plan)))
-            done += len(choices)
+            part = rows[start : start + settings.batch_size]
+            results = vectorize_all(planner, ((sql, catalog.of(name)) for name, sql, _ in part))
+            labelled = [
+                (result[1], labels_for(result[1], read_plan(plan)))
+                for result, (_, _, plan) in zip(results, part, strict=True)
+                if not isinstance(result, QueryError)
+            ]
+            done += len(part)
             if progress:
                 progress(done, total)
-            yield batch_of(choices), np.stack(labels)
+            if labelled:
+                choices, labels = zip(*labelled, strict=True)
+                yield batch_of(choices), np.stack(labels)
 
     taught, held_out = (list(batches(frame)) for frame in frames)
     network = Network(settings)

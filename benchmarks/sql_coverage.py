@@ -1,0 +1,42 @@
+"""How many queries of a benchmark suite encode, align and get a prediction.
+
+python benchmarks/sql_coverage.py FOLDER...
+
+Each folder has schema.sql and queries/*.sql, as JOB, TPC-H and TPC-DS do. Rows are optional.
+"""
+
+from pathlib import Path
+
+import click
+from databases import load_database
+
+from plancast.evaluation.examples import encode_examples
+from plancast.postgres.cluster import private_cluster
+from plancast.postgres.explain import explain_queries
+from plancast.postgres.statistics import read_catalog
+from plancast.queries.errors import QueryError
+from plancast.search.planner import Planner
+from plancast.vectorizers.graph import vectorize_all
+from plancast.workloads.readers.workload import read_workload
+
+
+@click.command()
+@click.argument("folders", nargs=-1, type=click.Path(exists=True, path_type=Path))
+def main(folders):
+    with private_cluster() as server:
+        for folder in folders:
+            dsn = load_database(server, folder)
+            catalog = read_catalog(dsn, None)
+            queries, _ = read_workload(folder / "queries", folder.name)
+            plans, _ = explain_queries(dsn, catalog, queries, timeout_seconds=60)
+            examples, _ = encode_examples(plans, catalog, "operator_impl", all_operators=True)
+            results = vectorize_all(Planner(catalog), ((sql, catalog) for sql in plans["sql"]))
+            predicted = sum(not isinstance(result, QueryError) for result in results)
+            print(
+                f"{folder.name} on PostgreSQL {catalog.server_version // 10_000}: {len(queries)} "
+                f"read, {len(plans)} planned, {len(examples)} aligned, {predicted} predicted"
+            )
+
+
+if __name__ == "__main__":
+    main()
