@@ -37,9 +37,9 @@ class _Search:
     def run(self) -> Rel:
         singles, count = dict(self.rels), len(self.rels)
         found = None
-        if count > _UNBOUNDED_RELATIONS:
+        if count > (2 if self.problem.hasty else _UNBOUNDED_RELATIONS):
             found = self._join_sets(promising_sets(self.problem, singles))
-        if 1 < count <= THOROUGH_RELATIONS:
+        if 1 < count <= THOROUGH_RELATIONS and not (found and self.problem.hasty):
             self.quick, self.rels = False, dict(singles)
             self.bound = found.best.total if found else math.inf
             found = self._join_connected() or found

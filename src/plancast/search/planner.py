@@ -35,7 +35,9 @@ class Search(NamedTuple):
 class Planner:
     """Finds cheap plans for queries on one catalog. It keeps what it works out per table."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, hasty: bool = False) -> None:
+        """A `hasty` one seeks a good plan soon, and not the very plan that PostgreSQL would."""
+        self.hasty = hasty
         self.costs = Costs(catalog.settings, catalog.server_version)
         self._profiles: dict[tuple[str, str], TableProfile] = {}
 
@@ -88,6 +90,7 @@ class StatementPlanner:
         flat = Flattener(self, block)
         problem = flat.problem
         subplans = flat.finish(block.terms)
+        problem.hasty = self.planner.hasty
         if self.any_order:
             problem.barriers = []
         self.effort += server_effort(problem)

@@ -109,6 +109,7 @@ class Problem:
     observed: dict[int, float] = field(default_factory=dict)  # true rows of some joins
     wanted_order: Order = ()
     quick_start: bool = False
+    hasty: bool = False  # whether one promising join order is enough
     parallel: bool = True
     contradictory: bool = False  # a column is set equal to two different constants
     pages: float = 0.0

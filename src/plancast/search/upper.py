@@ -33,12 +33,13 @@ class Upper:
         self.group_order = self._order_for(self.group_terms)
         self.distinct_order = self._order_for(block.distinct or [])
         self.calls = list(dict.fromkeys(call for term in block.terms for call in term.aggregates))
+        self.aggregate_order = self._with_presorted_argument(self.group_order)
         windows = (self._window_order(each) for term in block.terms for each in term.windows)
         self.window_orders = sorted(set(windows), key=lambda order: (-len(order), order))
         regrouped = self.sort_order != self.group_order[: len(self.sort_order)]
         blocks = block.aggregated and (regrouped or not self.group_order)
         self.problem.quick_start = (bool(block.limit) or quick_start) and not blocks
-        self.problem.wanted_order = self.group_order or next(iter(self.window_orders), ())
+        self.problem.wanted_order = self.aggregate_order or next(iter(self.window_orders), ())
         if not self.problem.wanted_order:
             self.problem.wanted_order = max(self.sort_order, self.distinct_order, key=len)
         self.width = 0.0
@@ -109,6 +110,15 @@ class Upper:
             leading.append(key)
             keys.remove(abs(key))
         return (*leading, *keys)
+
+    def _with_presorted_argument(self, order: Order) -> Order:
+        """From version 16 on, the input of a DISTINCT aggregate comes sorted."""
+        for call in self.calls if self.costs.version >= 16 else ():
+            if isinstance(call.this, exp.Distinct) and call.this.expressions:
+                argument = call.this.expressions[0]
+                key = self.problem.key(self.flat.var_of(argument) or argument)
+                return (*order, key) if key and key not in map(abs, order) else order
+        return order
 
     def _window_order(self, window: exp.Window) -> Order:
         ordering = window.args["order"].expressions if window.args.get("order") else []
@@ -184,11 +194,11 @@ class Upper:
         self, inputs: list[Path], groups: float, work: Work, may_hash: bool = True
     ) -> Iterator[Path]:
         costs, keys = self.costs, len(self.group_terms)
-        if not keys:
-            yield from (plain_aggregate(path, costs, work) for path in inputs)
-            return
-        for path in self._in_order(inputs, self.group_order):
-            yield sorted_aggregate(path, keys, groups, costs, work)
+        for path in self._in_order(inputs, self.aggregate_order):
+            if keys:
+                yield sorted_aggregate(path, keys, groups, costs, work)
+            else:
+                yield plain_aggregate(path, costs, work)
         if may_hash and self.group_order:
             yield hash_aggregate(inputs[0], keys, groups, self.width, costs, work)
 
