@@ -12,6 +12,8 @@ loggers:
     level: CRITICAL
   kedro_viz:
     level: ERROR
+  urllib3:
+    level: ERROR
   plancast:
     level: WARNING
 

@@ -77,7 +77,7 @@ class Project:
 @pytest.fixture(scope="session")
 def new_project(tmp_path_factory):
     def make(tiny=True):
-        folder = tmp_path_factory.mktemp("project") / "with space"
+        folder = tmp_path_factory.mktemp("project") / "odd [x] name"
         create_project(folder)
         if tiny:
             (folder / "conf/local/parameters.yml").write_text(yaml.safe_dump(TINY))

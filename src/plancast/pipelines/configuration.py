@@ -1,10 +1,12 @@
 """Reading conf/: base, then the environment, then conf/local, then --params."""
 
+import glob
 import os
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from fsspec.implementations.local import LocalFileSystem
 from kedro.config import MissingConfigException, OmegaConfigLoader
 from kedro.framework.context import KedroContext
 from omegaconf import OmegaConf
@@ -17,6 +19,20 @@ from plancast.pipelines.parameters import validated
 SOURCE_VARIABLE = "PLANCAST_SOURCE_DSN"
 _SERVERS = ("scratch", "source")
 _CREDENTIALS_FORM = 'Write `scratch: "DSN"` or `source: "DSN"`, with any `${` as `\\${`.'
+
+
+class _ConfigurationFiles(LocalFileSystem):
+    """Kedro globs from the folder's own path, in which `[x]` must stay text."""
+
+    cachable = False
+
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self._folder = Path(folder).as_posix()
+
+    def glob(self, path: str) -> list[str]:
+        pattern = glob.escape(self._folder) + path.removeprefix(self._folder)
+        return glob.glob(pattern, recursive=True)  # noqa: PTH207
 
 
 class LayeredLoader(OmegaConfigLoader):
@@ -44,6 +60,10 @@ class LayeredLoader(OmegaConfigLoader):
             reason = _CREDENTIALS_FORM if key == "credentials" else " ".join(str(error).split())
             raise PlancastError(f"Cannot read the {key} in {self.conf_source}. {reason}") from None
         return _with_servers(config) if key == "credentials" else config
+
+    @staticmethod
+    def _initialise_filesystem_and_protocol(conf_source: str) -> tuple[LocalFileSystem, str]:
+        return _ConfigurationFiles(conf_source), "file"
 
     def _layered(self, key: str) -> dict[str, Any]:
         try:

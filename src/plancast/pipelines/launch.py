@@ -1,0 +1,115 @@
+"""Run pipelines for a `plancast` command, from any folder."""
+
+import os
+import tomllib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from kedro.utils import find_kedro_project
+from omegaconf import OmegaConf
+from yaml import YAMLError
+
+from plancast.errors import PlancastError
+from plancast.pipelines.parameters import Parameters, validated
+from plancast.pipelines.project import shipped_configuration
+
+
+def run_on_source(
+    pipelines: Sequence[str],
+    dsn: str | None,
+    queries: Path | None,
+    out: Path,
+    overrides: str = "",
+    tags: Sequence[str] = (),
+    given: Mapping[str, Any] | None = None,
+) -> Callable[[str], Any]:
+    """Returns a function that loads what the run made, by its name in the catalog.
+
+    In a project folder the run uses that project's configuration, catalog and MLflow store.
+    Elsewhere it uses the shipped configuration, and keeps the other two under `out`.
+    `given` are the parameters that a command's own options set, by their dotted names.
+    """
+    project = _current_project()
+    configuration = _configuration(project)
+    from kedro.framework.project import configure_project
+
+    from plancast.pipelines.configuration import SOURCE_VARIABLE
+    from plancast.pipelines.session import Session
+
+    configure_project("plancast")
+    parameters = _parsed(overrides)
+    for name, value in (given or {}).items():
+        *groups, last = name.split(".")
+        reduce(lambda values, group: values.setdefault(group, {}), groups, parameters)[last] = value
+    if queries and isinstance(workload := parameters.setdefault("workload", {}), dict):
+        workload["path"] = str(queries.resolve())
+    if dsn is not None:
+        os.environ[SOURCE_VARIABLE] = dsn
+    options: dict[str, Any] = {
+        "env": "source",
+        "runtime_params": parameters,
+        "conf_source": str(configuration),
+    }
+    with _private_files():
+        _make(out)
+        session = Session.create(project or out, **options)
+        with session:
+            session.run(pipeline_names=list(pipelines), tags=tags)
+            catalog = session.load_context().catalog
+    return lambda name: catalog.load(name, session.session_id)
+
+
+def source_parameters(overrides: str) -> Parameters:
+    """The parameters that `run_on_source` would use, for a command that runs no pipeline."""
+    folder = _configuration(_current_project())
+    from plancast.pipelines.configuration import LayeredLoader
+
+    loader = LayeredLoader(str(folder), "source", runtime_params=_parsed(overrides))
+    return validated(loader["parameters"])
+
+
+def _configuration(project: Path | None) -> Path:
+    # Kedro sets up logging as it is imported.
+    os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(shipped_configuration() / "logging.yml"))
+    return project / "conf" if project else shipped_configuration()
+
+
+def _current_project() -> Path | None:
+    if not (folder := find_kedro_project(Path.cwd())):
+        return None
+    settings = tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8"))
+    ours = settings.get("tool", {}).get("kedro", {}).get("package_name") == "plancast"
+    return folder if ours else None
+
+
+def _parsed(overrides: str) -> dict[Any, Any]:
+    items = [item.strip() for item in overrides.split(",") if item.strip()]
+    try:
+        if all("=" in item for item in items):
+            return dict(OmegaConf.to_container(OmegaConf.from_dotlist(items)))  # type: ignore[arg-type]
+    except (YAMLError, ValueError):
+        pass
+    raise PlancastError(f"Cannot read --params {overrides}. Write NAME=VALUE,NAME=VALUE.")
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not any(folder.iterdir()):
+            folder.chmod(0o700)
+    except OSError as error:
+        raise PlancastError(
+            f"Cannot make {folder}: {error.strerror}. Choose another --out."
+        ) from None
+
+
+@contextmanager
+def _private_files() -> Iterator[None]:
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)
