@@ -23,19 +23,21 @@ seq2seq:
     monitor: val_accuracy     # or val_loss
     constrained: true         # decode only well-formed outputs
     beam_width: 1             # 1 is greedy decoding
-  operator_order:
-    <<: *shared
-    align_operators: false
-    copying: true
-  full_plan: &plan
+  operator_order: &copying
     <<: *shared
     units: 96
     align_operators: false
     copying: true
-    phrases: 40
-    beam_width: 4
-  raw_plan:
-    <<: *plan
-    phrases: 200
+    name_dropout: 0.25
+    complexity_weighting: 1.0
     learning_rate: 0.006
+    beam_width: 4
+  full_plan:
+    <<: *copying
+    phrases: 40
+  raw_plan:
+    <<: *copying
+    name_dropout: 0.5
+    complexity_weighting: 0.0
+    phrases: 200
     token_budget: 8000000

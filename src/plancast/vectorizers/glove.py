@@ -8,7 +8,7 @@ import numpy as np
 from plancast.vectorizers.glove_file import read_vectors
 from plancast.vectorizers.glove_objective import cooccurrences, fit_vectors
 from plancast.vectorizers.settings import GloveSettings
-from plancast.vectorizers.vectorizer import Vectorizer, corpora
+from plancast.vectorizers.vectorizer import VECTOR_LENGTH, Vectorizer, corpora
 from plancast.vectorizers.vocabulary import PAD, SPECIALS, Vocabulary
 
 if TYPE_CHECKING:
@@ -80,8 +80,8 @@ def _refine(
 
 
 def _standardised(vectors: np.ndarray) -> np.ndarray:
-    """Centred and of unit length: a frozen embedding cannot find its own scale."""
+    """Centred and of one length: a frozen embedding cannot find its own scale."""
     centred = vectors - vectors.mean(axis=0)
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True)
+    centred *= VECTOR_LENGTH / np.linalg.norm(centred, axis=1, keepdims=True)
     centred[PAD] = 0
     return centred

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _VERSION = 1
+# Long enough to move an LSTM's gates, and that a few training steps do not rewrite a vector.
+VECTOR_LENGTH = 4.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,14 +14,13 @@ from plancast.models.seq2seq.layers import (
     swap,
 )
 from plancast.models.seq2seq.settings import Seq2SeqSettings
+from plancast.vectorizers.vectorizer import VECTOR_LENGTH
 from plancast.vectorizers.vocabulary import PAD
 
 # What `Codec` makes, padded into batches.
 SOURCES = tf.TensorSpec([None, None, 4], tf.int32)
 TARGETS = tf.TensorSpec([None, None, 3], tf.int32)
 
-# Embeddings are stored at about unit length. This brings them to a size that moves an LSTM's gates.
-_EMBEDDING_GAIN = 4.0
 _COPY_CUES = 3
 
 
@@ -52,7 +51,7 @@ class Network(keras.Model):
         units, later = settings.units, [settings.units] * (settings.layers - 1)
 
         def table(rows: int, trainable: bool) -> keras.Variable:
-            spread = keras.initializers.RandomNormal(stddev=0.5 / width**0.5)
+            spread = keras.initializers.RandomNormal(stddev=VECTOR_LENGTH / width**0.5)
             return self.add_weight(shape=(rows, width), initializer=spread, trainable=trainable)
 
         self.input_vectors = table(len(codec.inputs), not frozen)
@@ -156,7 +155,7 @@ class Network(keras.Model):
         return probabilities, attention, state
 
     def _embed(self, vectors: Tensor, ids: Tensor, training: bool) -> Tensor:
-        return self.drop(tf.gather(vectors, ids) * _EMBEDDING_GAIN, training=training)
+        return self.drop(tf.gather(vectors, ids), training=training)
 
 
 def _copy_cues(matches: Tensor, state: State) -> tuple[list[Tensor], State]:
