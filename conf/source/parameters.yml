@@ -13,3 +13,6 @@ enrichment:
   graph:
     <<: *wide
     count: 6000
+
+tune:
+  budget: 10m

@@ -8,7 +8,7 @@ import click
 from plancast.errors import PlancastError
 
 # Each is the function of that name in the module of that name under plancast.commands.
-COMMANDS = ("train", "predict", "init")
+COMMANDS = ("train", "predict", "tune", "check", "init")
 
 
 class _Commands(click.Group):

@@ -12,6 +12,7 @@ from plancast.datasets.tracking import TrackedRun
 from plancast.errors import PlancastError
 from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.lineage import Lineage
+from plancast.pipelines.names import TASKS
 
 
 class LineageHooks:
@@ -44,7 +45,8 @@ class ResultHooks:
             from plancast.pipelines.reporting.table import print_commands, print_runs
 
             summaries = [run.load() for run in runs]
-            print_runs(summaries)
+            if experiments := [each for each in summaries if each["task"] in TASKS]:
+                print_runs(experiments)
             in_project = is_kedro_project(Path(run_params["project_path"]))
             print_commands(runs[0].tracker, summaries[0]["experiment_id"], in_project)
 

@@ -18,6 +18,7 @@ def register_pipelines() -> dict[str, Pipeline]:
         "__default__": default,
         **{stage: default.only_nodes_with_tags(stage) for stage in STAGES},
         **{task: _experiments([task]) for task in TASKS},
+        "tune": all_nodes().to_outputs("tune/run"),
     }
 
 
@@ -25,7 +26,7 @@ def register_pipelines() -> dict[str, Pipeline]:
 def all_nodes() -> Pipeline:
     graph = Pipeline(
         import_module(f"plancast.pipelines.{stage}.pipeline").create_pipeline().tag(stage)
-        for stage in STAGES
+        for stage in (*STAGES, "tune")
     )
     runs: dict[str, list[str]] = {}
     for task in TASKS:

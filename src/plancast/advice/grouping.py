@@ -5,14 +5,32 @@ from plancast.plans.node_types import JOINS
 from plancast.plans.tree import PlanNode
 from plancast.queries.graph import FromItem, QueryGraph, Relation
 
+Joins = list[tuple[int, int]]  # the outer and inner side of each, lower joins first
 
-class Grouping:
-    def __init__(self, graph: QueryGraph, plan: PlanNode) -> None:
-        self.plan = plan
+
+class Masks:
+    def __init__(self, graph: QueryGraph) -> None:
+        self.graph = graph
         self.bit = {relation: 1 << i for i, relation in enumerate(graph.relations)}
+
+    def under(self, item: FromItem) -> int:
+        """A FROM entry's relations, and all that they stand for."""
+        if not isinstance(item, Relation):
+            return self.under(item.left) | self.under(item.right)
+        mask = self.bit[item]
+        for block in item.source.walk() if item.source else ():
+            for relation in block.relations:
+                mask |= self.under(relation) if relation.kind == "cte" else self.bit[relation]
+        return mask
+
+
+class Grouping(Masks):
+    def __init__(self, graph: QueryGraph, plan: PlanNode) -> None:
+        super().__init__(graph)
+        self.plan = plan
         self.relation: dict[PlanNode, Relation] = {}  # what a scan reads
         self.rows_from: dict[PlanNode, int] = {}
-        self.joins: list[tuple[int, int]] = []  # outer and inner side, lower joins first
+        self.joins: Joins = []
         aliases = {relation.alias: relation for relation in graph.relations}
         rows_from = self.rows_from
         for node in plan.postorder():
@@ -25,13 +43,3 @@ class Grouping:
                 self.relation[node] = relation
                 mask |= self.bit[relation]
             rows_from[node] = mask
-
-    def under(self, item: FromItem) -> int:
-        """A FROM entry's relations, and all that they stand for."""
-        if not isinstance(item, Relation):
-            return self.under(item.left) | self.under(item.right)
-        mask = self.bit[item]
-        for block in item.source.walk() if item.source else ():
-            for relation in block.relations:
-                mask |= self.under(relation) if relation.kind == "cte" else self.bit[relation]
-        return mask

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from plancast.advice.grouping import Grouping
 from plancast.plans.tree import PlanNode
-from plancast.queries.graph import QueryGraph, Relation
+from plancast.queries.graph import Relation
 from plancast.queries.names import quoted
 
 # The extension steers PostgreSQL's exhaustive search and does not shorten it. Past this many
@@ -27,24 +27,27 @@ _PASSES_ROWS = {
 _Tree = tuple[str, list[str]]  # as Leading spells it, and its names
 
 
-def hint_comment(graph: QueryGraph, grouping: Grouping, settings: Mapping[str, str]) -> str:
+def hint_comment(grouping: Grouping, settings: Mapping[str, str]) -> str:
     """`settings` are those of the advice. A table whose name cannot be written gets no hint."""
-    tables = len(graph.relations)
+    tables = len(grouping.bit)
     if tables <= MOST_SEARCHED:
         limits = dict.fromkeys(("join_collapse_limit", "from_collapse_limit"), str(max(tables, 8)))
         settings = {**settings, **limits, "geqo": "off"}
-    lines = _Hints(graph, grouping).lines
-    lines += [f"Set({name} {_word(value)})" for name, value in settings.items()]
+    return comment(_Hints(grouping).lines, settings)
+
+
+def comment(hints: list[str], settings: Mapping[str, str]) -> str:
+    lines = hints + [f"Set({name} {_word(value)})" for name, value in settings.items()]
     return "/*+ " + "\n    ".join(lines) + " */"
 
 
 class _Hints:
-    def __init__(self, graph: QueryGraph, grouping: Grouping) -> None:
+    def __init__(self, grouping: Grouping) -> None:
         self.grouping = grouping
-        counts = Counter([relation.written_alias for relation in graph.relations])
+        counts = Counter([relation.written_alias for relation in grouping.bit])
         self.names = {
             relation: word
-            for relation in graph.relations
+            for relation in grouping.bit
             if counts[relation.written_alias] == 1 and (word := _word(relation.written_alias))
         }
         self.lines: list[str] = []

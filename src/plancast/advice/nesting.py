@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from plancast.advice.from_clause import CannotPin, FromClause, Layout, Span
-from plancast.advice.grouping import Grouping
+from plancast.advice.grouping import Joins, Masks
 from plancast.queries.aliases import Edit, edited
 from plancast.queries.graph import (
     Block,
     ColumnRef,
     FromItem,
     JoinedTables,
-    QueryGraph,
     Relation,
     relations_of,
 )
@@ -38,8 +37,9 @@ class _Part:
     needs: int = 0  # the relations that that join's condition reads
 
 
-def nest_joins(graph: QueryGraph, grouping: Grouping, exact: bool) -> str:
+def nest_joins(masks: Masks, joins: Joins, exact: bool) -> str:
     """Unless `exact`, what the text cannot express is approximated, or left as it is written."""
+    graph = masks.graph
     layout = Layout(graph.tokens)
     views = [each.source for each in graph.relations if each.kind == "view" and each.source]
     hidden = {block for view in views for block in view.walk()}
@@ -48,26 +48,26 @@ def nest_joins(graph: QueryGraph, grouping: Grouping, exact: bool) -> str:
     for block in reversed(list(graph.root.walk())):
         if len(block.relations) > 1 and block not in hidden:
             try:
-                edits = _Rewrite(graph, grouping, block, edits).run(layout, exact)
+                edits = _Rewrite(masks, block, edits).run(layout, joins, exact)
             except CannotPin:
                 if exact:
                     raise
-    return edited(graph.sql[: graph.tokens[-1].end + 1], edits)
+    return edited(graph.text, edits)
 
 
 class _Rewrite:
-    def __init__(self, graph: QueryGraph, grouping: Grouping, block: Block, edits: list[Edit]):
-        self.graph, self.grouping, self.block = graph, grouping, block
+    def __init__(self, masks: Masks, block: Block, edits: list[Edit]) -> None:
+        self.graph, self.masks, self.block = masks.graph, masks, block
         self.edits = list(edits)
         self.parts: list[_Part] = []
         self.inner_joins: list[JoinedTables] = []
         self.moved: list[Span] = []
         self.is_exact = True
 
-    def run(self, layout: Layout, exact: bool) -> list[Edit]:
+    def run(self, layout: Layout, joins: Joins, exact: bool) -> list[Edit]:
         for item in self.block.from_items:
             self._take_apart(item)
-        tree = self._tree()
+        tree = self._tree(joins)
         if exact and not self.is_exact:
             raise CannotPin("the plan mixes a subquery's or an outer join's tables with the others")
         if len(self.parts) < 3:
@@ -91,23 +91,23 @@ class _Rewrite:
 
     def _take_apart(self, item: FromItem) -> None:
         if isinstance(item, Relation) or item.kind in ("right", "full"):
-            self.parts.append(_Part(self.grouping.under(item), item))
+            self.parts.append(_Part(self.masks.under(item), item))
             return
         self._take_apart(item.left)
         if item.kind == "inner":
             self._take_apart(item.right)
             self.inner_joins.append(item)
             return
-        mask = self.grouping.under(item.right)
+        mask = self.masks.under(item.right)
         read = {ref.relation for ref in _read_by(item) if ref.relation.block is self.block}
-        needs = sum(self.grouping.bit[relation] for relation in read) & ~mask
+        needs = sum(self.masks.bit[relation] for relation in read) & ~mask
         self.parts.append(_Part(mask, item.right, left_join=item, needs=needs))
 
-    def _tree(self) -> _Part:
+    def _tree(self, joins: Joins) -> _Part:
         parts, own = list(self.parts), 0
         for part in parts:
             own |= part.mask
-        for outer, inner in self.grouping.joins:
+        for outer, inner in joins:
             if not (outer & own and inner & own):
                 continue
             both = outer | inner

@@ -38,5 +38,5 @@ def pin(graph: QueryGraph, plan: PlanNode, exact: bool = True) -> Advice:
     comes as near as it can.
     """
     grouping = Grouping(graph, plan)
-    sql = nest_joins(graph, grouping, exact)
-    return Advice(sql, dict(PINNED), hint_comment(graph, grouping, PINNED))
+    sql = nest_joins(grouping, grouping.joins, exact)
+    return Advice(sql, dict(PINNED), hint_comment(grouping, PINNED))

@@ -71,7 +71,7 @@ class Tracker:
             raise PlancastError(
                 f"Cannot record runs in MLflow at {self.shown_uri}: "
                 f"{self._masked(str(error)).partition(chr(10))[0]}\n"
-                f"Check that store, or {URI_VARIABLE}. What was trained is kept: "
+                f"Check that store, or {URI_VARIABLE}. Any finished model is kept: "
                 "add `--tags reporting` to the command to record it."
             ) from None
 
@@ -104,7 +104,7 @@ class TrackedRun(Summary):
             "task": data.task,
             "vectorizer": data.vectorizer,
             "workload": self._parameters["workload.name"],
-            "split": self._parameters["split.by"],
+            "split": self._parameters.get("split.by", "none"),
         }
         # Without task and vectorizer, the names are the same in all runs, and line up in Compare.
         versions = {
@@ -118,7 +118,8 @@ class TrackedRun(Summary):
             run_id = client.create_run(experiment_id, run_name=name).info.run_id
             try:
                 _log(client, run_id, parameters, data)
-                client.log_inputs(run_id, [self._test_set(identity)])
+                if "splits" in self.made_from():
+                    client.log_inputs(run_id, [self._test_set(identity)])
             except BaseException:
                 with suppress(Exception):
                     client.set_terminated(run_id, "FAILED")

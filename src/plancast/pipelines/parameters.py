@@ -10,6 +10,7 @@ from plancast.errors import PlancastError
 from plancast.evaluation.settings import SplitSettings
 from plancast.models.graph.settings import GraphSettings
 from plancast.models.seq2seq.settings import Seq2SeqTasks
+from plancast.tuning.settings import TuneSettings
 from plancast.vectorizers.settings import BowSettings, GloveSettings
 from plancast.workloads.generator.settings import GeneratorSettings
 
@@ -50,6 +51,7 @@ class Parameters(_Settings):
     glove: GloveSettings
     seq2seq: Seq2SeqTasks
     graph: GraphSettings
+    tune: TuneSettings
 
 
 def validated(values: dict[str, Any]) -> Parameters:

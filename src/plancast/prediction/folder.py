@@ -8,6 +8,7 @@ import msgspec
 
 from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel
+from plancast.models.graph.speed import KIND, SpeedModel
 from plancast.queries.catalog import Catalog
 
 _VERSION = 1
@@ -20,7 +21,9 @@ class _Snapshot(msgspec.Struct):
     catalog: msgspec.Raw
 
 
-def save_model(folder: Path | str, model: GraphModel, catalog: Catalog) -> None:
+def save_model(
+    folder: Path | str, model: GraphModel, catalog: Catalog, speed: SpeedModel | None = None
+) -> None:
     """For its owner's eyes alone, since statistics hold sample values. It appears whole."""
     Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
     target = Path(folder, _SUBFOLDER)
@@ -28,6 +31,8 @@ def save_model(folder: Path | str, model: GraphModel, catalog: Catalog) -> None:
         draft = Path(scratch, "new")
         draft.mkdir(mode=0o700)
         model.save(draft)
+        if speed:
+            speed.save(draft)
         snapshot = _Snapshot(_VERSION, msgspec.Raw(msgspec.json.encode(catalog)))
         (draft / _CATALOG).write_bytes(msgspec.json.encode(snapshot))
         for file in draft.iterdir():
@@ -53,3 +58,9 @@ def load_model(folder: Path | str) -> tuple[GraphModel, Catalog]:
             "`plancast train --out` wrote, or train again."
         ) from None
     return GraphModel.load(source), catalog
+
+
+def load_speed(folder: Path | str) -> SpeedModel | None:
+    """The part that `plancast tune` adds, if it has."""
+    source = Path(folder, _SUBFOLDER)
+    return SpeedModel.load(source) if any(source.glob(f"{KIND}.*")) else None

@@ -17,7 +17,7 @@ def as_tree(prediction: Prediction) -> str:
         for plan, confidence in prediction.alternatives:
             lines += [f"Or, at {_percent(confidence)}:", render_tree(plan)]
     if prediction.advice:
-        lines.append("Advice: pin the join order; see --format sql or --format hints")
+        lines.append("Advice: see --format sql or --format hints")
     else:
         lines.append(f"No {'advice' if prediction.plan else 'plan'}: {printable(prediction.note)}")
     return "\n".join(lines) + "\n"

@@ -77,14 +77,23 @@ class Predictor:
             raise PlancastError(f'advise must be "auto" or "always", not {advise!r}.')
         if not 1 <= k <= CANDIDATES:
             raise PlancastError(f"k must be from 1 to {CANDIDATES}, not {k}.")
+        return self._answers(statements, advise, k)
+
+    def _answers(
+        self, statements: Iterable[Statement], advise: Advise, k: int
+    ) -> Iterator[Prediction]:
         statements, ahead = tee(statements)
         rankings = self.model.rank_all(self.planner, ((each.text, self.catalog) for each in ahead))
         for statement, ranking in zip(statements, rankings, strict=True):
             if isinstance(ranking, QueryError):
-                line, column = statement.place(ranking.offset or 0)
-                yield Prediction(statement.text, note=f"line {line}, column {column}: {ranking}")
+                yield not_understood(statement, ranking)
                 continue
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
             (plan, confidence), *alternatives = plans
             advice, note = advice_for(self.planner, ranking, plan, advise)
             yield Prediction(statement.text, plan, confidence, note, advice, alternatives)
+
+
+def not_understood(statement: Statement, error: QueryError) -> Prediction:
+    line, column = statement.place(error.offset or 0)
+    return Prediction(statement.text, note=f"line {line}, column {column}: {error}")

@@ -159,6 +159,11 @@ class QueryGraph:
         return self.resolved.get(id(node.unnest()))
 
     @property
+    def text(self) -> str:
+        """The statement without the semicolon or comment that may end it."""
+        return self.sql[: self.tokens[-1].end + 1]
+
+    @property
     def nested(self) -> bool:
         return bool(self.root.children)
 

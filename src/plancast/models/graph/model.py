@@ -112,11 +112,15 @@ class GraphModel:
 
     @cached_property
     def _session(self) -> Any:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at the import.
-        import onnxruntime
+        return open_session(self.exported)
 
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        # The matrices are so small that handing them to threads costs more than it saves.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        return onnxruntime.InferenceSession(self.exported, options, ["CPUExecutionProvider"])
+
+def open_session(exported: bytes) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at the import.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    # The matrices are so small that handing them to threads costs more than it saves.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(exported, options, ["CPUExecutionProvider"])

@@ -77,7 +77,7 @@ class Network(keras.Model):
         return tf.concat([logits, self.judge(tf.concat([whole, rivalry], 1))], 1)
 
 
-def export(network: Network) -> bytes:
+def export(network: keras.Model) -> bytes:
     """The same graph in ONNX, which runs without TensorFlow."""
     import tf2onnx
 

@@ -1,0 +1,21 @@
+# The `tune` pipeline and `plancast tune`. See docs/tuning.md.
+tune:
+  budget: 1m             # for the search and the proofs together; 10m under --env source
+  out: data/09_advice    # advice, report and measurements; a local folder
+  model: null            # a folder from `plancast train`, to propose plans and to be fine-tuned
+  max_work_mem: null     # such as 64MB; null never goes above the server's work_mem
+  max_queries: 200       # the costliest are tuned, and the rest left alone
+  patience: 300          # plans in a row with no gain, after which a query's search ends
+  practice_share: 0.2    # of the budget, with a model: generated queries are run to teach it
+  proof:
+    timeout: 60s         # for any one statement
+    min_speedup: 1.15    # a clear gain is this ratio,
+    min_saving_ms: 0.5   # and this much for each run
+    float_tolerance: 1.0e-9  # relative
+  demo:                  # the queries to tune when none are given; see `generator`
+    count: 30
+    min_tables: 4
+    max_tables: 9
+    size_decay: 1.0
+    advanced_share: 0.1
+    join_on_share: 0.5

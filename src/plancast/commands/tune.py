@@ -1,0 +1,62 @@
+import shlex
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.option(
+    "--dsn",
+    metavar="DSN",
+    help="A staging copy or replica. libpq's variables and .pgpass fill in the rest.",
+)
+@click.option(
+    "--queries",
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="A .sql file or a folder of them, or a csvlog or jsonlog.",
+)
+@click.option(
+    "--model",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="From `plancast train`. It proposes plans, and a fine-tuned copy goes to DIR/model.",
+)
+@click.option("--budget", metavar="TIME", help="For search and proof.  [default: 10m]")
+@click.option("--timeout", metavar="TIME", help="For any one statement.  [default: 60s]")
+@click.option(
+    "--max-work-mem", metavar="SIZE", help="Let advice raise work_mem to this, as in 64MB."
+)
+@click.option(
+    "--out",
+    required=True,
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="For the advice, the report and the measurements. A stopped run resumes from it.",
+)
+@click.option("--params", default="", metavar="NAME=VALUE,...", help="As for `kedro run`.")
+def tune(
+    dsn: str | None,
+    queries: Path,
+    model: Path | None,
+    budget: str | None,
+    timeout: str | None,
+    max_work_mem: str | None,
+    out: Path,
+    params: str,
+) -> None:
+    """Find plans that run faster than PostgreSQL's own.
+
+    It RUNS the queries many times, one at a time, in read-only transactions.
+    """
+    from plancast.pipelines.launch import run_on_source
+
+    options = {
+        "tune.out": str(out.resolve()),
+        "tune.model": model and str(model.resolve()),
+        "tune.budget": budget,
+        "tune.proof.timeout": timeout,
+        "tune.max_work_mem": max_work_mem,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    run_on_source(["tune"], dsn, queries, out, params, given=given)
+    click.echo(f"Later:    plancast check --dsn DSN {shlex.quote(str(out))}")

@@ -1,0 +1,1 @@
+"""Advice that is proven by measurement, and a model that learns from it."""

@@ -1,0 +1,106 @@
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from plancast.errors import PlancastError
+from plancast.pipelines.console import say, step
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from plancast.datasets.servers import Servers
+    from plancast.datasets.tracking import Report
+    from plancast.pipelines.parameters import WorkloadSettings
+    from plancast.queries.catalog import Catalog
+    from plancast.tuning.outcomes import Tuned
+    from plancast.tuning.settings import TuneSettings
+    from plancast.workloads.generator.settings import GeneratorSettings
+    from plancast.workloads.tables import Tables
+
+
+def choose_queries(
+    given: pd.DataFrame, statistics: Catalog, workload: WorkloadSettings, demo: GeneratorSettings
+) -> pd.DataFrame:
+    from plancast.workloads.generator.generate import generate_queries
+
+    if workload.name == "cosql" or (workload.name == "source" and not workload.path):
+        raise PlancastError(
+            "Tuning takes the Lahman demo, or --env source with --params workload.path=QUERIES."
+        )
+    (database,) = statistics.databases
+    if workload.path:
+        return given.assign(database=database)
+    return generate_queries(statistics, demo, workload.seed)
+
+
+def measure(
+    queries: pd.DataFrame,
+    statistics: Catalog,
+    tables: Tables,
+    servers: Servers,
+    workload: str,
+    settings: TuneSettings,
+    seed: int,
+) -> Tuned:
+    from plancast.prediction.folder import load_model
+    from plancast.tuning.run import tune_workload
+
+    model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
+    dsn, _ = servers.holding(tables, workload)
+    with step("Tuning (seconds)") as progress:
+        tuned = tune_workload(dsn, statistics, queries, settings, model, seed, progress)
+    if tuned.resumed_at:
+        say(f"This run went on from one that had stopped after {tuned.resumed_at:,.0f} s.")
+    return tuned
+
+
+def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> dict[str, float]:
+    """Returns the run's figures, which hold nothing of the queries' text."""
+    from plancast.tuning.export import REPORT, export
+    from plancast.tuning.report import summary
+
+    export(settings.folder, tuned, statistics)
+    for line in summary(tuned):
+        say(line)
+    say(f"Report:   {settings.folder.resolve() / REPORT}")
+    before, after = tuned.total_ms()
+    return {
+        "queries_read": len(tuned.outcomes),
+        "queries_advised": len(tuned.advised),
+        "queries_unverified": sum(bool(each.unverified_ms) for each in tuned.outcomes),
+        "plans_run": sum(each.plans_run for each in tuned.outcomes),
+        "seconds": tuned.seconds,
+        "default_ms": before,
+        "advised_ms": after,
+        "speedup": before / after if after else 1.0,
+    }
+
+
+def fine_tune(
+    tuned: Tuned, scores: dict[str, float], statistics: Catalog, settings: TuneSettings, seed: int
+) -> Report:
+    from plancast.datasets.tracking import Report
+    from plancast.prediction.folder import load_model, save_model
+    from plancast.tuning.learning import FEWEST_LESSONS, learn
+
+    if not settings.model or len(tuned.lessons) < FEWEST_LESSONS:
+        if settings.model:
+            say(f"No model was fine-tuned: that takes {FEWEST_LESSONS} timed queries.")
+        return Report("tune", "graph" if settings.model else "none", {}, scores, [], {}, _nothing)
+    base, _ = load_model(Path(settings.model).expanduser())
+    with step(f"Fine-tuning the model on {len(tuned.lessons):,} queries"):
+        speed, held_out = learn(base, statistics, tuned.lessons, seed)
+    save_model(settings.folder / "model", base, statistics, speed)
+    say(
+        f"On {held_out['held_out_lessons']:,} held-out queries it advised "
+        f"{held_out['held_out_advised']:,}, and ran them all {held_out['held_out_speedup']:.2f}x"
+        " as fast, before its own time."
+    )
+    say(f"Model:    plancast predict --model {shlex.quote(str(settings.folder / 'model'))} FILE")
+    return Report("tune", "graph", {}, scores | held_out, speed.history, {}, speed.save)
+
+
+def _nothing(folder: Path) -> None:
+    pass

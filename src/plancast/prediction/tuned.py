@@ -1,0 +1,40 @@
+"""Prediction from a model that `plancast tune` has fine-tuned."""
+
+from collections.abc import Iterable, Iterator
+
+from plancast.advice.recipes import RECIPES, Planners, advice_from
+from plancast.advice.safety import why_unsafe
+from plancast.models.graph.model import GraphModel
+from plancast.models.graph.speed import SpeedModel
+from plancast.prediction.policy import Advise
+from plancast.prediction.predictor import Prediction, Predictor, not_understood
+from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
+from plancast.workloads.readers.statements import Statement
+
+
+class TunedPredictor(Predictor):
+    """It seeks one fast plan, not PostgreSQL's. `confidence` is the chance of a gain."""
+
+    def __init__(self, model: GraphModel, catalog: Catalog, speed: SpeedModel) -> None:
+        super().__init__(model, catalog)
+        self.speed = speed
+        self._planners = Planners(catalog)
+
+    def _answers(
+        self, statements: Iterable[Statement], advise: Advise, k: int
+    ) -> Iterator[Prediction]:
+        for statement in statements:
+            try:
+                graph = build_graph(statement.text, self.catalog)
+                choice = self._planners.choice(graph)
+            except QueryError as error:
+                yield not_understood(statement, error)
+                continue
+            (pick,), plan = self.speed.picks([choice]), choice.candidates[0].plan()
+            note = why_unsafe(graph)
+            if not note and advise == "auto" and not pick.is_sure:
+                note = "not confident that any advice would make it faster"
+            advice = None if note else advice_from(RECIPES[pick.recipe], graph, plan)
+            yield Prediction(statement.text, plan, pick.chance, note, advice)

@@ -1,0 +1,41 @@
+"""From lessons to a fine-tuned model, with its result on lessons that it never saw."""
+
+from random import Random
+
+from plancast.advice.recipes import Planners
+from plancast.models.graph.model import GraphModel
+from plancast.models.graph.speed import SpeedModel
+from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog
+from plancast.tuning.outcomes import Lesson
+
+FEWEST_LESSONS = 20
+_HELD_OUT = 0.15  # to stop the training, and as many again to test
+
+
+def learn(
+    base: GraphModel, catalog: Catalog, lessons: list[Lesson], seed: int
+) -> tuple[SpeedModel, dict[str, float]]:
+    from plancast.models.graph.speed_training import Timed, fine_tune
+
+    planners = Planners(catalog)
+    timed = [
+        Timed(
+            planners.choice(build_graph(each.sql, catalog)), each.default_ms, each.ms, each.finished
+        )
+        for each in lessons
+    ]
+    Random(seed).shuffle(timed)
+    count = round(_HELD_OUT * len(timed))
+    test, validation, training = timed[:count], timed[count : 2 * count], timed[2 * count :]
+    model = fine_tune(base, training, validation, seed)
+    picks = model.picks([each.choice for each in test])
+    pairs = zip(test, picks, strict=True)
+    # A run that was cut off counts with the time that it had taken by then.
+    after = sum((pick.is_sure and each.ms[pick.recipe]) or each.default_ms for each, pick in pairs)
+    return model, {
+        "lessons": len(timed),
+        "held_out_lessons": count,
+        "held_out_advised": sum(pick.is_sure for pick in picks),
+        "held_out_speedup": sum(each.default_ms for each in test) / after,
+    }

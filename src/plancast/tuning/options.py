@@ -1,0 +1,51 @@
+"""The planner settings that the search varies."""
+
+from random import Random
+
+from plancast.advice.recipes import EAGER_PARALLEL, SERIAL, Settings, off
+
+_JOINS = ("nestloop", "hashjoin", "mergejoin")
+_SCANS = ("seqscan", "indexscan", "indexonlyscan", "bitmapscan")
+
+
+class Options:
+    """Groups of alternatives, each with how often it is worth changing."""
+
+    def __init__(self, server: Settings, max_work_mem: int | None) -> None:
+        joins = [off(name) for name in _JOINS]
+        joins += [off(*(other for other in _JOINS if other != name)) for name in _JOINS]
+        scans = [*map(off, _SCANS), off("indexscan", "bitmapscan"), off("seqscan", "bitmapscan")]
+        compiled = [{"jit": "on", "jit_above_cost": "0"}]
+        compiled += [compiled[0] | {"jit_inline_above_cost": "0", "jit_optimize_above_cost": "0"}]
+        self._groups: list[tuple[float, list[Settings]]] = [
+            (5, [{}, *joins]),
+            (3, [{}, *scans]),
+            (3, [{}, SERIAL, EAGER_PARALLEL, EAGER_PARALLEL | off("parallel_hash")]),
+            (3, [{}, *_each("random_page_cost", "0.1", "0.5", "1.1", "2", "10", "40")]),
+            (2, [{}, *_each("cpu_tuple_cost", "0.001", "0.05", "0.3")]),
+            (1, [{}, *_each("cpu_operator_cost", "0.0002", "0.02")]),
+            (1, [{}, off("memoize")]),
+            (1, [{}, off("material")]),
+            (1, [{}, off("sort"), off("hashagg"), off("incremental_sort")]),
+            (0.5, [{"jit": "off"}, *compiled]),
+        ]
+        if max_work_mem and max_work_mem > int(server.get("work_mem", 0)):
+            self._groups.append((3, [{}, {"work_mem": f"{max_work_mem}kB"}]))
+        # A server may have turned a method off, or made scattered reads cheap, for all queries.
+        disabled = [name for name, value in server.items() if value == "off"]
+        methods = [name for name in disabled if name.removeprefix("enable_") in _JOINS + _SCANS]
+        self._groups += [(1, [{}, {name: "on"}]) for name in methods]
+
+    def allows(self, settings: Settings) -> bool:
+        """Whether settings from an earlier run keep within this run's memory."""
+        memory = settings.get("work_mem")
+        return not memory or any({"work_mem": memory} in group for _, group in self._groups)
+
+    def changed(self, settings: Settings, random: Random) -> Settings:
+        (group,) = random.choices([g for _, g in self._groups], [w for w, _ in self._groups])
+        names = {name for option in group for name in option}
+        return {n: v for n, v in settings.items() if n not in names} | random.choice(group)
+
+
+def _each(name: str, *values: str) -> list[Settings]:
+    return [{name: value} for value in values]

@@ -1,0 +1,151 @@
+"""One self-contained HTML page about a run of tuning. It holds no script."""
+
+from collections import Counter
+from collections.abc import Iterator
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from plancast.plans.render import node_title
+from plancast.plans.tree import PlanNode, read_plan
+from plancast.tuning.outcomes import Outcome, Tuned
+from plancast.tuning.rows import complete_nodes
+
+_FAR_OFF, _FEW_ROWS = 4, 100  # An estimate is marked from this factor and this difference on.
+_NOTES_SHOWN = 5
+
+Numbered = list[tuple[int, Outcome]]
+
+
+def render_report(tuned: Tuned) -> str:
+    numbered = sorted(enumerate(tuned.outcomes, start=1), key=lambda each: -_stake(each[1]))
+    advised = [each for each in numbered if each[1].entry.advice]
+    unverified = [each for each in numbered if each[1].unverified_ms]
+    alone = [each for each in numbered if not (each[1].entry.advice or each[1].unverified_ms)]
+    before, after = tuned.total_ms()
+    longest = max((each.entry.default_ms or 0 for _, each in advised), default=0)
+    page = Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
+    return page.substitute(
+        speedup=f"{before / after:.2f}&times;" if after else "&ndash;",
+        before=duration(before),
+        after=duration(after),
+        advised_count=f"{len(advised):,} of {len(numbered):,}",
+        timed_count=f"{sum(bool(each.entry.default_ms) for _, each in numbered):,}",
+        plans_run=f"{sum(each.plans_run for _, each in numbered):,}",
+        spent=duration(1000 * tuned.seconds),
+        version=tuned.server_version // 10_000,
+        advised="".join(_advised(*each, longest) for each in advised) or "<p>None.</p>",
+        unverified=_listed(unverified),
+        alone=_listed(alone),
+    )
+
+
+def summary(tuned: Tuned) -> Iterator[str]:
+    """The same in a few lines, for a terminal."""
+    before, after = tuned.total_ms()
+    yield f"{len(tuned.advised):,} of {len(tuned.outcomes):,} queries have advice."
+    if after:
+        yield (
+            f"Those that were timed took {duration(before)} and now take {duration(after)}: "
+            f"{before / after:.2f}x as fast."
+        )
+    notes = (each.entry.note for each in tuned.outcomes if not each.entry.default_ms)
+    for note, count in Counter(notes).most_common(_NOTES_SHOWN):
+        yield f"Not timed ({count:,}): {note}."
+
+
+def duration(ms: float) -> str:
+    if ms >= 120_000:
+        return f"{ms / 60_000:,.1f} min"
+    return f"{ms / 1000:.2f} s" if ms >= 1000 else f"{ms:.1f} ms"
+
+
+def _stake(outcome: Outcome) -> float:
+    entry = outcome.entry
+    return entry.weight * ((entry.default_ms or outcome.cut_off_ms or 0) - (entry.advised_ms or 0))
+
+
+def _advised(number: int, outcome: Outcome, longest: float) -> str:
+    entry = outcome.entry
+    assert entry.advice and entry.default_ms and entry.advised_ms
+    bars = "".join(
+        f'<i class="{name}" style="width:{100 * ms / longest:.1f}%"></i>'
+        for name, ms in (("before", entry.default_ms), ("after", entry.advised_ms))
+    )
+    runs = f"Run {entry.weight:,.0f} times. " if entry.weight > 1 else ""
+    values = f"Proven on {len(entry.values)} sets of values. " if entry.values else ""
+    return f"""
+<details><summary><b>{number}</b><code>{escape(entry.query[:200])}</code>
+<span>{duration(entry.default_ms)}</span><span>{duration(entry.advised_ms)}</span>
+<b>{entry.default_ms / entry.advised_ms:.1f}&times;</b><span>{bars}</span></summary>
+<p>{runs}{values}{_worst_estimate(entry.default_plan)}</p>
+<div class="pair">
+<div><h3>PostgreSQL's plan</h3>{_plan(entry.default_plan)}</div>
+<div><h3>With the advice</h3>{_plan(entry.plan)}</div>
+<div><h3>As written</h3><pre>{escape(entry.query)}</pre></div>
+<div><h3>sql/query_{number:03}.sql</h3><pre>{escape(entry.advice.transaction())}</pre></div>
+</div></details>"""
+
+
+def _listed(outcomes: Numbered) -> str:
+    rows = []
+    for number, outcome in outcomes:
+        entry, cut_off = outcome.entry, outcome.cut_off_ms
+        time = (
+            f"over {duration(cut_off)}"
+            if cut_off
+            else duration(ms)
+            if (ms := entry.default_ms)
+            else ""
+        )
+        found = f"A plan took {duration(ms)}, but " if (ms := outcome.unverified_ms) else ""
+        rows.append(
+            f"<tr><th>{number}<td><code>{escape(entry.query[:200])}</code><td class=number>{time}"
+            f"<td>{found}{escape(entry.note or '')}"
+        )
+    return f'<table class="listed">{"".join(rows)}</table>' if rows else "<p>None.</p>"
+
+
+def _plan(plan: dict[str, Any] | None) -> str:
+    root = read_plan(plan or {})
+    errors = _errors(root)
+    head = "<tr><th><th class=number>estimated<th class=number>actual<th class=number>loops"
+    return f'<table class="plan">{head}{"".join(_plan_rows(root, 0, errors))}</table>'
+
+
+def _plan_rows(node: PlanNode, depth: int, errors: dict[PlanNode, float]) -> Iterator[str]:
+    counts = (node.rows, node.actual_rows if node.loops else None, node.loops)
+    cells = "".join(f"<td class=number>{'' if n is None else f'{n:,.0f}'}" for n in counts)
+    mark = ' class="wrong"' if node in errors else ""
+    title = escape(node_title(node))
+    yield f'<tr{mark}><td style="padding-left:{0.7 * depth:.1f}em">{title}{cells}'
+    for child in node.children:
+        yield from _plan_rows(child, depth + 1, errors)
+
+
+def _errors(plan: PlanNode) -> dict[PlanNode, float]:
+    """Actual over estimated rows, where they are far apart. A node that stopped early is not."""
+    complete, errors = complete_nodes(plan), {}
+    for node in plan.postorder():
+        if node.loops and node.actual_rows is not None and (node.alias or node.join_type):
+            ratio = max(node.actual_rows, 1) / max(node.rows, 1)
+            is_far = ratio >= _FAR_OFF or (ratio <= 1 / _FAR_OFF and node in complete)
+            if is_far and abs(node.actual_rows - node.rows) * node.loops >= _FEW_ROWS:
+                errors[node] = ratio
+    return errors
+
+
+def _worst_estimate(plan: dict[str, Any] | None) -> str:
+    root = read_plan(plan or {})
+    if not root.loops:
+        return "PostgreSQL's plan was cut off in the search, so its rows were not counted."
+    if not (errors := _errors(root)):
+        return f"No row estimate was off by a factor of {_FAR_OFF}."
+    node, ratio = next(iter(errors.items()))
+    tables = ", ".join(each.alias for each in node.postorder() if each.alias)
+    return (
+        f"The estimates first go wrong at the {escape(node.type)} of <b>{escape(tables)}</b>: "
+        f"PostgreSQL expected {node.rows:,.0f} rows and found {node.actual_rows:,.0f}, "
+        f"{max(ratio, 1 / ratio):,.0f} times {'more' if ratio > 1 else 'fewer'}."
+    )

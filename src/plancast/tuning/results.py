@@ -1,0 +1,86 @@
+"""Compare two results that pass by row by row, in bounded memory."""
+
+import math
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from plancast.advice.ties import Ties
+from plancast.queries.graph import QueryGraph
+
+# Rows are kept up to this size, for the comparison of floats.
+KEPT_BYTES = 8_000_000
+
+
+class Result:
+    """`ordered` are the columns whose sequence ORDER BY fixes."""
+
+    def __init__(self, ordered: Sequence[int]) -> None:
+        self.ordered = ordered
+        self.bytes = 0
+        self.rows: list[bytes] | None = []
+        self._bag = 0
+        self._sequence = blake2b()
+
+    def add(self, row: bytes) -> None:
+        self._bag += int.from_bytes(blake2b(row, digest_size=16).digest())
+        if self.ordered:
+            cells = _cells(row)
+            self._sequence.update(b"\t".join([cells[i] for i in self.ordered]) + b"\n")
+        self.bytes += len(row)
+        if self.rows is not None and self.bytes <= KEPT_BYTES:
+            self.rows.append(row)
+        else:
+            self.rows = None
+
+    def equals(self, other: "Result", floats: Sequence[int], tolerance: float) -> bool | None:
+        """None if they differ only perhaps, in the last digits of too many rows to keep."""
+        if (self._bag, self._sequence.digest()) == (other._bag, other._sequence.digest()):
+            return True
+        if not floats:
+            return False
+        if self.rows is None or other.rows is None:
+            return None
+        ours, theirs = ([_parsed(row, floats) for row in each] for each in (self.rows, other.rows))
+        if len(ours) != len(theirs):
+            return False
+
+        def alike(columns: Sequence[int]) -> bool:
+            pairs = zip(ours, theirs, strict=True)
+            return all(_close(a[i], b[i], tolerance) for a, b in pairs for i in columns)
+
+        in_order = alike(self.ordered)
+        for rows in (ours, theirs):
+            rows.sort(key=_exact_cells_first)
+        return in_order and alike(range(len(ours[0])))
+
+
+def ordered_columns(graph: QueryGraph) -> list[int]:
+    root = graph.root
+    keys = [key.term for key in root.order]
+    if not keys:
+        return []
+    ties = Ties(graph, root, keys)
+    every = ties.are_alike()
+    return [i for i, term in enumerate(root.outputs) if every or ties.share([term])]
+
+
+def _cells(row: bytes) -> list[bytes]:
+    return row[:-1].split(b"\t")
+
+
+def _parsed(row: bytes, floats: Sequence[int]) -> list[bytes | float]:
+    return [
+        float(cell) if i in floats and cell not in (rb"\N", b"NaN") else cell
+        for i, cell in enumerate(_cells(row))
+    ]
+
+
+def _exact_cells_first(row: list[bytes | float]) -> tuple[list[bytes], list[float]]:
+    exact = [cell if isinstance(cell, bytes) else b"" for cell in row]
+    return exact, [cell for cell in row if isinstance(cell, float)]
+
+
+def _close(one: bytes | float, other: bytes | float, tolerance: float) -> bool:
+    if isinstance(one, float) and isinstance(other, float):
+        return math.isclose(one, other, rel_tol=tolerance)
+    return one == other

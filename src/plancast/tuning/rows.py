@@ -1,0 +1,96 @@
+"""The true row counts that a query's runs have shown, and what they say about other plans."""
+
+import math
+
+from plancast.advice.grouping import Grouping
+from plancast.plans.node_types import JOINS
+from plancast.plans.tree import PlanNode
+
+_GATHERS = ("Gather", "Gather Merge")
+_READS_ALL = ("Sort", "Hash")
+
+# Rough times for one row in memory, relative to each other.
+_SCAN, _FETCH, _DESCENT, _BUILD, _PROBE, _EMIT, _COMPARE, _REPLAY = 6, 12, 90, 10, 5, 6, 1.5, 3
+_WORKERS_START, _PARALLEL_GAIN = 600_000, 1.7
+
+
+def complete_nodes(node: PlanNode, whole: bool = True) -> dict[PlanNode, float]:
+    """The scans and joins that ran once and to their end, with the rows of all processes."""
+    found = {}
+    if whole and node.loops and (node.alias or node.type in JOINS):
+        found[node] = (node.actual_rows or 0.0) * (node.loops if _is_partial(node) else 1)
+    for i, child in enumerate(node.inputs):
+        if node.type == "Nested Loop":
+            complete = whole and i == 0
+        elif node.type == "Hash Join" and i == 0:
+            complete = whole and bool(node.inputs[1].actual_rows)
+        elif node.type in _READS_ALL:
+            complete = whole or node.loops == 1
+        else:
+            complete = whole and node.type not in ("Merge Join", "Limit", "Append", "Merge Append")
+        found |= complete_nodes(child, complete)
+    return found
+
+
+def estimated_rows(node: PlanNode) -> float:
+    """PostgreSQL's estimate for all processes together."""
+    return node.rows * (2.4 if _is_partial(node) else 1)
+
+
+class KnownRows:
+    def __init__(self) -> None:
+        self.by_mask: dict[int, float] = {}
+
+    def learn(self, grouping: Grouping) -> None:
+        for node, rows in complete_nodes(grouping.plan).items():
+            self.by_mask[grouping.rows_from[node]] = rows
+
+    def by_aliases(self, grouping: Grouping) -> dict[frozenset[str], float]:
+        return {
+            frozenset(each.alias for each, bit in grouping.bit.items() if bit & mask): rows
+            for mask, rows in self.by_mask.items()
+        }
+
+    def effort(self, grouping: Grouping) -> float:
+        """A guess at a plan's time, to choose which of several to run first."""
+        return self._effort(grouping, grouping.plan)[0]
+
+    def _effort(self, grouping: Grouping, node: PlanNode) -> tuple[float, float, float]:
+        """Work, rows, and the factor by which PostgreSQL's estimate of those is too low."""
+        below = [self._effort(grouping, child) for child in node.inputs]
+        work, error = sum(each[0] for each in below), math.prod(each[2] for each in below)
+        rows = estimated_rows(node) * error
+        known = self.by_mask.get(grouping.rows_from[node])
+        if known is not None and (node.alias or node.type in JOINS):
+            rows, error = known, error * (known + 1) / (rows + 1)
+        if node.type in JOINS:
+            (outer_work, outer, _), (inner_work, inner, _) = below
+            probed = node.inputs[1]
+            if node.type != "Nested Loop":
+                shared = _is_partial(node) and not _is_partial(probed)
+                work += (outer + inner) * _PROBE + inner_work * (_PARALLEL_GAIN - 1) * shared
+            elif probed.type == "Materialize":
+                work += outer * inner * _REPLAY
+            elif probed.type == "Memoize":
+                work = outer_work + outer * _DESCENT / 3 + rows * _REPLAY
+            elif any(each.index for each in probed.postorder()):
+                work = outer_work + outer * _DESCENT * len(list(probed.postorder())) + rows * _FETCH
+            else:
+                work += outer * inner_work
+            work += rows * _EMIT
+        elif relation := grouping.relation.get(node):
+            size = max(relation.table.rows, rows) if relation.table else rows
+            work += size * _SCAN if node.type == "Seq Scan" else rows * _FETCH
+        elif node.type in _GATHERS:
+            work = work / _PARALLEL_GAIN + _WORKERS_START + rows * _FETCH
+        elif below and node.type in ("Hash", "Sort", "Materialize", "Memoize"):
+            rows = below[0][1]
+            work += rows * (_COMPARE * math.log2(rows + 2) if node.type == "Sort" else _BUILD)
+        return work, rows, error
+
+
+def _is_partial(node: PlanNode) -> bool:
+    """Whether the processes of a parallel plan share its rows."""
+    while not node.parallel and node.inputs and node.type not in _GATHERS:
+        node = node.inputs[0]
+    return node.parallel

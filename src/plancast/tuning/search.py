@@ -1,0 +1,97 @@
+"""The search for one target's fastest plan, one run at a time."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Protocol
+
+from plancast.advice.grouping import Grouping
+from plancast.queries.errors import QueryError
+from plancast.tuning.trials import Candidate, Planned, Trials
+
+# Above this, a run costs so much more than an EXPLAIN that it pays to choose among many.
+_SCREENED_ABOVE_MS = 30
+_MS_FOR_EACH_PROPOSAL, _MOST_PROPOSALS, _POOL = 15, 40, 200
+_DUPLICATES_IN_A_ROW = 300
+_CUT_OFF_IN_A_ROW = 8
+
+
+class Proposals(Protocol):
+    def openings(self, trials: Trials) -> Iterator[Candidate]: ...
+    def variations(self, trials: Trials) -> Iterator[Candidate]: ...
+
+
+class Search:
+    def __init__(
+        self, trials: Trials, proposals: Proposals, first_limit_ms: float, timeout_ms: float
+    ) -> None:
+        self.trials = trials
+        self.seconds = 0.0  # spent on it
+        self.fruitless = 0  # runs since the last clear gain
+        self.exhausted = False
+        self._limit_ms, self._timeout_ms = first_limit_ms, timeout_ms
+        self._proposals = proposals
+        self._openings = proposals.openings(trials)
+        self._variations = proposals.variations(trials)
+        self._explained: set[object] = set()
+        self._pool: dict[str, tuple[Planned, Grouping]] = {}
+
+    @property
+    def cutoff_ms(self) -> float:
+        # The allowance is for noise, and for the timeout's whole milliseconds.
+        return min(1.05 * self.trials.best_ms + 1, self._limit_ms)
+
+    @property
+    def stake_ms(self) -> float:
+        """What the target still costs the workload."""
+        trials = self.trials
+        return trials.target.weight * self.cutoff_ms / len(trials.searched)
+
+    def step(self, left_ms: float) -> None:
+        trials = self.trials
+        if not trials.finished and self.fruitless >= _CUT_OFF_IN_A_ROW:
+            self._wait_longer()
+        if not (planned := self._next()):
+            self.exhausted = bool(trials.finished) or not self._wait_longer()
+            return
+        before = trials.best_ms
+        trials.run(planned, min(self.cutoff_ms, left_ms))
+        self.fruitless = 0 if trials.best_ms < 0.97 * before else self.fruitless + 1
+
+    def _wait_longer(self) -> bool:
+        if self._limit_ms >= self._timeout_ms:
+            return False
+        self._limit_ms, self.fruitless = min(3 * self._limit_ms, self._timeout_ms), 0
+        self._openings = self._proposals.openings(self.trials)
+        self._explained.clear()
+        return True
+
+    def _next(self) -> Planned | None:
+        trials = self.trials
+        if trials.is_new(trials.default, self.cutoff_ms):
+            return trials.default
+        if opening := next(self._new(self._openings), None):
+            return opening
+        wanted = (
+            self.cutoff_ms / _MS_FOR_EACH_PROPOSAL if self.cutoff_ms > _SCREENED_ABOVE_MS else 0
+        )
+        tried = islice(self._variations, min(int(wanted), _MOST_PROPOSALS))
+        found = list(self._new(tried))
+        if not found and not self._pool:
+            found += islice(self._new(islice(self._variations, _DUPLICATES_IN_A_ROW)), 1)
+        self._pool |= {each.signature: (each, trials.grouping(each.plan)) for each in found}
+        ranked = sorted(self._pool.values(), key=lambda each: trials.rows.effort(each[1]))
+        self._pool = {each[0].signature: each for each in ranked[1:_POOL]}
+        return ranked[0][0] if ranked else None
+
+    def _new(self, candidates: Iterator[Candidate]) -> Iterator[Planned]:
+        """Those whose real plans have not been run."""
+        for candidate in candidates:
+            key = hash((candidate.sql, frozenset(candidate.settings.items())))
+            if key not in self._explained:
+                self._explained.add(key)
+                with suppress(QueryError):
+                    planned = self.trials.planned(candidate)
+                    is_waiting = planned.signature in self._pool
+                    if not is_waiting and self.trials.is_new(planned, self.cutoff_ms):
+                        yield planned
