@@ -14,7 +14,7 @@ Advise = Literal["auto", "always"]
 
 # Predicting and pinning cost about a third of this much server effort for each table.
 _EFFORT_PER_TABLE = 200
-_CONFIDENT = 0.8
+_CONFIDENT = 0.7
 # A JOIN chain's order is changed only for a plan this much cheaper, by ratio and in cost units.
 _BETTER_RATIO, _BETTER_COST = 2.0, 5000.0
 
@@ -24,8 +24,8 @@ def advice_for(
 ) -> tuple[Advice | None, str | None]:
     """The advice, or else why there is none."""
     graph, search = ranking.graph, ranking.search
-    expects_gain = True
-    if search.limited:
+    expects_gain = not search.limited
+    if search.limited and plan.cost > _BETTER_COST:
         free = planner.cheapest(graph, any_order=True)
         expects_gain = plan.cost > max(_BETTER_RATIO * free.total, free.total + _BETTER_COST)
         if expects_gain:

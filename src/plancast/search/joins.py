@@ -28,6 +28,9 @@ class _Search:
         self.quick = True
         self.bound = math.inf  # the cost of a whole plan already found
         self.rels: dict[int, Rel] = {}
+        if len(problem.bases) >= problem.costs.geqo_threshold:
+            # The genetic search cannot be matched anyway, so orders are not tracked for merges.
+            problem.merge_keys = {}
         for base in problem.bases:
             rel = self.rels[base.bit] = Rel(problem, base.bit, base.rows, list(base.vars.values()))
             rel.base, rel.neighbours = base, base.neighbours
@@ -124,7 +127,9 @@ class _Search:
         }[kind]
         if link.complete:
             Join(rel, left, right, link, link.pairs, kind, self.quick).add_all()
-            if mirror and not (special and special.lateral):
+            # Turned round, it would read all of a table that a probe has just spared.
+            spared = self.quick and not left.base and rel.best.total < left.floor + right.floor
+            if mirror and not spared and not (special and special.lateral):
                 Join(rel, right, left, link, mirrored, mirror, self.quick).add_all()
         if special and special.unique_by and right.mask == special.right:
             right = right.without_duplicates(special.unique_by)

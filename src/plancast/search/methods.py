@@ -77,7 +77,9 @@ class Join:
         if self.kind != "Right Semi":
             self._ordered_joins(bool(keyed))
         if keyed:
-            self._hash_joins()
+            reading = self.outer.floor + self.inner.floor
+            if not self.rel.kept or reading <= self.rel.best.total * SLACK:
+                self._hash_joins()
         elif not self.rel.kept:
             self._nested_loop(self.outer.best, _Inner(self.inner.best), ())
 

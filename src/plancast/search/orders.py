@@ -15,7 +15,7 @@ from plancast.search.rels import Rel
 
 _BEAM = 192
 _NEVER = 1e100
-_SIZES = 2 ** (np.arange(80)[:, None] / 2)
+_SIZES = 2 ** (np.arange(56)[:, None] / 2)
 # A set of relations is named by the sum of its members' weights, which wraps around.
 _WEIGHTS = np.array(
     [pow(0x9E3779B97F4A7C15, i + 1, 2**64) for i in range(MAX_RELATIONS)], np.uint64
@@ -43,47 +43,49 @@ def _best_order(problem: Problem, rels: list[Rel]) -> list[int]:
     scan = np.array([rel.best.total for rel in rels])
     probes = _probe_costs(problem, rels)
     shares, ranks = _shares(problem, rels)
-    class_rows, shares = np.arange(len(shares))[:, None] * (n + 1), shares.reshape(-1, n)
-    # A cross join is a last resort.
-    apart = np.array([[1 if a.neighbours & b.mask else 1e6 for b in rels] for a in rels])
+    # Each rank becomes the place of its row in the flattened table.
+    ranks = (ranks + np.arange(len(shares)) * (n + 1)) * n
+    linked = np.array([[bool(a.neighbours & b.mask) for b in rels] for a in rels])
+    others = ~np.eye(n, dtype=bool)
     stage = np.array([sum(not rel.mask & each for each in problem.barriers) for rel in rels])
     # Hashing the smaller side costs more, row for row, than probing with the larger.
-    build, look_up = costs.tuple + costs.operator, 1.5 * costs.operator
+    build, look_up = costs.tuple - costs.operator / 2, 1.5 * costs.operator
+    scan_and_look_up = scan + look_up * rows
     # What each relation will still cost, by the size of the result that it will be joined to.
     undone = np.minimum(scan, _SIZES * probes.min(axis=0)) + costs.operator * _SIZES
     weights = _WEIGHTS[:n]
 
     added = np.flatnonzero(stage == stage.min())
     steps = [(added, added)]
-    left, names = 1 - np.eye(n)[added], weights[added]
-    penalty, first, probe = apart[added], ranks[added], probes[added]
+    left, names = others[added], weights[added]
+    near, first, probe = linked[added], ranks[added], probes[added]
     size, spent = rows[added], scan[added]
     for _ in range(n - 1):
-        outer, states = size[:, None], np.arange(len(size))[:, None]
-        out = np.clip(outer * rows * shares[first.T + class_rows].prod(axis=0), 1.0, 1e100)
-        hashed = scan + look_up * (rows + outer) + (build - look_up) * np.minimum(outer, rows)
-        total = spent[:, None] + np.minimum(hashed, outer * probe) + costs.tuple * out
-        grade = np.minimum(np.log2(out) * 2 + 0.5, len(_SIZES) - 1).astype(np.intp)
-        rest = (left @ undone.T)[states, grade] - undone[grade, np.arange(n)]
-        allowed = left > 0
+        allowed = left
         if problem.barriers:
-            allowed &= stage == np.where(allowed, stage, n).min(axis=1, keepdims=True)
-        moves = np.flatnonzero(allowed)
-        score = ((total + rest) * penalty).ravel()[moves]
-        parent, added = np.divmod(moves[np.argsort(score)[: 4 * _BEAM]], n)
+            allowed = left & (stage == np.where(left, stage, n).min(axis=1, keepdims=True))
+        moves = np.flatnonzero(allowed & near)
+        if not len(moves):  # A cross join is the last resort.
+            moves = np.flatnonzero(allowed)
+        parent, added = np.divmod(moves, n)
+        outer, inner = size[parent], rows[added]
+        share = shares.take(first.take(parent, 0).T + added).prod(axis=0)
+        out = np.minimum(np.maximum(outer * inner * share, 1.0), 1e100)
+        hashed = scan_and_look_up[added] + look_up * outer + build * np.minimum(outer, inner)
+        total = spent[parent] + np.minimum(hashed, outer * probe.take(moves)) + costs.tuple * out
+        grade = np.minimum(np.log2(out) * 2 + 0.5, len(_SIZES) - 1).astype(np.intp)
+        rest = (left @ undone.T).take(parent * len(_SIZES) + grade) - undone.take(grade * n + added)
+        best = np.argsort(total + rest)[: 4 * _BEAM]
         # One order for each set of relations, so that the beam stays varied.
-        keep = np.sort(np.unique(names[parent] + weights[added], return_index=True)[1])[:_BEAM]
-        parent, added = parent[keep], added[keep]
+        named = names[parent] + weights[added]
+        best = best[np.sort(np.unique(named[best], return_index=True)[1])[:_BEAM]]
+        parent, added = parent[best], added[best]
         steps.append((parent, added))
-        size, spent, names = (
-            out[parent, added],
-            total[parent, added],
-            names[parent] + weights[added],
-        )
-        penalty = np.minimum(penalty[parent], apart[added])
-        first = np.minimum(first[parent], ranks[added])
-        left, probe = left[parent], np.minimum(probe[parent], probes[added])
-        left[np.arange(len(added)), added] = 0
+        size, spent, names = out[best], total[best], named[best]
+        left = left.take(parent, 0) & others.take(added, 0)
+        near = near.take(parent, 0) | linked.take(added, 0)
+        first = np.minimum(first.take(parent, 0), ranks.take(added, 0))
+        probe = np.minimum(probe.take(parent, 0), probes.take(added, 0))
     order, state = [], 0
     for parent, added in reversed(steps):
         order.append(int(added[state]))
@@ -113,10 +115,9 @@ def _probe_costs(problem: Problem, rels: list[Rel]) -> NDArray[np.float64]:
             pairs = link(problem, large.mask, rel.mask).pairs
             if not (cheapest := rel.probes(large.mask, pairs)):
                 continue
-            low = cheapest[0].total
-            high = (
-                dearest[0].total if (dearest := rel.probes(small.mask, pairs)) else rel.best.total
-            )
+            low = high = cheapest[0].total
+            if small.rows * 2 < large.rows:
+                high = (rel.probes(small.mask, pairs) or [rel.best])[0].total
             table[group, i] = [min(high, low * large.rows / rels[j].rows) for j in group]
     return table
 

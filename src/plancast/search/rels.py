@@ -85,6 +85,7 @@ class Rel(Paths):
         """For running a semi join as a plain one."""
         costs, best = self.problem.costs, self.best
         rel = Rel(self.problem, self.mask, self.rows, self.vars)
+        rel.floor = self.floor
         if self.base and any(key <= {var.name for var in columns} for key in self.base.unique_keys):
             rel.add(best)
             return rel

@@ -93,9 +93,8 @@ class Scanner:
                 if read.clauses:
                     bitmaps.append(self._bitmap(index, read))
                 continue
-            covering = self.base.vars.keys() <= {*index.columns, *index.included}
-            covering = covering and not self.costs.no_index_only and index.method == "btree"
-            forward, backward = self._orders(index, read)
+            covering = self._covers(index)
+            forward, backward = self._orders(index)
             if read.clauses or forward or covering:
                 self._index_scan(paths, index, read, forward, covering)
             if backward:
@@ -113,7 +112,10 @@ class Scanner:
                 self._add(paths, path, cpu, workers)
 
     def _reads(self) -> Iterator[tuple[Index, _IndexRead]]:
+        tested = {each.var.name for each in self.clauses if each.test and each.var}
         for index in self.profile.indexes:
+            if tested.isdisjoint(index.columns) and not self._is_worth_reading_whole(index):
+                continue
             read = self._read(index, self.clauses)
             # An IN list on a later column multiplies the searches, and may do better as a filter.
             lists = [
@@ -124,6 +126,13 @@ class Scanner:
             if lists and self.costs.version < 17:
                 yield index, self._read(index, [each for each in self.clauses if each not in lists])
             yield index, read
+
+    def _is_worth_reading_whole(self, index: Index) -> bool:
+        return not self.parameters and (self._covers(index) or any(self._orders(index)))
+
+    def _covers(self, index: Index) -> bool:
+        holds_all = self.base.vars.keys() <= {*index.columns, *index.included}
+        return holds_all and index.method == "btree" and not self.costs.no_index_only
 
     def _path(self, name: str, startup: float, run: float) -> Path:
         startup += self.startup
@@ -139,7 +148,7 @@ class Scanner:
         path.total += cpu
         paths.add(path)
 
-    def _orders(self, index: Index, read: _IndexRead) -> tuple[Order, Order]:
+    def _orders(self, index: Index) -> tuple[Order, Order]:
         """The useful orders of a forward and a backward scan."""
         problem = self.problem
         if self.parameters or index.method != "btree":
