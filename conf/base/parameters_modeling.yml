@@ -13,7 +13,7 @@ seq2seq:
     dropout: 0.1
     name_dropout: 0.5         # a token of n training inputs is hidden with chance this / (this + n)
     repeat_weighting: 0.5     # an example that occurs n times weighs n ** this
-    complexity_weighting: 0.0 # and is multiplied by its number of operators ** this
+    complexity_weighting: 1.0 # and is multiplied by its number of operators ** this
     batch_size: 32
     learning_rate: 0.01       # the peak: it warms up, then falls along a cosine
     max_epochs: 25
@@ -29,7 +29,6 @@ seq2seq:
     align_operators: false
     copying: true
     name_dropout: 0.25
-    complexity_weighting: 1.0
     learning_rate: 0.006
     beam_width: 4
   full_plan:
