@@ -41,12 +41,12 @@ class Recipe(NamedTuple):
 
 # A tuned model's outputs are in this order: to change it, change that format's version.
 RECIPES = (
-    Recipe(NO_JIT | CACHED | SERIAL, True),
-    Recipe(NO_JIT | CACHED | SERIAL | off("hashjoin"), True),
     Recipe(NO_JIT | off("nestloop", "mergejoin"), True),
-    Recipe(NO_JIT | off("mergejoin") | {"random_page_cost": "20"}, True),
-    Recipe(NO_JIT | CACHED | EAGER_PARALLEL, False),
+    Recipe(NO_JIT | CACHED | SERIAL, True),
     Recipe(NO_JIT | off("nestloop", "mergejoin") | EAGER_PARALLEL, False),
+    Recipe(NO_JIT | CACHED | EAGER_PARALLEL, False),
+    Recipe(NO_JIT | CACHED | SERIAL | off("hashjoin"), True),
+    Recipe(NO_JIT | off("mergejoin") | {"random_page_cost": "20"}, True),
 )
 
 

@@ -45,8 +45,8 @@ class Proposer:
 
     def openings(self, trials: Trials) -> Iterator[Candidate]:
         """Those that are run whatever they promise."""
-        yield Candidate(trials.default.candidate.sql, NO_JIT)
         yield from self.recipes(trials)
+        yield Candidate(trials.default.candidate.sql, NO_JIT)
 
     def recipes(self, trials: Trials) -> list[Candidate]:
         """One for each, or none if the query cannot be given a join order."""

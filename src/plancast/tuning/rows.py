@@ -11,7 +11,7 @@ _READS_ALL = ("Sort", "Hash")
 
 # Rough times for one row in memory, relative to each other.
 _SCAN, _FETCH, _DESCENT, _BUILD, _PROBE, _EMIT, _COMPARE, _REPLAY = 6, 12, 90, 10, 5, 6, 1.5, 3
-_WORKERS_START, _PARALLEL_GAIN = 600_000, 1.7
+_WORKERS_START, _PARALLEL_GAIN = 1_000_000, 1.7
 
 
 def complete_nodes(node: PlanNode, whole: bool = True) -> dict[PlanNode, float]:

@@ -10,8 +10,8 @@ from plancast.queries.errors import QueryError
 from plancast.tuning.trials import Candidate, Planned, Trials
 
 # Above this, a run costs so much more than an EXPLAIN that it pays to choose among many.
-_SCREENED_ABOVE_MS = 30
-_MS_FOR_EACH_PROPOSAL, _MOST_PROPOSALS, _POOL = 15, 40, 200
+_SCREENED_ABOVE_MS = 15
+_MS_FOR_EACH_PROPOSAL, _MOST_PROPOSALS, _POOL = 8, 60, 60
 _DUPLICATES_IN_A_ROW = 300
 _CUT_OFF_IN_A_ROW = 8
 

@@ -73,6 +73,8 @@ class Tuner:
         for trial in self.bench.journal.trials.get(trials.key, ()):
             if options.allows(trial.settings):
                 trials.note(trial, trial.plan)
+            else:
+                self.bench.journal.verdicts.pop(trials.key, None)
         return trials
 
     def _costliest(self, targets: list[Target]) -> list[Trials]:

@@ -49,8 +49,12 @@ def measure(
 
     model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
     dsn, _ = servers.holding(tables, workload)
-    with step("Tuning (seconds)") as progress:
-        tuned = tune_workload(dsn, statistics, queries, settings, model, seed, progress)
+    try:
+        with step("Tuning (seconds)") as progress:
+            tuned = tune_workload(dsn, statistics, queries, settings, model, seed, progress)
+    except KeyboardInterrupt:
+        say("Stopped. The measurements are kept: run the same command to go on.")
+        raise
     if tuned.resumed_at:
         say(f"This run went on from one that had stopped after {tuned.resumed_at:,.0f} s.")
     return tuned

@@ -1,0 +1,221 @@
+"""The figures of docs/tuning.md: whole workloads, timed afresh after each search.
+
+    python benchmarks/tuning.py --work DIR --lahman FOLDER --travel FOLDER --tpch FOLDER
+
+Each folder has schema.sql, data/TABLE.csv.gz, and queries.sql or queries/. Lahman's also has
+unseen.sql, and travel's slow.sql. Graph models are trained into DIR unless they are there already.
+Run it on an otherwise idle machine.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
+
+from databases import load_database
+from tuning_baseline import tune_settings_alone
+
+import plancast
+from plancast.advice.pinning import Advice
+from plancast.advice.stored import read_entries
+from plancast.pipelines.launch import source_parameters
+from plancast.postgres.cluster import private_cluster
+from plancast.postgres.connection import read_only
+from plancast.postgres.statistics import read_catalog
+from plancast.tuning.journal import FILE, Trial, Verdict, read_journal
+from plancast.tuning.outcomes import Tuned
+from plancast.workloads.readers.workload import read_workload
+
+ROUNDS = {"lahman": 9, "travel": 3, "tpch": 3, "unseen": 5}
+
+
+def run(connection, sql: str, advice: Advice | None) -> tuple[float, Counter]:
+    """As an application would, and with none of the tuner's own timing code."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT")  # begins the transaction
+        started = time.perf_counter()
+        if advice:
+            cursor.execute("; ".join(f"SET LOCAL {n} = '{v}'" for n, v in advice.settings.items()))
+        cursor.execute(advice.sql if advice else sql)
+        rows = cursor.fetchall()
+        ms = 1000 * (time.perf_counter() - started)
+    connection.rollback()
+    return ms, Counter(rows)
+
+
+def afresh(dsn: str, queries: list[str], methods: dict[str, list], rounds: int) -> list[dict]:
+    """Each query's median under each method, after a warm-up, in alternating order."""
+    measured = []
+    with read_only(dsn) as connection:
+        for i, sql in enumerate(queries):
+            arms = {"default": None} | {name: own[i] for name, own in methods.items() if own[i]}
+            results = {name: run(connection, sql, advice)[1] for name, advice in arms.items()}
+            times = {name: [] for name in arms}
+            for turn in range(rounds):
+                for name in list(arms)[:: -1 if turn % 2 else 1]:
+                    times[name].append(run(connection, sql, arms[name])[0])
+            differs = [name for name in arms if results[name] != results["default"]]
+            measured.append({name: median(ms) for name, ms in times.items()} | {"differs": differs})
+    return measured
+
+
+def summed(measured: list[dict], name: str) -> dict:
+    default = sum(each["default"] for each in measured)
+    total = sum(each.get(name, each["default"]) for each in measured)
+    return {
+        "default_ms": round(default),
+        "total_ms": round(total),
+        "speedup": round(default / total, 2),
+        "advised": sum(name in each for each in measured),
+        "queries": len(measured),
+        "over_10_percent_slower": sum(
+            each.get(name, 0) > 1.1 * each["default"] for each in measured
+        ),
+        "results_differ": sum(name in each["differs"] for each in measured),
+    }
+
+
+def command(work: Path, *arguments: object) -> None:
+    program = Path(sys.executable).with_name("plancast")
+    subprocess.run([program, *map(str, arguments)], cwd=work, check=True, stdout=sys.stderr)
+
+
+def tuned(work: Path, name: str, dsn: str, queries: Path, budget: float, *options: object) -> Path:
+    out = work / name
+    shutil.rmtree(out, ignore_errors=True)
+    options += ("--budget", f"{budget}s", "--out", out)
+    command(work, "tune", "--dsn", dsn, "--queries", queries, *options)
+    return out
+
+
+def records_of(out: Path) -> list:
+    return read_journal((out / FILE).read_bytes(), out)[1]
+
+
+def compare(
+    work: Path, name: str, dsn: str, queries: Path, budget: float, *options: object
+) -> dict:
+    out = tuned(work, name, dsn, queries, budget, *options)
+    entries = {"plancast": read_entries(out)}
+    folders = {"plancast": out}
+    if name != "tpch":
+        folders["settings_alone"] = other = work / f"{name}_settings_alone"
+        shutil.rmtree(other, ignore_errors=True)
+        settings = source_parameters("").tune.model_copy(update={"budget": budget, "out": other})
+        frame = read_workload(queries, "")[0]
+        entries["settings_alone"] = tune_settings_alone(dsn, read_catalog(dsn), frame, settings)
+    advice = {method: [each.advice for each in own] for method, own in entries.items()}
+    measured = afresh(dsn, [each.query for each in entries["plancast"]], advice, ROUNDS[name])
+    (work / f"{name}_queries.json").write_text(json.dumps(measured))
+    return {
+        method: summed(measured, method) | {"seconds": round(records_of(folder)[-1].at)}
+        for method, folder in folders.items()
+    }
+
+
+def unseen(work: Path, dsn: str, path: Path) -> dict:
+    queries = list(read_workload(path, "")[0]["sql"])
+    predictor = plancast.load(work / "lahman/model")
+    for each in read_entries(work / "lahman"):  # warms it, on other queries
+        predictor.predict(each.query)
+    own_ms, advice = [], []
+    for sql in queries:
+        started = time.perf_counter()
+        advice.append(predictor.predict(sql).advice)
+        own_ms.append(1000 * (time.perf_counter() - started))
+    measured = afresh(dsn, queries, {"model": advice}, ROUNDS["unseen"])
+    (work / "unseen_queries.json").write_text(json.dumps([measured, own_ms]))
+    figures = summed(measured, "model")
+    pairs = [
+        (each["default"], each.get("model", each["default"]) + own)
+        for each, own in zip(measured, own_ms, strict=True)
+    ]
+    return figures | {
+        "own_ms": round(sum(own_ms)),
+        "speedup_with_own_time": round(figures["default_ms"] / sum(new for _, new in pairs), 2),
+        "over_100_ms_and_twice_as_slow": sum(new > max(100, 2 * old) for old, new in pairs),
+    }
+
+
+def slow(work: Path, dsn: str, queries: Path, budget: float) -> dict:
+    """The tuner's own figures: these defaults are too slow to be timed again."""
+    out = tuned(work, "slow", dsn, queries, budget)
+    outcomes = Tuned.load(max(out.glob("data/07_model_output/tune/outcomes/*/outcomes")))
+    return {
+        "queries": len(outcomes.outcomes),
+        "advised": len(outcomes.advised),
+        "advised_default_ms": round(sum(each.default_ms for each in outcomes.advised)),
+        "advised_ms": round(sum(each.advised_ms for each in outcomes.advised)),
+        "unverified": sum(bool(each.unverified_ms) for each in outcomes.outcomes),
+    }
+
+
+def gain_by_time(out: Path) -> list[tuple[float, float]]:
+    """From the search's own timings, up to the first proof."""
+    records = records_of(out)
+    end = next((i for i, each in enumerate(records) if isinstance(each, Verdict)), len(records))
+    trials = [each for each in records[:end] if isinstance(each, Trial)]
+    default = {each.target: each.ms for each in trials if not each.settings}
+    best, points = dict(default), []
+    for each in trials:
+        if each.finished:
+            best[each.target] = min(best[each.target], each.ms)
+        points.append((each.at, sum(default.values()) / sum(best.values())))
+    return points
+
+
+def plot(work: Path, names: list[str]) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(4.5 * len(names), 3.4), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        for label, folder in (("plancast", name), ("enable_* alone", f"{name}_settings_alone")):
+            axes.step(*zip(*gain_by_time(work / folder), strict=True), where="post", label=label)
+        axes.set(title=name, xlabel="seconds of search", ylabel="times faster", ylim=(1, None))
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower right")
+    figure.savefig(work / "gain_by_budget.png", dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--work", type=Path, required=True, help="outside any project folder")
+    for name in ("lahman", "travel", "tpch"):
+        parser.add_argument(f"--{name}", type=Path)
+    parser.add_argument("--budget", type=float, default=600, help="seconds")
+    parser.add_argument("--side-budget", type=float, default=240, help="for TPC-H and slow.sql")
+    arguments = parser.parse_args()
+    work, figures = arguments.work.resolve(), {}
+    work.mkdir(parents=True, exist_ok=True)
+
+    def note(name: str, result: dict) -> None:
+        figures[name] = result
+        (work / "figures.json").write_text(json.dumps(figures, indent=2))
+        print(name, json.dumps(result), flush=True)
+
+    with private_cluster() as server:
+        names = [name for name in ("lahman", "travel") if getattr(arguments, name)]
+        for name in names:
+            folder, model = getattr(arguments, name).resolve(), work / f"{name}_model"
+            dsn, queries = load_database(server, folder), folder / "queries.sql"
+            if not (model / "predictor").exists():
+                command(work, "train", "--dsn", dsn, "--out", model)
+            note(name, compare(work, name, dsn, queries, arguments.budget, "--model", model))
+            if name == "lahman":
+                note("unseen", unseen(work, dsn, folder / "unseen.sql"))
+            else:
+                note("slow", slow(work, dsn, folder / "slow.sql", arguments.side_budget))
+        if names:
+            plot(work, names)
+        if folder := arguments.tpch and arguments.tpch.resolve():
+            dsn = load_database(server, folder)
+            note("tpch", compare(work, "tpch", dsn, folder / "queries", arguments.side_budget))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+import math
+import os
+import signal
+import threading
+import time
+import tracemalloc
+
+import pytest
+
+from plancast.postgres.connection import ServerError
+from plancast.postgres.statistics import read_catalog
+from plancast.postgres.timing import Run, TimedOut, stopwatch
+from plancast.queries.build import build_graph
+from plancast.queries.errors import QueryError
+from plancast.tuning.proof import Prover
+from plancast.tuning.results import KEPT_BYTES, Result
+from plancast.tuning.trials import Candidate
+
+SLEEPING = (
+    "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = 'misleading'"
+)
+
+
+@pytest.fixture
+def watch(dsn):
+    with stopwatch(dsn, ["public"]) as opened:
+        yield opened
+
+
+@pytest.fixture
+def prove(dsn, watch, settings):
+    def run(sql, advised, values=((),), advised_settings=None):
+        prover = Prover(watch, settings.proof, lambda: math.inf)
+        graph = build_graph(sql, read_catalog(dsn))
+        return prover.prove(graph, sql, Candidate(advised, advised_settings or {}), values)
+
+    return run
+
+
+def once_asleep(execute, dsn, action):
+    def wait():
+        while not (found := execute(dsn, SLEEPING)):
+            time.sleep(0.01)
+        action(found[0][0])
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def test_a_timeout_leaves_no_prepared_statement_or_setting(watch):
+    with pytest.raises(TimedOut):
+        watch.fetch(Run("SELECT pg_sleep($1)", {"work_mem": "77MB"}, ["30"]), 20)
+    rows = []
+    left = "SELECT count(*), current_setting('work_mem') FROM pg_prepared_statements"
+    watch.stream([(Run(left, {}), rows.append)], 5000)
+    assert rows == [b"0\t4MB\n"]
+
+
+@pytest.mark.parametrize("sql", ["SELECT 1; DROP TABLE a", "WITH d AS (DELETE FROM a) SELECT 1"])
+def test_nothing_is_written(watch, dsn, execute, sql):
+    with pytest.raises(QueryError):
+        watch.analyze(Run(sql, {}), 5000)
+    assert execute(dsn, "SELECT count(*) FROM a") == [(4000,)]
+
+
+def test_ctrl_c_cancels_the_query_on_the_server(watch, dsn, execute):
+    once_asleep(execute, dsn, lambda pid: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        watch.fetch(Run("SELECT pg_sleep(1000)", {}), 10**7)
+    assert not execute(dsn, SLEEPING)
+
+
+def test_a_lost_server_is_not_taken_for_a_slow_plan(dsn, execute):
+    once_asleep(execute, dsn, lambda pid: execute(dsn, f"SELECT pg_terminate_backend({pid})"))
+    with pytest.raises(ServerError, match="Lost"), stopwatch(dsn, []) as watch:
+        watch.fetch(Run("SELECT pg_sleep(1000)", {}), 10**7)
+
+
+def test_a_large_result_is_not_kept(watch):
+    result = Result([])
+    tracemalloc.start()
+    watch.stream([(Run("SELECT repeat('x', 20000) FROM a", {}), result.add)], 60_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.bytes > 9 * KEPT_BYTES and peak < 2 * KEPT_BYTES
+
+
+@pytest.mark.parametrize(
+    ("sql", "advised", "is_same"),
+    [
+        ("SELECT id FROM b", "SELECT id FROM b ORDER BY id DESC", True),
+        ("SELECT k, id FROM b ORDER BY k", "SELECT k, id FROM b ORDER BY k, id DESC", True),
+        ("SELECT sum(f) FROM a", "SELECT sum(f ORDER BY k) * (1 + 1e-12) AS sum FROM a", True),
+        ("SELECT sum(f) FROM a", "SELECT sum(f) * (1 + 1e-6) AS sum FROM a", False),
+        ("SELECT k, id FROM b ORDER BY k", "SELECT k, id FROM b ORDER BY id", False),
+        ("SELECT k FROM b", "SELECT DISTINCT k FROM b", False),
+        ("SELECT k FROM b", "SELECT k AS other FROM b", False),
+        ("SELECT NULL::text AS t", r"SELECT '\N'::text AS t", False),
+    ],
+)
+def test_results_are_compared_as_far_as_the_query_fixes_them(prove, sql, advised, is_same):
+    assert ("another result" not in (prove(sql, advised).problem or "")) == is_same
+
+
+def test_advice_must_hold_for_every_value(prove):
+    sql = "SELECT 1 FROM pg_sleep($1::float8 * 0.1)"
+    faster_on_average = "SELECT 1 FROM pg_sleep(0.03 + 0 * $1::float8)"
+    verdict = prove(sql, faster_on_average, [("1",), ("0",)])
+    assert verdict.advised_ms < verdict.default_ms and "some values" in verdict.problem
+
+
+def test_an_equal_plan_is_no_gain(prove):
+    assert (
+        "no clear gain"
+        in prove("SELECT 1 FROM pg_sleep(0.05)", "SELECT 1 FROM pg_sleep(0.05)").problem
+    )

@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+from msgspec import structs
+from psycopg2.extras import RealDictCursor
+
+from plancast.advice.stored import read_entries
+from plancast.cli import cli
+from plancast.errors import PlancastError
+from plancast.postgres.advisor import Advisor
+from plancast.postgres.connection import read_only
+from plancast.postgres.statistics import read_catalog
+from plancast.tuning.export import export
+from plancast.tuning.journal import FILE, Trial, open_journal, read_journal
+
+LEFT_ALONE = {
+    "SELECT * FROM a LIMIT 3": "total order",
+    "SELECT nextval('counter')": "volatile",
+    "SELECT * FROM b FOR UPDATE": "locks",
+    "SELECT sneaky()": "read-only",
+    "SELECT * FROM a WHERE id = $1": "no values",
+    "SELECT * FROM nowhere": "unknown table",
+    "SELECT 1": "clearly faster",
+}
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory, dsn, tune, slow):
+    folder = tmp_path_factory.mktemp("advice")
+    single = slow(1, "'<script>;' AS \"*/\", sum(f)")
+    tuned = tune(folder, [single, *map(slow, (2, 3, 25)), *LEFT_ALONE])
+    export(folder, tuned, read_catalog(dsn))
+    return folder
+
+
+def test_a_misplanned_query_gets_a_ready_file_that_gives_its_result(exported, dsn, execute):
+    entry = read_entries(exported)[0]
+    assert entry.advised_ms * 2 < entry.default_ms
+    ready = (exported / "sql/query_001.sql").read_text().removesuffix("COMMIT;\n")
+    ((text, total),) = execute(dsn, entry.query)
+    assert execute(dsn, ready) == [(text, pytest.approx(total))]
+    assert (exported / "hints/query_001.sql").read_text().startswith("/*+ Leading(")
+    line = json.loads((exported / "advice.jsonl").read_text().splitlines()[0])
+    assert {"query", "plan", "confidence", "note", "default_ms", "advised_ms"} < set(line)
+    assert set(line["advice"]) == {"sql", "settings", "hints"}
+
+
+def test_queries_that_differ_in_values_are_one_template(exported):
+    entry = read_entries(exported)[1]
+    assert entry.query.endswith("x = $1 AND y = $2 AND z = $3") and entry.weight == 3
+    assert "x = $1" in entry.advice.sql and len(entry.values) == 3
+    assert entry.advice.settings["plan_cache_mode"] == "force_custom_plan"
+
+
+def test_the_rest_is_left_alone_with_its_reason(exported, dsn, execute):
+    for entry, reason in zip(read_entries(exported)[2:], LEFT_ALONE.values(), strict=True):
+        assert entry.advice is None and reason in entry.note
+    assert execute(dsn, "SELECT is_called FROM counter") == [(False,)]
+    assert len(list(exported.glob("sql/*"))) == 2
+
+
+def test_the_report_shows_the_wrong_estimate_and_keeps_text_as_text(exported):
+    page = (exported / "report.html").read_text()
+    assert "The estimates first go wrong at the Seq Scan" in page
+    assert "&lt;script&gt;" in page and "<script" not in page and "http:" not in page
+
+
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_the_advisor_applies_advice_and_restores_the_settings(exported, dsn, slow, autocommit):
+    advisor, show = Advisor(exported), "SELECT json_object_agg(name, setting) FROM pg_settings"
+    with read_only(dsn) as connection:
+        connection.autocommit = autocommit
+        connection.cursor_factory = RealDictCursor
+        cursor = connection.cursor()
+        assert not advisor.execute(cursor, show)
+        before = cursor.fetchall()
+        assert advisor.execute(cursor, slow("%s").lower() + " -- any comment", (7, 7, 7))
+        assert cursor.fetchall() == [{"count": 56}]
+        with pytest.raises(Exception, match="invalid input syntax"):
+            advisor.execute(cursor, slow("%s"), ("'; SELECT 1 --", 7, 7))
+        connection.rollback()
+        assert not advisor.execute(cursor, slow(7, "count(*) + 1"))
+        assert advisor.execute(cursor, slow(-7))
+        cursor.execute(show)
+        assert cursor.fetchall() == before
+
+
+def test_check_fails_where_advice_no_longer_helps_and_says_why(exported, dsn, execute, tmp_path):
+    folder = shutil.copytree(exported, tmp_path / "copy")
+    first = (folder / "advice.jsonl").read_text().splitlines()[0]
+    (folder / "advice.jsonl").write_text(first)
+
+    def check():
+        return CliRunner().invoke(cli, ["check", "--dsn", dsn, str(folder)])
+
+    assert check().exit_code == 0
+    execute(dsn, "CREATE INDEX b_k ON b (k); CREATE INDEX c_id ON c (id)")
+    try:
+        failed = CliRunner().invoke(
+            cli, ["check", "--dsn", dsn, "--params", "tune.proof.min_speedup=5", str(folder)]
+        )
+    finally:
+        execute(dsn, "DROP INDEX b_k, c_id")
+    assert failed.exit_code == 1
+    assert "the default plan has lost" in failed.output and "on (k) is new" in failed.output
+    entry = json.loads(first)
+    entry["advice"]["sql"] = entry["advice"]["sql"].replace("x = 1", "x = 2")
+    (folder / "advice.jsonl").write_text(json.dumps(entry))
+    assert "another result" in check().output
+
+
+def test_a_stopped_run_resumes_and_repeats_no_measurement(tmp_path, tune, slow):
+    path = tmp_path / FILE
+
+    def stop(done, total):
+        if path.read_bytes().count(b'"trial"') >= 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tune(tmp_path, [slow(1)], stop)
+    kept = path.read_bytes()
+    path.write_bytes(kept + b'{"type":"trial","tar')
+    tuned = tune(tmp_path, [slow(1)])
+    assert tuned.advised and tuned.resumed_at > 0 and path.read_bytes().startswith(kept)
+    trials = [each for each in read_journal(path.read_bytes(), path)[1] if isinstance(each, Trial)]
+    assert len({each.signature for each in trials}) == len(trials) > 2
+
+
+def test_a_default_that_times_out_is_tuned_but_not_exported(tmp_path, tune, settings):
+    proof = settings.proof.model_copy(update={"timeout": 0.3})
+    heavy = (
+        "SELECT count(*) FROM a, b WHERE a.k = b.k"
+        " AND x % 1 = 0 AND y % 1 = 0 AND p % 1 = 0 AND q % 1 = 0"
+    )
+    (outcome,) = tune(tmp_path, [heavy], proof=proof, patience=8).outcomes
+    assert outcome.cut_off_ms == 300 and 0 < outcome.unverified_ms < 300
+    assert outcome.entry.advice is None and "could not be compared" in outcome.entry.note
+
+
+def test_measurements_of_a_changed_database_are_set_aside(tmp_path, dsn):
+    changed = structs.replace(read_catalog(dsn), server_version=990_000)
+    with open_journal(tmp_path, read_catalog(dsn)) as journal:
+        journal.add(Trial("target", "SELECT", {}, "plan", 1.0, True))
+        with pytest.raises(PlancastError, match="Another run"), open_journal(tmp_path, changed):
+            pass
+    with open_journal(tmp_path, changed) as journal:
+        assert not journal.trials
+    assert b'"trial"' in (tmp_path / "measurements.outdated.jsonl").read_bytes()
