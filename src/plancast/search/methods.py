@@ -358,7 +358,7 @@ def _supplied(var: Var, source: int) -> Var:
     """The column equal to `var` that the relations in `source` hold."""
     if var.base.bit & source or not var.equals:
         return var
-    return next(member for member in var.equals.members if member.base.bit & source)
+    return next((member for member in var.equals.members if member.base.bit & source), var)
 
 
 def _span(path: Path, var: Var, other: Var, keeps_all: bool) -> tuple[float, float]:
