@@ -64,6 +64,16 @@ def test_rows_cost_and_shape_match_the_server(lahman, actual, sql):
     assert ours.cost == pytest.approx(theirs.cost, rel=0.02)
 
 
+def test_one_column_can_be_probed_with_values_from_two_tables(lahman):
+    sql = (
+        "SELECT * FROM managershalf m JOIN teamshalf h USING (teamid) CROSS JOIN parks k "
+        "LEFT JOIN people p ON p.playerid = m.teamid AND p.playerid = k.parkkey WHERE k.id = 1"
+    )
+    plan = cheapest(lahman[1], build_graph(sql, lahman[1]))
+    assert plan.join_type == "Left"
+    assert sorted(node.alias for node in plan.postorder() if node.table) == ["h", "k", "m", "p"]
+
+
 def test_the_servers_settings_steer_the_search(lahman, actual):
     sql = "SELECT * FROM people JOIN halloffame USING (playerid)"
     for settings in ({"enable_hashjoin": "off"}, {"random_page_cost": "0.1"}):

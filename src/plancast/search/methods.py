@@ -152,30 +152,26 @@ class Join:
         base, bases = self.inner.base, self.problem.bases
         if not (base and base.profile):
             return []
-        suppliers = {
-            theirs.name: (
-                ours.equals.mask if ours.equals and theirs.equals is ours.equals else ours.base.bit
-            )
-            & self.outer.mask
-            for ours, theirs in self.pairs
-        }
+        suppliers = [_suppliers(ours, theirs) & self.outer.mask for ours, theirs in self.pairs]
+        by_column: dict[str | None, int] = {}
+        for (_, theirs), mask in zip(self.pairs, suppliers, strict=True):
+            by_column[theirs.name] = by_column.get(theirs.name, 0) | mask
         sources: dict[int, None] = {}
         for index in base.profile.indexes:
             busiest = 0
-            for name in index.columns:
-                if mask := suppliers.get(name or ""):
-                    if not mask & busiest:
-                        busiest |= 1 << max(bits(mask), key=lambda i: bases[i].rows)
-                    if not self.quick:
-                        sources.update({1 << position: None for position in bits(mask)})
+            for mask in filter(None, map(by_column.get, index.columns)):
+                if not mask & busiest:
+                    busiest |= 1 << max(bits(mask), key=lambda i: bases[i].rows)
+                if not self.quick:
+                    sources.update({1 << position: None for position in bits(mask)})
             if busiest:
                 sources[busiest] = None
         found = []
         for source in sources:
             served = [
                 (_supplied(ours, source), theirs)
-                for ours, theirs in self.pairs
-                if suppliers[theirs.name] & source
+                for (ours, theirs), mask in zip(self.pairs, suppliers, strict=True)
+                if mask & source
             ]
             unserved = sum([not ours.base.bit & source for ours, _ in self.pairs])
             caches = self.outer.rows >= 2 and self.kind in ("Inner", "Left")
@@ -354,11 +350,16 @@ class Join:
             path.inputs = (outer, self.inner.stored(inner))
 
 
+def _suppliers(var: Var, probed: Var) -> int:
+    """The relations from which a probe of one column can take the other's value."""
+    return var.equals.mask if var.equals and probed.equals is var.equals else var.base.bit
+
+
 def _supplied(var: Var, source: int) -> Var:
     """The column equal to `var` that the relations in `source` hold."""
     if var.base.bit & source or not var.equals:
         return var
-    return next((member for member in var.equals.members if member.base.bit & source), var)
+    return next(member for member in var.equals.members if member.base.bit & source)
 
 
 def _span(path: Path, var: Var, other: Var, keeps_all: bool) -> tuple[float, float]:
