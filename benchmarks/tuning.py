@@ -22,15 +22,34 @@ from tuning_baseline import tune_settings_alone
 
 import plancast
 from plancast.advice.pinning import Advice
+from plancast.advice.recipes import RECIPES, advice_from
 from plancast.advice.stored import read_entries
 from plancast.pipelines.launch import source_parameters
 from plancast.postgres.cluster import private_cluster
-from plancast.postgres.connection import read_only
+from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
+from plancast.queries.build import build_graph
 from plancast.tuning.journal import FILE, Trial, Verdict, read_journal
 from plancast.tuning.outcomes import Tuned
 from plancast.workloads.readers.workload import read_workload
 
+# The workloads join ten tables at most, so the model need not meet wider queries.
+TRAINING = (
+    "generator.count=500,generator.max_tables=10,"
+    "enrichment.graph.count=2000,enrichment.graph.max_tables=10"
+)
+# The specification's primary keys, and the index without which two queries run for hours.
+TPCH_KEYS = """
+ALTER TABLE region ADD PRIMARY KEY (r_regionkey);
+ALTER TABLE nation ADD PRIMARY KEY (n_nationkey);
+ALTER TABLE supplier ADD PRIMARY KEY (s_suppkey);
+ALTER TABLE customer ADD PRIMARY KEY (c_custkey);
+ALTER TABLE part ADD PRIMARY KEY (p_partkey);
+ALTER TABLE partsupp ADD PRIMARY KEY (ps_partkey, ps_suppkey);
+ALTER TABLE orders ADD PRIMARY KEY (o_orderkey);
+ALTER TABLE lineitem ADD PRIMARY KEY (l_orderkey, l_linenumber);
+CREATE INDEX ON lineitem (l_partkey, l_suppkey)
+"""
 ROUNDS = {"lahman": 9, "travel": 3, "tpch": 3, "unseen": 5}
 
 
@@ -123,12 +142,17 @@ def unseen(work: Path, dsn: str, path: Path) -> dict:
     predictor = plancast.load(work / "lahman/model")
     for each in read_entries(work / "lahman"):  # warms it, on other queries
         predictor.predict(each.query)
-    own_ms, advice = [], []
+    run_file = max(work.glob("lahman/data/08_reporting/tune/run.json/*/run.json"))
+    learned = json.loads(run_file.read_text())["metrics"]
+    own_ms, advice, fixed = [], [], []
     for sql in queries:
         started = time.perf_counter()
-        advice.append(predictor.predict(sql).advice)
+        prediction = predictor.predict(sql)
         own_ms.append(1000 * (time.perf_counter() - started))
-    measured = afresh(dsn, queries, {"model": advice}, ROUNDS["unseen"])
+        advice.append(prediction.advice)
+        graph = build_graph(sql, predictor.catalog)
+        fixed.append(advice_from(RECIPES[learned["fixed_recipe"]], graph, prediction.plan))
+    measured = afresh(dsn, queries, {"model": advice, "fixed": fixed}, ROUNDS["unseen"])
     (work / "unseen_queries.json").write_text(json.dumps([measured, own_ms]))
     figures = summed(measured, "model")
     pairs = [
@@ -136,6 +160,8 @@ def unseen(work: Path, dsn: str, path: Path) -> dict:
         for each, own in zip(measured, own_ms, strict=True)
     ]
     return figures | {
+        "one_recipe_for_all": summed(measured, "fixed"),
+        "tune_run": learned,
         "own_ms": round(sum(own_ms)),
         "speedup_with_own_time": round(figures["default_ms"] / sum(new for _, new in pairs), 2),
         "over_100_ms_and_twice_as_slow": sum(new > max(100, 2 * old) for old, new in pairs),
@@ -204,7 +230,7 @@ def main() -> None:
             folder, model = getattr(arguments, name).resolve(), work / f"{name}_model"
             dsn, queries = load_database(server, folder), folder / "queries.sql"
             if not (model / "predictor").exists():
-                command(work, "train", "--dsn", dsn, "--out", model)
+                command(work, "train", "--dsn", dsn, "--out", model, "--params", TRAINING)
             note(name, compare(work, name, dsn, queries, arguments.budget, "--model", model))
             if name == "lahman":
                 note("unseen", unseen(work, dsn, folder / "unseen.sql"))
@@ -214,6 +240,9 @@ def main() -> None:
             plot(work, names)
         if folder := arguments.tpch and arguments.tpch.resolve():
             dsn = load_database(server, folder)
+            with writable(dsn) as connection:
+                connection.cursor().execute(TPCH_KEYS)
+                connection.commit()
             note("tpch", compare(work, "tpch", dsn, folder / "queries", arguments.side_budget))
 
 

@@ -65,9 +65,10 @@ def run_on_source(
 def source_parameters(overrides: str) -> Parameters:
     """The parameters that `run_on_source` would use, for a command that runs no pipeline."""
     folder = _configuration(_current_project())
-    from plancast.pipelines.configuration import LayeredLoader
+    from plancast import settings
 
-    loader = LayeredLoader(str(folder), "source", runtime_params=_parsed(overrides))
+    overridden = _parsed(overrides)
+    loader = settings.CONFIG_LOADER_CLASS(str(folder), "source", runtime_params=overridden)
     return validated(loader["parameters"])
 
 

@@ -30,7 +30,7 @@ class Search:
         self.fruitless = 0  # runs since the last clear gain
         self.exhausted = False
         self._limit_ms, self._timeout_ms = first_limit_ms, timeout_ms
-        self._proposals = proposals
+        self._first_limit_ms, self._proposals = first_limit_ms, proposals
         self._openings = proposals.openings(trials)
         self._variations = proposals.variations(trials)
         self._explained: set[object] = set()
@@ -45,7 +45,9 @@ class Search:
     def stake_ms(self) -> float:
         """What the target still costs the workload."""
         trials = self.trials
-        return trials.target.weight * self.cutoff_ms / len(trials.searched)
+        # One that may never finish must not win more of the budget with each longer wait.
+        ms = self.cutoff_ms if trials.finished else self._first_limit_ms
+        return trials.target.weight * ms / len(trials.searched)
 
     def step(self, left_ms: float) -> None:
         trials = self.trials

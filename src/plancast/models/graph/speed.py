@@ -18,7 +18,7 @@ from plancast.vectorizers.graph import Choice, batch_of
 KIND, _VERSION = "speed", 1
 
 # A recipe is advised only with this chance of a gain, and this little of doubling the time.
-_LIKELY, _RISKED = 0.7, 0.05
+_LIKELY, _RISKED = 0.6, 0.1
 
 
 class Pick(NamedTuple):
