@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import numpy as np
+
 from plancast.errors import PlancastError
 
 History = list[dict[str, float]]
@@ -14,6 +16,15 @@ Progress = Callable[[int, int], None]
 class Weighted(Protocol):
     def get_weights(self) -> Any: ...
     def set_weights(self, weights: Any) -> None: ...
+
+
+def epoch_metrics(training: list[Any], validation: list[Any]) -> dict[str, float]:
+    """From each batch's three sums: its loss, what it got right, and what it counted."""
+    metrics = {}
+    for prefix, batches in (("", training), ("val_", validation)):
+        loss, right, count = np.sum(batches, axis=0)
+        metrics |= {f"{prefix}loss": float(loss / count), f"{prefix}accuracy": float(right / count)}
+    return metrics
 
 
 def run_epochs(

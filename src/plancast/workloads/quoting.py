@@ -6,7 +6,7 @@ from sqlglot.dialects.postgres import Postgres
 
 from plancast.queries.names import quoted
 
-_RESERVED = """
+_RESERVED_WORDS = """
     all analyse analyze and any array as asc asymmetric authorization binary both case cast check
     collate collation column concurrently constraint create cross current_catalog current_date
     current_role current_schema current_time current_timestamp current_user default deferrable desc
@@ -17,11 +17,12 @@ _RESERVED = """
     tablesample then to trailing true union unique user using variadic verbose when where window
     with
 """
+RESERVED = frozenset(_RESERVED_WORDS.split())
 # Our own parser must read the text too, and it has keywords that PostgreSQL lacks.
 _PARSER_WORDS = " ".join(
     [*Postgres.tokenizer_class.KEYWORDS, *Postgres.parser_class.NO_PAREN_FUNCTION_PARSERS]
 )
-_KEYWORDS = frozenset(f"{_RESERVED} {_PARSER_WORDS}".lower().split())
+_KEYWORDS = RESERVED.union(_PARSER_WORDS.lower().split())
 
 
 @lru_cache(maxsize=1 << 16)

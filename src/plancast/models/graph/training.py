@@ -13,7 +13,7 @@ from plancast.models.graph.model import GraphModel, Stored
 from plancast.models.graph.network import SIGNATURE, Network, export
 from plancast.models.graph.ranking import Calibration, probabilities
 from plancast.models.graph.settings import GraphSettings
-from plancast.models.training import Progress, run_epochs
+from plancast.models.training import Progress, epoch_metrics, run_epochs
 from plancast.plans.tree import read_plan
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
@@ -64,14 +64,8 @@ def train_graph_model(
     learn, check = _compile(network, settings, settings.max_epochs * len(taught))
 
     def run_epoch() -> dict[str, float]:
-        loss, accuracy = _averages(learn, [taught[i] for i in rng.permutation(len(taught))])
-        val_loss, val_accuracy = _averages(check, held_out)
-        return {
-            "loss": loss,
-            "accuracy": accuracy,
-            "val_loss": val_loss,
-            "val_accuracy": val_accuracy,
-        }
+        learned = [learn(*taught[i]) for i in rng.permutation(len(taught))]
+        return epoch_metrics(learned, [check(*batch) for batch in held_out])
 
     history = run_epochs(network, run_epoch, settings.max_epochs, settings.patience)
     outputs = np.concatenate([network(batch) for batch, _ in held_out])
@@ -115,11 +109,6 @@ def _compile(network: Network, settings: GraphSettings, steps: int) -> tuple[Any
         tf.function(learn, input_signature=signature, autograph=False),
         tf.function(check, input_signature=signature, autograph=False),
     )
-
-
-def _averages(step: Any, batches: list[Labelled]) -> tuple[float, float]:
-    loss, right, count = np.sum([step(*batch) for batch in batches], axis=0)
-    return float(loss / count), float(right / count)
 
 
 def _calibrate(outputs: NDArray[np.float32], labels: NDArray[np.float32]) -> Calibration:

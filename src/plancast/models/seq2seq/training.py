@@ -19,7 +19,7 @@ from plancast.models.seq2seq.samples import (
     labels_by_kind,
 )
 from plancast.models.seq2seq.settings import Seq2SeqSettings
-from plancast.models.training import Progress, run_epochs
+from plancast.models.training import Progress, epoch_metrics, run_epochs
 from plancast.vectorizers.vectorizer import Vectorizer
 from plancast.vectorizers.vocabulary import PAD
 
@@ -60,14 +60,8 @@ def train_seq2seq(
 
     def run_epoch() -> dict[str, float]:
         batches = (hide_names(batch, rng) for batch in samples.batches(settings.batch_size, rng))
-        loss, accuracy = _averages(learn, batches)
-        val_loss, val_accuracy = _averages(check, held_out.batches(_VALIDATION_BATCH))
-        return {
-            "loss": loss,
-            "accuracy": accuracy,
-            "val_loss": val_loss,
-            "val_accuracy": val_accuracy,
-        }
+        learned = _sums(learn, batches)
+        return epoch_metrics(learned, _sums(check, held_out.batches(_VALIDATION_BATCH)))
 
     least = round(settings.earliest_stop * epochs)
     history = run_epochs(
@@ -130,6 +124,5 @@ def _compile(network: Network, average: Network, steps: int) -> tuple[Any, Any]:
     )
 
 
-def _averages(step: Any, batches: Iterable[Batch]) -> tuple[float, float]:
-    loss, right, count = np.sum([step(*map(tf.constant, batch)) for batch in batches], axis=0)
-    return float(loss / count), float(right / count)
+def _sums(step: Any, batches: Iterable[Batch]) -> list[Tensor]:
+    return [step(*map(tf.constant, batch)) for batch in batches]

@@ -6,6 +6,7 @@ from sqlglot.errors import ErrorLevel, SqlglotError, UnsupportedError
 from sqlglot.tokens import Token, TokenType
 
 from plancast.queries.errors import QueryError
+from plancast.workloads.quoting import RESERVED
 from plancast.workloads.sqlite.affinity import branches, convert_mixed_types, keep_types_apart
 from plancast.workloads.sqlite.grouping import has_aggregate, tighten_grouping
 from plancast.workloads.sqlite.scope import Field, Schema, Scope, Source, is_block, own_nodes
@@ -17,18 +18,6 @@ _SPLIT_OPERATORS = {
     ("!", TokenType.EQ): TokenType.NEQ,
     ("<", TokenType.GT): TokenType.NEQ,
 }
-_RESERVED_WORDS = """
-    all analyse analyze and any array as asc asymmetric authorization binary both case cast check
-    collate collation column concurrently constraint create cross current_catalog current_date
-    current_role current_schema current_time current_timestamp current_user default deferrable desc
-    distinct do else end except false fetch for foreign freeze from full grant group having ilike
-    in initially inner intersect into is isnull join lateral leading left like limit localtime
-    localtimestamp natural not notnull null offset on only or order outer overlaps placing primary
-    references returning right select session_user similar some symmetric system_user table
-    tablesample then to trailing true union unique user using variadic verbose when where window
-    with
-"""
-_RESERVED = frozenset(_RESERVED_WORDS.split())
 
 
 def translate(sql: str, schema: Schema) -> str:
@@ -42,7 +31,7 @@ def translate(sql: str, schema: Schema) -> str:
         name.meta["text"] = name.name if name.quoted else None
         folded = "".join(each.lower() if each.isascii() else each for each in name.name)
         name.set("this", folded)
-        name.set("quoted", not folded.isidentifier() or folded in _RESERVED)
+        name.set("quoted", not folded.isidentifier() or folded in RESERVED)
     _query(tree, schema, None)
     try:
         return tree.sql("postgres", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
