@@ -15,8 +15,10 @@ import click
 BIN = Path(sys.executable).parent
 PLAIN = "bidirectional=false link_repeats=false copying=false name_dropout=0 phrases=0"
 PLAIN += " constrained=false beam_width=1"
+UNWEIGHTED = [f"seq2seq.operator_{task}.complexity_weighting=0" for task in ("impl", "order")]
+ENRICHED = "enrichment.seq2seq.count=5000"
 
-# name: the workload, the pipelines, and any further options
+# name: the workload, the pipelines, and parameters
 RUNS = {
     "lahman-impl": ("lahman", "operator_impl", []),
     "lahman-default": ("lahman", "__default__", []),
@@ -27,6 +29,8 @@ RUNS = {
     "cosql-full": ("cosql", "full_plan", []),
     "cosql-full-random": ("cosql", "full_plan", ["split.by=random"]),
     "cosql-full-plain": ("cosql", "full_plan", [f"seq2seq.full_plan.{p}" for p in PLAIN.split()]),
+    "cosql-unweighted": ("cosql", "__default__", ["split.by=random", *UNWEIGHTED]),
+    "cosql-enriched": ("cosql", "__default__", ["split.by=random", ENRICHED]),
     "cosql-raw": ("cosql", "raw_plan", []),
 }
 COLUMNS = (
@@ -34,6 +38,7 @@ COLUMNS = (
     *("rule_exact_match", "nearest_exact_match", "dummy_exact_match", "cost_exact_match"),
     *("flat_exact_match", "flat_rule_exact_match", "nested_exact_match", "nested_rule_exact_match"),
     *("well_formed", "calibration_error"),
+    *("validation_exact_match", "validation_complex_exact_match", "validation_complex_examples"),
 )
 
 

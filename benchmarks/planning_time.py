@@ -2,8 +2,8 @@
 
 python benchmarks/planning_time.py --out DIR DATABASE_FOLDER...
 
-Each database gets a model from `plancast train` with its defaults. The queries come from the
-generator under a seed that training does not use.
+Each database gets a model from `plancast train` with its defaults, unless DIR has one already.
+The queries come from the generator under a seed that training does not use.
 """
 
 import gc
@@ -162,21 +162,20 @@ def plot(results, file):
 @click.option("--per-size", default=24, help="Wide comma joins for each number of tables.")
 @click.argument("folders", nargs=-1, type=click.Path(exists=True, path_type=Path))
 def main(out, per_size, folders):
-    frames, training = [], {}
+    frames = []
     with private_cluster() as server:
         for folder in folders:
             dsn, model = load_database(server, folder), out / f"{folder.name}-model"
-            started = time.perf_counter()
-            command = [Path(sys.executable).with_name("plancast"), "train", "--dsn", dsn]
-            subprocess.run([*command, "--out", model], check=True)
-            training[folder.name] = time.perf_counter() - started
+            if not (model / "predictor").exists():
+                started = time.perf_counter()
+                command = [Path(sys.executable).with_name("plancast"), "train", "--dsn", dsn]
+                subprocess.run([*command, "--out", model], check=True)
+                print(f"plancast train on {folder.name}: {time.perf_counter() - started:.0f} s")
             frames.append(measure_all(dsn, model, per_size).assign(database=folder.name))
     results = pd.concat(frames, ignore_index=True)
     results.to_csv(out / "planning_time.csv", index=False)
     plot(results, out / "planning_time.png")
-    table = results.groupby("database").apply(summary).T
-    table.loc["plancast train, seconds"] = training
-    print(table.round(2).to_string())
+    print(results.groupby("database").apply(summary).T.round(2).to_string())
     print(results[results["wide"]].groupby("database")["note"].value_counts().to_string())
 
 

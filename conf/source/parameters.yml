@@ -5,14 +5,14 @@ workload:
 
 # Wide joins are where a predicted plan saves time, so the model must meet them.
 generator: &wide
-  count: 1500            # when no queries are given
+  count: 1000            # when no queries are given
   max_tables: 20
   size_decay: 0.9
 
 enrichment:
   graph:
     <<: *wide
-    count: 6000
+    count: 2500
 
 tune:
   budget: 10m
