@@ -214,7 +214,7 @@ def main() -> None:
     for name in ("lahman", "travel", "tpch"):
         parser.add_argument(f"--{name}", type=Path)
     parser.add_argument("--budget", type=float, default=600, help="seconds")
-    parser.add_argument("--side-budget", type=float, default=240, help="for TPC-H and slow.sql")
+    parser.add_argument("--side-budget", type=float, default=180, help="for TPC-H and slow.sql")
     arguments = parser.parse_args()
     work, figures = arguments.work.resolve(), {}
     work.mkdir(parents=True, exist_ok=True)

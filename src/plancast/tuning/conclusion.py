@@ -50,7 +50,7 @@ def conclude(trials: Trials, prover: Prover, journal: Journal) -> Outcome:
     else:
         outcome.cut_off_ms = default.ms / sets
     if not saving_ms(trials, prover):
-        entry.note = f"none of {len(trials.by_signature) - 1:,} other plans was clearly faster"
+        entry.note = f"no clearly faster plan was found (plans run: {outcome.plans_run:,})"
         return outcome
     if not (verdict := journal.verdicts.get(trials.key)):
         sql, settings = _simplified(trials, _winner(trials, prover))

@@ -50,7 +50,8 @@ def summary(tuned: Tuned) -> Iterator[str]:
             f"Those that were timed took {duration(before)} and now take {duration(after)}: "
             f"{before / after:.2f}x as fast."
         )
-    notes = (each.entry.note for each in tuned.outcomes if not each.entry.default_ms)
+    untimed = (each for each in tuned.outcomes if not each.entry.default_ms)
+    notes = ("the default was cut off" if each.cut_off_ms else each.entry.note for each in untimed)
     for note, count in Counter(notes).most_common(_NOTES_SHOWN):
         yield f"Not timed ({count:,}): {note}."
 
