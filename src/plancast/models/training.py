@@ -20,7 +20,7 @@ class Weighted(Protocol):
 
 def epoch_metrics(training: list[Any], validation: list[Any]) -> dict[str, float]:
     """From each batch's three sums: its loss, what it got right, and what it counted."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for prefix, batches in (("", training), ("val_", validation)):
         loss, right, count = np.sum(batches, axis=0)
         metrics |= {f"{prefix}loss": float(loss / count), f"{prefix}accuracy": float(right / count)}
