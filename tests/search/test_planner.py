@@ -114,6 +114,16 @@ def test_every_candidate_is_a_legal_plan(lahman, count, tables):
     assert rivals > count
 
 
+def test_candidates_do_not_depend_on_where_objects_lie_in_memory(lahman):
+    def plans():
+        graphs = generated(lahman[1], 150, (2, 3), advanced_share=0.8)
+        found = [candidates(Planner(lahman[1]).cheapest(graph), 8) for graph in graphs]
+        return graphs, [[each.plan().to_dict() for each in rivals] for rivals in found]
+
+    (_, first), (_, second) = plans(), plans()
+    assert first == second
+
+
 def test_wide_joins_cost_about_what_the_servers_search_finds(lahman, actual):
     planner, ratios = Planner(lahman[1]), []
     for graph in generated(lahman[1], 9, (12, 14), advanced_share=0, join_on_share=0):

@@ -20,6 +20,8 @@ _NEEDS_ORDER = (
 _TAKES_ANY_COLUMNS = ("Aggregate", "Group", *JOINS)
 _FORGETS_ORDER = ("Sort", "Hash Join", "Gather", "Append", "Aggregate")
 
+_Shape = tuple[frozenset[object], frozenset[object]]
+
 
 @dataclass(slots=True)
 class Candidate:
@@ -41,12 +43,12 @@ def candidates(cheapest: Path, count: int) -> list[Candidate]:
     """The cheapest plan, then those that differ in the closest calls."""
     swaps = sorted(_swaps(cheapest, ()), key=lambda swap: swap[0])
     found = [Candidate(cheapest, {})]
-    shapes: dict[Path, int] = {}
+    shapes: dict[Path, _Shape] = {}
     seen = set()
     for gap, old, new in swaps:
         if len(found) >= count:
             break
-        change = _shape(new, shapes) - _shape(old, shapes)
+        change = _shape(new, shapes)[1] ^ _shape(old, shapes)[1]
         if change and change not in seen:
             seen.add(change)
             found.append(Candidate(cheapest, {old: new}, gap))
@@ -72,23 +74,15 @@ def _swaps(path: Path, needed: Order) -> Iterator[tuple[float, Path, Path]]:
         yield from _swaps(subplan, subplan.order)
 
 
-def _shape(path: Path, known: dict[Path, int]) -> int:
-    """A sum over the nodes, so that one change has one difference wherever it is seen from."""
+def _shape(path: Path, known: dict[Path, _Shape]) -> _Shape:
+    """Its relations and its nodes. A change shows in the same nodes wherever it is seen from."""
     if (shape := known.get(path)) is None:
-        own = hash((path.type, path.variant, path.relation, path.parallel, _outermost(path)))
-        shape = known[path] = own + sum([_shape(child, known) for child in path.inputs])
+        below = [_shape(child, known) for child in path.inputs]
+        sides = tuple([relations for relations, _ in below])
+        own = (path.type, path.variant, path.relation, path.parallel, sides)
+        relations = frozenset([path.relation] if path.relation else ()).union(*sides)
+        shape = known[path] = relations, frozenset([own]).union(*[nodes for _, nodes in below])
     return shape
-
-
-def _outermost(path: Path) -> frozenset[object] | None:
-    if len(path.inputs) < 2:
-        return None
-    found, pending = set(), [path.inputs[0]]
-    while pending:
-        node = pending.pop()
-        found.add(node.relation)
-        pending += node.inputs
-    return frozenset(found)
 
 
 def _holds(path: Path, other: Path) -> bool:
