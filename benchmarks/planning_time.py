@@ -27,7 +27,7 @@ from plancast.queries.build import build_graph
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 
-SEED = 90210
+SEED = 31337
 WIDE = range(12, 19)
 TIMEOUT_MS = 1000
 

@@ -14,7 +14,8 @@ Advise = Literal["auto", "always"]
 
 # Predicting and pinning cost about a third of this much server effort for each table.
 _EFFORT_PER_TABLE = 200
-_CONFIDENT = 0.7
+# The model underrates itself: most orders that it gives even odds turn out competitive.
+_CONFIDENT = 0.5
 # A JOIN chain's order is changed only for a plan this much cheaper, by ratio and in cost units.
 _BETTER_RATIO, _BETTER_COST = 2.0, 5000.0
 
