@@ -1,17 +1,15 @@
 """Frames of planned queries, described for the split and encoded for a task."""
 
-from collections.abc import Callable
 from functools import cache
 
 import pandas as pd
 
+from plancast.models.training import Progress
 from plancast.plans.examples import Example, encode_example
 from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
 from plancast.queries.operators import operator_set_key, operators_of
-
-Progress = Callable[[int, int], None]
 
 
 def with_keys(queries: pd.DataFrame, catalog: Catalog) -> pd.DataFrame:

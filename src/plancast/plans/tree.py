@@ -86,6 +86,13 @@ def read_plan(explained: str | dict[str, Any] | list[Any]) -> PlanNode:
         raise PlancastError("not a plan: give the output of EXPLAIN (FORMAT JSON)") from None
 
 
+def explained_nodes(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each node as EXPLAIN wrote it, before its children: for the keys that PlanNode leaves out."""
+    yield plan
+    for child in plan.get("Plans", ()):
+        yield from explained_nodes(child)
+
+
 def _node(fields: dict[str, Any]) -> PlanNode:
     node = PlanNode(
         fields["Node Type"],

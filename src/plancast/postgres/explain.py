@@ -1,7 +1,7 @@
 """Ask the planner for each query's plan. Nothing is executed."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
@@ -14,6 +14,7 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 from psycopg2.extras import register_default_json
 
+from plancast.plans.tree import explained_nodes
 from plancast.postgres.connection import message_of, read_only, roll_back, server_is_lost
 from plancast.postgres.statement import single_select
 from plancast.queries.aliases import with_unique_aliases
@@ -89,7 +90,7 @@ def explain(connection: Connection, sql: str, settings: dict[str, str]) -> Plan:
     finally:
         if not connection.closed:
             roll_back(connection)
-    if any(node["Node Type"] == "ModifyTable" for node in _nodes(plan)):
+    if any(node["Node Type"] == "ModifyTable" for node in explained_nodes(plan)):
         raise QueryError("the statement writes")
     return plan
 
@@ -130,7 +131,7 @@ def _prepared_plan(cursor: Cursor, text: str) -> Plan:
         # A rollback does not undo PREPARE, and a pooler may switch sessions after one.
         if not cursor.connection.closed:
             cursor.execute(f"ROLLBACK TO prepared; DEALLOCATE {name}")
-    if any(node.get("Subplans Removed") for node in _nodes(plan)):
+    if any(node.get("Subplans Removed") for node in explained_nodes(plan)):
         raise QueryError(
             "no generic plan: before version 16, PostgreSQL hides the partitions that a"
             " placeholder chooses between; give the query with its values"
@@ -142,14 +143,6 @@ def _root(cursor: Cursor, command: str) -> Plan:
     cursor.execute(command)
     plan: Plan = cursor.fetchall()[0][0][0]["Plan"]
     return plan
-
-
-def _nodes(plan: Plan) -> Iterator[Plan]:
-    waiting = [plan]
-    while waiting:
-        node = waiting.pop()
-        yield node
-        waiting += node.get("Plans", ())
 
 
 def _reason(error: psycopg2.Error, has_parameters: bool) -> str:

@@ -2,13 +2,12 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from plancast.advice.grouping import Grouping
 from plancast.advice.stored import Values
-from plancast.plans.tree import read_plan
+from plancast.plans.tree import explained_nodes, read_plan
 from plancast.postgres.timing import Explained, Run, Stopwatch, TimedOut
 from plancast.queries.aliases import with_unique_aliases
 from plancast.queries.build import build_graph
@@ -153,8 +152,10 @@ class Trials:
 
 def outline(explained: Explained) -> list[Any]:
     """Equal for two plans that do the same work."""
-    nodes = [(len(n.get("Plans", ())), *map(n.get, _TELLING)) for n in _nodes(explained["Plan"])]
-    probes = ["Index Cond" in node for node in _nodes(explained["Plan"])]
+    nodes = [
+        (len(n.get("Plans", ())), *map(n.get, _TELLING)) for n in explained_nodes(explained["Plan"])
+    ]
+    probes = ["Index Cond" in node for node in explained_nodes(explained["Plan"])]
     return [explained.get("JIT", {}).get("Options"), nodes, probes]
 
 
@@ -162,12 +163,6 @@ def compact(plan: dict[str, Any]) -> dict[str, Any]:
     """Without the conditions, which can be as long as the query."""
     kept = {key: plan[key] for key in (*_SHOWN, *_COUNTED) if key in plan}
     return kept | ({"Plans": list(map(compact, plan["Plans"]))} if "Plans" in plan else {})
-
-
-def _nodes(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield plan
-    for child in plan.get("Plans", ()):
-        yield from _nodes(child)
 
 
 def _spread(items: list[Values], count: int) -> list[Values]:
