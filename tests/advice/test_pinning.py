@@ -153,7 +153,7 @@ def test_generated_queries_keep_their_results_and_get_the_grouping(lahman):
         for written in generate_queries(catalog, shape, seed=0)["sql"]:
             sql = with_unique_aliases(build_graph(written, catalog))
             graph = build_graph(sql, catalog)
-            asked = candidates(planner.cheapest(graph, any_order=True), 3)[-1].plan()
+            asked = candidates(planner.search(graph, any_order=True).cheapest, 3)[-1].plan()
             if why_unsafe(graph) or asked.cost > 3000:
                 continue
             advice = pin(graph, asked, exact=False)

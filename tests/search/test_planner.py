@@ -37,7 +37,7 @@ def generated(catalog, count, tables, advanced_share, join_on_share=0.5):
 
 
 def cheapest(catalog, graph, **options):
-    return Candidate(Planner(catalog).cheapest(graph, **options), {}).plan()
+    return Candidate(Planner(catalog).search(graph, **options).cheapest, {}).plan()
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,10 @@ def test_most_generated_queries_get_the_servers_methods(lahman, actual):
     planner, right = Planner(lahman[1]), []
     for graph in generated(lahman[1], 150, (1, 5), advanced_share=0.2):
         operators = task_operators(graph, "operator_impl", False)
-        plans = Candidate(planner.cheapest(graph), {}).plan(), actual(with_unique_aliases(graph))
+        plans = (
+            Candidate(planner.search(graph).cheapest, {}).plan(),
+            actual(with_unique_aliases(graph)),
+        )
         right.append(len({target_text(graph, operators, p, "operator_impl") for p in plans}) == 1)
     assert sum(right) / len(right) > 0.85
 
@@ -101,7 +104,7 @@ def test_most_generated_queries_get_the_servers_methods(lahman, actual):
 def test_every_candidate_is_a_legal_plan(lahman, count, tables):
     planner, rivals = Planner(lahman[1]), 0
     for graph in generated(lahman[1], count, tables, advanced_share=0.6):
-        plans = [each.plan() for each in candidates(planner.cheapest(graph), 8)]
+        plans = [each.plan() for each in candidates(planner.search(graph).cheapest, 8)]
         rivals += len(plans) - 1
         scans = [sorted(node.alias for node in plan.postorder() if node.table) for plan in plans]
         for plan, aliases in zip(plans, scans, strict=True):
@@ -117,7 +120,7 @@ def test_every_candidate_is_a_legal_plan(lahman, count, tables):
 def test_candidates_do_not_depend_on_where_objects_lie_in_memory(lahman):
     def plans():
         graphs = generated(lahman[1], 150, (2, 3), advanced_share=0.8)
-        found = [candidates(Planner(lahman[1]).cheapest(graph), 8) for graph in graphs]
+        found = [candidates(Planner(lahman[1]).search(graph).cheapest, 8) for graph in graphs]
         return graphs, [[each.plan().to_dict() for each in rivals] for rivals in found]
 
     (_, first), (_, second) = plans(), plans()
@@ -127,6 +130,6 @@ def test_candidates_do_not_depend_on_where_objects_lie_in_memory(lahman):
 def test_wide_joins_cost_about_what_the_servers_search_finds(lahman, actual):
     planner, ratios = Planner(lahman[1]), []
     for graph in generated(lahman[1], 9, (12, 14), advanced_share=0, join_on_share=0):
-        advice = pin(graph, Candidate(planner.cheapest(graph), {}).plan(), exact=False)
+        advice = pin(graph, Candidate(planner.search(graph).cheapest, {}).plan(), exact=False)
         ratios.append(actual(advice.sql, **advice.settings).cost / (actual(graph.sql).cost + 0.01))
     assert sorted(ratios)[len(ratios) // 2] < 1.1

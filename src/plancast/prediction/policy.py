@@ -27,7 +27,7 @@ def advice_for(
     graph, search = ranking.graph, ranking.search
     expects_gain = not search.limited
     if search.limited and plan.cost > _BETTER_COST:
-        free = planner.cheapest(graph, any_order=True)
+        free = planner.search(graph, any_order=True).cheapest
         expects_gain = plan.cost > max(_BETTER_RATIO * free.total, free.total + _BETTER_COST)
         if expects_gain:
             plan = Candidate(free, {}).plan()

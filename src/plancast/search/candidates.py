@@ -31,10 +31,6 @@ class Candidate:
     swaps: dict[Path, Path]
     gap: float = 0.0  # how much dearer the swapped subtrees are, as a share of their cost
 
-    @property
-    def extra_cost(self) -> float:
-        return sum([new.total - old.total for old, new in self.swaps.items()])
-
     def plan(self) -> PlanNode:
         return _plan_node(self.root, self.swaps, True)[0]
 

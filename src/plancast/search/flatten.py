@@ -68,7 +68,7 @@ class Flattener:
         read = {ref.relation for term in block.where for ref in term.columns}
         self._merged = {each for each in read if each.source and each.source.node is block.node}
         self._spent: list[Term] = []  # filters that an anti join or a subquery has taken over
-        self._from_and_where(block, block.where + early_having(block), [])
+        self._from_and_where(block, block.where + early_having(block))
 
     def finish(self, terms: list[Term]) -> tuple[tuple[str, Path], ...]:
         """Note what the rest of the block reads. Returns the subplans that it calls."""
@@ -110,11 +110,11 @@ class Flattener:
             var = base.vars[name] = Var(base, name, values)
         return var
 
-    def _from_and_where(self, block: Block, where: list[Term], above: list[Term]) -> int:
-        """Add a block's relations. `above` are the filters that its rows must also pass."""
-        mask, filters = 0, where + above
+    def _from_and_where(self, block: Block, where: list[Term]) -> int:
+        """Add a block's relations and filters. Returns the relations."""
+        mask = 0
         for item in block.from_items:
-            mask |= self._item(item, filters)[0]
+            mask |= self._item(item, where)[0]
             self.problem.written.append(mask)
         semi_joins = []
         for term in where:
@@ -132,7 +132,7 @@ class Flattener:
         if isinstance(item, Relation):
             if is_inlined(item) and item.source and is_simple(item.source):
                 self._merged.add(item)
-                mask = self._from_and_where(item.source, item.source.where, [])
+                mask = self._from_and_where(item.source, item.source.where)
                 return mask, mask.bit_count()
             return self._base(item, filters).bit, 1
         kind = join_kind(item, filters)
@@ -231,7 +231,7 @@ class Flattener:
         pairs = []
         if is_simple(block, ignore_outputs=block.role == "exists"):
             own = [term for term in block.where if term not in correlated]
-            right = self._from_and_where(block, own, [])
+            right = self._from_and_where(block, own)
             inner = [self.var(out.columns[0]) if out.columns else None for out in block.outputs]
         else:
             scan = self.context.subquery_scan(block, block.output_named)

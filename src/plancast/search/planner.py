@@ -41,17 +41,14 @@ class Planner:
         self.costs = Costs(catalog.settings, catalog.server_version)
         self._profiles: dict[tuple[str, str], TableProfile] = {}
 
-    def cheapest(
+    def search(
         self, graph: QueryGraph, any_order: bool = False, observed: Observed | None = None
-    ) -> Path:
+    ) -> Search:
         """With `any_order`, long JOIN chains are reordered past join_collapse_limit.
 
         `observed` gives true row counts for sets of aliases, which then replace the estimates.
         """
-        return StatementPlanner(self, graph, any_order, observed or {}).search().cheapest
-
-    def search(self, graph: QueryGraph, any_order: bool = False) -> Search:
-        return StatementPlanner(self, graph, any_order, {}).search()
+        return StatementPlanner(self, graph, any_order, observed or {}).search()
 
     def profile(self, relation: Relation) -> TableProfile:
         assert relation.table
@@ -161,7 +158,7 @@ class StatementPlanner:
         sized = [
             (p, self._distinct_rows.get(b, p.rows)) for b, p in zip(branches, planned, strict=True)
         ]
-        add_set_operation(paths, block, sized, (), upper.width, self.costs)
+        add_set_operation(paths, block, sized, upper.width, self.costs)
         return paths
 
     def _min_max(self, block: Block, upper: Upper, flat: Flattener) -> Path | None:

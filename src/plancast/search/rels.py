@@ -2,7 +2,7 @@
 
 from plancast.search.distribution import whole_rows
 from plancast.search.grouping import hash_aggregate, unique
-from plancast.search.paths import Order, Path, Paths, gather, gathers, materialize, sort
+from plancast.search.paths import FUZZ, Order, Path, Paths, gather, gathers, materialize, sort
 from plancast.search.problem import Base, Clause, Problem, Var, bits, distinct_groups
 from plancast.search.scans import Scanner
 
@@ -110,7 +110,7 @@ class Rel(Paths):
             Scanner(problem, self.base, parameters, loops).indexed(paths)
             # A probe that saves no rows and no work against a whole scan is dropped.
             best = self.best
-            found = [p for p in paths.kept[:1] if p.rows < best.rows or p.total * 1.01 < best.total]
+            found = [p for p in paths.kept[:1] if p.rows < best.rows or p.total * FUZZ < best.total]
             self._probes[outer] = found
         return found
 

@@ -3,7 +3,7 @@
 from plancast.queries.graph import Block
 from plancast.search.costs import Costs
 from plancast.search.grouping import hash_aggregate, unique
-from plancast.search.paths import Order, Path, Paths, over, sort
+from plancast.search.paths import Path, Paths, over, sort
 
 
 def union_branches(block: Block) -> list[Block]:
@@ -21,7 +21,6 @@ def add_set_operation(
     paths: Paths,
     block: Block,
     branches: list[tuple[Path, float]],
-    order: Order,
     width: float,
     costs: Costs,
 ) -> None:
@@ -34,14 +33,14 @@ def add_set_operation(
             return
         rivals = [
             hash_aggregate(appended, keys, appended.rows, width, costs),
-            unique(sort(appended, order, width, costs), keys, appended.rows, costs),
+            unique(sort(appended, (), width, costs), keys, appended.rows, costs),
         ]
     else:
         if block.set_operation == "intersect":
             branches = sorted(branches, key=lambda branch: branch[1])
         inputs, groups = [path for path, _ in branches], branches[0][1]
         if costs.version >= 18:
-            hashed, ordered = inputs, [sort(path, order, width, costs) for path in inputs]
+            hashed, ordered = inputs, [sort(path, (), width, costs) for path in inputs]
         else:
             tagged = [
                 over(
@@ -55,7 +54,7 @@ def add_set_operation(
                 for path in inputs
             ]
             hashed = [_append(tagged, costs)]
-            ordered = [sort(hashed[0], order, width, costs)]
+            ordered = [sort(hashed[0], (), width, costs)]
         rivals = [_set_op(hashed, "Hashed", keys, groups, costs)]
         rivals.append(_set_op(ordered, "Sorted", keys, groups, costs))
         too_large = groups * (width + 24) > costs.hash_bytes

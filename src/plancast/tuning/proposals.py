@@ -93,7 +93,7 @@ class Proposer:
         observed = trials.rows.by_aliases(names)
         for costs in _REDERIVED_UNDER:
             try:
-                path = self.planners.under(costs).cheapest(trials.example, True, observed)
+                path = self.planners.under(costs).search(trials.example, True, observed).cheapest
             except QueryError:
                 return
             plan = candidates(path, 1)[0].plan()
