@@ -20,7 +20,7 @@ _LIKE_AS_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": 
 
 
 def whole_rows(rows: float) -> float:
-    return 1.0 if rows <= 1 else float(round(min(rows, 1e100)))
+    return 1.0 if rows <= 1 else float(round(rows)) if rows < 1e100 else 1e100
 
 
 def column_width(column: Column) -> int:
@@ -79,6 +79,9 @@ class Distribution:
         if value in self.common:
             return self.common[value]
         return min(self.uncommon / max(self.distinct - len(self.common), 1), self._least_frequency)
+
+    def is_null(self) -> float:
+        return self.nulls if self.known else UNKNOWN_EQUAL
 
     def compare(self, value: Any, greater: bool, or_equal: bool) -> float:
         if value is None or not self.known:
@@ -174,13 +177,14 @@ class Distribution:
 
     def merge_span(self, other: Distribution) -> tuple[float, float]:
         """The shares of this column that a merge join skips first, and has read when it stops."""
+        if span := self._overlaps.get(other):
+            return span
         if not (self._range and other._range) or type(self._range[0]) is not type(other._range[0]):
             return 0.0, 1.0
-        if (span := self._overlaps.get(other)) is None:
-            (start, end), (other_start, other_end) = self._overlap(other), other._overlap(self)
-            # Only one side can begin late, and only one can end early.
-            start, end = start if start > other_start else 0.0, end if end < other_end else 1.0
-            span = self._overlaps[other] = (start, end) if start < end else (0.0, 1.0)
+        (start, end), (other_start, other_end) = self._overlap(other), other._overlap(self)
+        # Only one side can begin late, and only one can end early.
+        start, end = start if start > other_start else 0.0, end if end < other_end else 1.0
+        span = self._overlaps[other] = (start, end) if start < end else (0.0, 1.0)
         return span
 
     def _overlap(self, other: Distribution) -> tuple[float, float]:

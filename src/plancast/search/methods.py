@@ -1,18 +1,20 @@
 """Nested loop, hash and merge joins of one outer and one inner input, with their costs."""
 
 import math
+from itertools import takewhile
 from typing import NamedTuple
 
 from plancast.search.costs import PAGE_BYTES, parallel_divisor, row_bytes
 from plancast.search.distribution import whole_rows
 from plancast.search.links import Link, inner_share, matched_share
 from plancast.search.paths import FUZZ, Order, Path, over
-from plancast.search.problem import Var, bits, distinct_groups
+from plancast.search.problem import Var, bits, distinct_groups, shared_length
 from plancast.search.rels import Rel
 
 # A path this much dearer than the best can be neither the plan nor a likely alternative.
 SLACK = 1.3
 _LEFT_DRIVEN = ("Inner", "Left", "Semi", "Anti")
+_KEEPS_OUTER, _KEEPS_INNER = ("Left", "Anti", "Full"), ("Right", "Right Anti", "Full")
 _REWINDS = ("Sort", "Materialize", "Index Scan", "Index Only Scan")
 _STORES = ("Sort", "Materialize", "CTE Scan", "Function Scan")
 
@@ -26,6 +28,15 @@ class _Inner(NamedTuple):
     path: Path
     unserved: int | None = None  # for an index probe: the equalities left to the join
     rescan: tuple[float, float] | None = None  # for a cache: start-up and run cost of a repeat
+
+
+class _MergeKey(NamedTuple):
+    """An equality, with the sort key that each side needs for it."""
+
+    outer: int
+    inner: int
+    ours: Var
+    theirs: Var
 
 
 class Join:
@@ -44,6 +55,7 @@ class Join:
             self.row_cost += clause.cost
             self.subplans += clause.subplans
         self.key_share = 1.0
+        self._merge_keys: list[_MergeKey] = []
         for ours, theirs in pairs:
             self.key_share *= ours.values.join(theirs.values)
         self.shares = bool(outer.partial) and kind in _LEFT_DRIVEN
@@ -86,22 +98,32 @@ class Join:
     def _add(
         self, name: str, startup: float, total: float, outer: Path, inner: Path, order: Order
     ) -> Path | None:
-        rel, workers = self.rel, outer.workers
-        if workers:
-            rivals, rows = rel.partial, whole_rows(rel.rows / parallel_divisor(workers))
-        else:
-            rivals, rows = rel.kept, rel.rows
-        excess = total / SLACK - rivals[0].total if rivals else 0.0
-        outpriced = excess > 0 and (not order or excess > self.costs.sort(rows, rel.width))
-        if outpriced and (workers or not self._streams(order) or startup >= rivals[0].startup):
+        workers = outer.workers
+        if self._is_outpriced(startup, total, order, workers):
             return None
-        for old in rivals if len(rivals) > 2 else ():
-            if old.total * SLACK < total and old.startup <= startup and old.order == order:
-                return None
+        rows = self.rel.share(workers)[0] if workers else self.rel.rows
         path = Path(name, startup, total, rows, (outer, inner), order, workers, self.kind)
         path.subplans = self.subplans
-        rel.add(path)
+        self.rel.add(path)
         return path
+
+    def _is_outpriced(self, startup: float, total: float, order: Order, workers: int) -> bool:
+        """If it is, so is any path with higher costs."""
+        rel = self.rel
+        rivals = rel.partial if workers else rel.kept
+        if not rivals:
+            return False
+        best = rivals[0]
+        excess = total / SLACK - best.total
+        if excess < 0:
+            return False
+        dear = excess > (rel.share(workers)[1] if order else 0)
+        if dear and (workers or startup >= best.startup or not self._streams(order)):
+            return True
+        for old in rivals if len(rivals) > 2 else ():
+            if old.order == order and old.total * SLACK < total and old.startup <= startup:
+                return True
+        return False
 
     def _streams(self, order: Order) -> bool:
         """Whether rows in this order could reach a LIMIT without all being read first."""
@@ -130,7 +152,7 @@ class Join:
                         if total <= ceiling or inner.path.startup * FUZZ < start
                     ]
                 if keyed and path.order and whole:
-                    self._presorted_merges(path, whole)
+                    self._presorted_merges(path, whole, order)
 
     def _loop_inners(self, outer: Path, whole: Path | None, probes: list[_Probe]) -> list[_Inner]:
         inners = [_Inner(whole)] if whole else []
@@ -273,63 +295,59 @@ class Join:
         if path := self._add("Hash Join", startup, total, outer, inner, ()):
             path.parallel = bool(inner.workers)
 
-    def _keys(self, pairs: Pairs, side: int) -> Order:
-        key, wanted = self.problem.key, self.problem.wanted_order
-        return tuple(
-            [-key(pair[side]) if -key(pair[0]) in wanted else key(pair[side]) for pair in pairs]
-        )
+    def _keys(self) -> list[_MergeKey]:
+        if not self._merge_keys:
+            key, wanted = self.problem.key, self.problem.wanted_order
+            for ours, theirs in self.pairs:
+                sign = -1 if -key(ours) in wanted else 1
+                self._merge_keys.append(
+                    _MergeKey(sign * key(ours), sign * key(theirs), ours, theirs)
+                )
+        return self._merge_keys
 
     def _sorted_merges(self) -> None:
         """Merge joins that sort the cheapest inputs, with each key in turn leading."""
-        outer, inner, pairs = self.outer, self.inner, self.pairs
-        if len(pairs) > 1:
-            later = self.problem.merge_keys
-            pairs = sorted(
-                pairs,
-                key=lambda pair: (
-                    -(later.get(self.problem.key(pair[0]), 0) & ~self.rel.mask).bit_count()
-                ),
-            )
-        for i in range(1 if self.quick else len(pairs)):
-            turn = [pairs[i], *pairs[:i], *pairs[i + 1 :]]
-            ours, theirs = self._keys(turn, 0), self._keys(turn, 1)
-            self._merge(outer.in_order(outer.best, ours), inner.in_order(inner.best, theirs), turn)
-            if self.shares and (whole := inner.serial()):
-                self._merge(
-                    outer.in_order(outer.partial[0], ours), inner.in_order(whole, theirs), turn
-                )
+        outer, inner, keys = self.outer, self.inner, self._keys()
+        if len(keys) > 1:
+            later, rest = self.problem.merge_keys, ~self.rel.mask
+            keys = sorted(keys, key=lambda key: -(later.get(abs(key.outer), 0) & rest).bit_count())
+        inputs = [(outer.best, inner.best)]
+        if self.shares and (whole := inner.serial()):
+            inputs.append((outer.partial[0], whole))
+        for i in range(1 if self.quick else len(keys)):
+            turn = [keys[i], *keys[:i], *keys[i + 1 :]]
+            ours, theirs, _, _ = zip(*turn, strict=True)
+            for one, other in inputs:
+                one = outer.in_order(one, ours)
+                self._merge(one, inner.in_order(other, theirs), turn, self._result_order(one.order))
 
-    def _presorted_merges(self, outer: Path, whole: Path) -> None:
-        by_key = dict(zip(self._keys(self.pairs, 0), self.pairs, strict=True))
-        pairs = []
-        for key in outer.order:
-            if key not in by_key:
-                break
-            pairs.append(by_key[key])
-        if not pairs:
+    def _presorted_merges(self, outer: Path, whole: Path, order: Order) -> None:
+        by_key = {key.outer: key for key in self._keys()}
+        keys = list(map(by_key.__getitem__, takewhile(by_key.__contains__, outer.order)))
+        if not keys:
             return
-        keys = self._keys(pairs, 1)
-        ordered = self.inner.in_order(whole, keys)
-        self._merge(outer, ordered, pairs)
+        theirs = tuple([key.inner for key in keys])
+        ordered = self.inner.in_order(whole, theirs)
+        self._merge(outer, ordered, keys, order)
         for path in self.inner.kept:
-            length = len(keys)
-            while length and path.order[:length] != keys[:length]:
-                length -= 1
-            dearer = path.total > ordered.total * SLACK and not self._streams(outer.order)
-            if length and path is not ordered and (path.relation or not dearer):
-                self._merge(outer, path, pairs[:length])
+            if not path.order or path.order[0] != theirs[0] or path is ordered:
+                continue
+            if path.relation or path.total <= ordered.total * SLACK or self._streams(outer.order):
+                self._merge(outer, path, keys[: shared_length(path.order, theirs)], order)
 
-    def _merge(self, outer: Path, inner: Path, pairs: Pairs) -> None:
-        costs, (ours, theirs) = self.costs, pairs[0]
-        outer_rows, outer_skipped = _span(
-            outer, ours, theirs, self.kind in ("Left", "Anti", "Full")
-        )
-        inner_rows, inner_skipped = _span(inner, theirs, ours, self.kind[:4] in ("Righ", "Full"))
+    def _merge(self, outer: Path, inner: Path, keys: list[_MergeKey], order: Order) -> None:
+        # Most merges are ruled out by what their inputs cost before the first row.
+        least = outer.startup + inner.startup
+        if self._is_outpriced(least, least, order, outer.workers):
+            return
+        costs, (_, _, ours, theirs) = self.costs, keys[0]
+        outer_rows, outer_skipped = _span(outer, ours, theirs, self.kind in _KEEPS_OUTER)
+        inner_rows, inner_skipped = _span(inner, theirs, ours, self.kind in _KEEPS_INNER)
         outer_step = (outer.total - outer.startup) / outer.rows
         inner_step = (inner.total - inner.startup) / inner.rows
         share = self.key_share
-        if unmerged := len(self.pairs) - len(pairs):
-            share = math.prod([a.values.join(b.values) for a, b in pairs])
+        if unmerged := len(self.pairs) - len(keys):
+            share = math.prod([key.ours.values.join(key.theirs.values) for key in keys])
         passed = whole_rows(share * outer.rows * inner.rows)
         once = self.stops_early and not unmerged and not self.link.others
         rereads = 1.0 if once else 1 + max(passed - inner.rows, 0) / inner_rows
@@ -337,7 +355,7 @@ class Join:
         bare, stored = run * rereads, run + costs.operator * inner_rows * rereads
         spills = inner.type == "Sort" and costs.spill(inner.rows, self.inner.width)
         store = not once and (stored < bare or inner.type not in _REWINDS or spills)
-        comparing = costs.operator * len(pairs)
+        comparing = costs.operator * len(keys)
         startup = outer.startup + inner.startup + outer_step * outer_skipped
         startup += inner_step * inner_skipped + comparing * (
             outer_skipped + inner_skipped * rereads
@@ -345,7 +363,6 @@ class Join:
         total = startup + (outer_step + comparing) * (outer_rows - outer_skipped)
         total += (stored if store else bare) + comparing * (inner_rows - inner_skipped) * rereads
         total += (self.row_cost + unmerged * costs.operator) * passed + costs.no_merge_join
-        order = self._result_order(outer.order)
         if (path := self._add("Merge Join", startup, total, outer, inner, order)) and store:
             path.inputs = (outer, self.inner.stored(inner))
 

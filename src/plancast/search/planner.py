@@ -8,14 +8,14 @@ from sqlglot import exp
 
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import Block, QueryGraph, Relation, SortKey, Term
+from plancast.queries.graph import Block, ColumnRef, QueryGraph, Relation, SortKey, Term
 from plancast.search.costs import Costs
 from plancast.search.effort import server_effort
 from plancast.search.flatten import Flattener
 from plancast.search.joins import join_all
 from plancast.search.observed import Observed, apply_observed
 from plancast.search.paths import Path, Paths, over
-from plancast.search.problem import Problem, distinct_groups
+from plancast.search.problem import Clause, Problem, distinct_groups
 from plancast.search.rels import Rel
 from plancast.search.rewrites import is_inlined
 from plancast.search.set_operations import add_set_operation, union_branches
@@ -79,13 +79,18 @@ class StatementPlanner:
         except RecursionError:
             raise QueryError("the statement is nested too deeply; flatten it") from None
 
-    def plan(self, block: Block, wanted: float = 0.0) -> Path:
-        """`wanted` is how many rows will be read: a count, a share below 1, or 0 for all."""
+    def plan(self, block: Block, wanted: float = 0.0, not_null: ColumnRef | None = None) -> Path:
+        """`wanted` is how many rows will be read: a count, a share below 1, or 0 for all.
+
+        `not_null` is a column to filter on, beside the block's own filters.
+        """
         self._planned += 1
         if self._planned > MAX_BLOCKS:
             raise QueryError(f"it unfolds into more than {MAX_BLOCKS:,} subqueries; split it")
         flat = Flattener(self, block)
         problem = flat.problem
+        if not_null and (var := flat.var(not_null)):
+            var.base.filters.append(Clause(1 - var.values.is_null(), 0.0, var, "null"))
         subplans = flat.finish(block.terms)
         problem.hasty = self.planner.hasty
         if self.any_order:
@@ -172,11 +177,8 @@ class StatementPlanner:
             if not ref or not any(ref.name in index.columns for index in bases[0].profile.indexes):
                 return None
             term, descending = Term(None, [ref], column=ref), isinstance(call, exp.Max)
-            present = exp.Is(this=call.this.copy(), expression=exp.Null(), negate=True)
-            self.graph.resolved[id(present.this)] = ref
             first = replace(
                 block,
-                where=[*block.where, Term(present, [ref])],
                 outputs=[term],
                 having=[],
                 distinct=None,
@@ -184,8 +186,7 @@ class StatementPlanner:
                 order=[SortKey(term, descending, descending)],
                 limit=exp.Literal.number(1),
             )
-            path = self.plan(first)
-            del self.graph.resolved[id(present.this)]
+            path = self.plan(first, not_null=ref)
             if not path.inputs[0].index:
                 return None
             firsts.append(("InitPlan", replace(path, rivals=None)))

@@ -1,5 +1,6 @@
 """A set of joined relations with its paths, and the forms in which a further join can use it."""
 
+from plancast.search.costs import parallel_divisor
 from plancast.search.distribution import whole_rows
 from plancast.search.grouping import hash_aggregate, unique
 from plancast.search.paths import FUZZ, Order, Path, Paths, gather, gathers, materialize, sort
@@ -11,6 +12,7 @@ class Rel(Paths):
     __slots__ = (
         "_forms",
         "_probes",
+        "_shares",
         "_useful",
         "base",
         "floor",
@@ -33,6 +35,7 @@ class Rel(Paths):
         self._forms: dict[object, Path] = {}
         self._useful: dict[Order, Order] = {}
         self._probes: dict[int, list[Path]] = {}
+        self._shares: dict[int, tuple[float, float]] = {}
 
     def complete(self, gathered: bool) -> None:
         """Call when all paths are in. The last join is gathered later, with its aggregates."""
@@ -55,6 +58,13 @@ class Rel(Paths):
     def _can_sort(self, order: Order) -> bool:
         keys = {self.problem.key(var) for var in self.vars}
         return all(abs(key) in keys for key in order)
+
+    def share(self, workers: int) -> tuple[float, float]:
+        """The rows that each process yields, and the cost of sorting them."""
+        if (found := self._shares.get(workers)) is None:
+            rows = whole_rows(self.rows / parallel_divisor(workers)) if workers else self.rows
+            found = self._shares[workers] = rows, self.problem.costs.sort(rows, self.width)
+        return found
 
     def useful(self, order: Order) -> Order:
         if (found := self._useful.get(order)) is None:
