@@ -14,6 +14,10 @@ _KINDS = {
     **dict.fromkeys(("text", "varchar"), "text"),
     **dict.fromkeys(("date", "timestamp", "timestamptz"), "moment"),
 }
+_IS_NARROW = dict.fromkeys(("int2", "int4", "smallint", "int"), True) | {
+    "int8": False,
+    "bigint": False,
+}
 _NUMBERS = ("integer", "numeric", "float")
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
 _KEEPS_TYPE = (
@@ -69,6 +73,27 @@ def kind_of(graph: QueryGraph, node: exp.Expr) -> str | None:
         return None
     kind = _common(kind_of(graph, part) for part in parts if part and type(part) is not exp.Null)
     return "numeric" if kind == "integer" and isinstance(node, exp.Avg) else kind
+
+
+def is_narrow_integer(graph: QueryGraph, node: exp.Expr) -> bool | None:
+    """True for smallint or integer, False for bigint, and None for anything else or in doubt."""
+    if isinstance(node, exp.Column):
+        column = (ref := graph.column(node)) and ref.origin.column
+        return _IS_NARROW.get(column.type) if column else None
+    if isinstance(node, exp.Cast):
+        return _IS_NARROW.get(node.to.this.name.lower()) if node.to.this else None
+    if isinstance(node, exp.Literal):
+        return True if node.is_int and int(node.name) < 2**31 else None
+    if isinstance(node, exp.Case):
+        parts = [*(each.args["true"] for each in node.args["ifs"]), node.args.get("default")]
+    elif isinstance(node, (*_ARITHMETIC, exp.Paren, exp.Coalesce, exp.Greatest, exp.Least)):
+        parts = list(node.iter_expressions())
+    else:
+        return None
+    found = {
+        is_narrow_integer(graph, each) for each in parts if each and type(each) is not exp.Null
+    }
+    return None if None in found or not found else all(found)
 
 
 def failing_part(graph: QueryGraph, expression: exp.Expr) -> str | None:

@@ -4,15 +4,20 @@ The syntax tree records the positions of names only, so the rest is found from t
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.tokens import Token
 from sqlglot.tokens import TokenType as T
 
 from plancast.errors import PlancastError
-from plancast.queries.graph import Block, FromItem, JoinedTables, Relation
+from plancast.queries.graph import Block, ColumnRef, FromItem, JoinedTables, Relation
+from plancast.queries.names import quoted
 
 Span = tuple[int, int]  # text[start:stop]
+POSITIONAL = "%s"  # a placeholder that is bound by its place
 
 _CLAUSES = {
     *(T.WHERE, T.GROUP_BY, T.HAVING, T.WINDOW, T.ORDER_BY, T.LIMIT, T.OFFSET, T.FETCH, T.FOR),
@@ -23,6 +28,7 @@ _AFTER_PART = _CLAUSES | _JOIN_WORDS | {T.COMMA, T.ON, T.USING}
 _BEFORE_RELATION = {T.FROM, T.COMMA, T.JOIN, T.L_PAREN}
 _OPENERS, _CLOSERS = {T.L_PAREN, T.L_BRACKET}, {T.R_PAREN, T.R_BRACKET}
 _BRACKETS = _OPENERS | _CLOSERS
+_AROUND_AND = {T.AND, T.BETWEEN, T.CASE, T.END}
 
 
 class CannotPin(PlancastError):
@@ -35,14 +41,14 @@ class Layout:
     def __init__(self, tokens: list[Token]) -> None:
         self.tokens = tokens
         self.kinds = kinds = [token.token_type for token in tokens]
-        self._partner: dict[int, int] = {}
+        self.partner: dict[int, int] = {}
         opened = []
         for i in [i for i, kind in enumerate(kinds) if kind in _BRACKETS]:
             if kinds[i] in _OPENERS:
                 opened.append(i)
             elif opened:
-                self._partner[i] = opened.pop()
-                self._partner[self._partner[i]] = i
+                self.partner[i] = opened.pop()
+                self.partner[self.partner[i]] = i
 
     def at(self, position: int) -> int:
         return bisect_left(self.tokens, position, key=lambda token: token.start)
@@ -55,7 +61,7 @@ class Layout:
 
     def forward(self, i: int, stops: set[T]) -> int:
         """The next token of some kinds, outside parentheses."""
-        kinds, partner = self.kinds, self._partner
+        kinds, partner = self.kinds, self.partner
         while i < len(kinds):
             kind = kinds[i]
             if kind in stops:
@@ -70,8 +76,39 @@ class Layout:
     def backward(self, i: int, stops: set[T]) -> int:
         """The token after the last one of some kinds, outside parentheses."""
         while i and self.kinds[i - 1] not in stops:
-            i = self._partner[i - 1] if self.kinds[i - 1] in _CLOSERS else i - 1
+            i = self.partner[i - 1] if self.kinds[i - 1] in _CLOSERS else i - 1
         return i
+
+    def conjuncts(self, span: Span, node: exp.Expr) -> list[Span]:
+        """Where each part of `syntax.conjuncts(node)` stands, given where the whole does."""
+        first, stop = self.at(span[0]), self.at(span[1])
+        if type(node) is exp.Paren and self.partner.get(first) == stop - 1:
+            return self.conjuncts(self.span(first + 1, stop - 1), node.this)
+        operands = []
+        while type(node) is exp.And:
+            operands.append(node.expression)
+            node = node.this
+        if not operands and type(node) is not exp.Paren:
+            return [span]
+        cuts = [first - 1, *self._ands(first, stop), stop]
+        if not operands or len(cuts) != len(operands) + 2:
+            raise CannotPin("a condition is written in a way that plancast cannot take apart")
+        pieces = zip(pairwise(cuts), [node, *reversed(operands)], strict=True)
+        return [s for (a, b), each in pieces for s in self.conjuncts(self.span(a + 1, b), each)]
+
+    def _ands(self, i: int, stop: int) -> Iterator[int]:
+        """Those that are no part of a BETWEEN or a CASE."""
+        cases = betweens = 0
+        while (i := self.forward(i, _AROUND_AND)) < stop:
+            kind = self.kinds[i]
+            cases += (kind is T.CASE) - (kind is T.END)
+            if not cases and kind is T.BETWEEN:
+                betweens += 1
+            elif not cases and kind is T.AND:
+                if not betweens:
+                    yield i
+                betweens = max(betweens - 1, 0)
+            i += 1
 
 
 class FromClause:
@@ -86,11 +123,24 @@ class FromClause:
         self.span = layout.span(first, stop)
         self._where = stop + 1 if layout.kind(stop) is T.WHERE else None
 
-    @property
+    @cached_property
     def where(self) -> Span | None:
         """The condition that follows, without its keyword."""
         layout, first = self._layout, self._where
         return layout.span(first, layout.forward(first, _CLAUSES)) if first else None
+
+    @property
+    def whole(self) -> Span:
+        """With its WHERE."""
+        return self.span[0], (self.where or self.span)[1]
+
+    def output_stops(self, count: int) -> list[int]:
+        """Where each entry of the select list ends."""
+        layout = self._layout
+        after = [layout.at(self.span[0]) - 1]
+        for _ in range(count - 1):
+            after.append(layout.backward(after[-1], {T.COMMA}) - 1)
+        return [layout.tokens[i - 1].end + 1 for i in reversed(after)][:count]
 
     def _read(self, item: FromItem) -> int:
         """Note where an entry's parts are. Returns the token after it."""
@@ -114,6 +164,21 @@ class FromClause:
         elif layout.kind(stop - 1) is not T.R_PAREN:
             raise CannotPin("a USING clause has an alias")
         return stop
+
+
+def spelled(ref: ColumnRef) -> str:
+    name = next((shown for shown, own in ref.relation.columns.items() if own == ref.name), ref.name)
+    return f"{quoted(ref.relation.written_alias)}.{quoted(name)}"
+
+
+def has_aliased_join(relation: Relation) -> bool:
+    """Whether it stands in parentheses that hide its name behind their own."""
+    node: exp.Expr | None = relation.node.parent
+    while node and node is not relation.block.node:
+        if isinstance(node, exp.Subquery) and node.alias:
+            return True
+        node = node.parent
+    return False
 
 
 def _name_position(relation: Relation) -> int:

@@ -9,9 +9,17 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from plancast.advice.from_clause import CannotPin, FromClause, Layout, Span
+from plancast.advice.from_clause import (
+    POSITIONAL,
+    CannotPin,
+    FromClause,
+    Layout,
+    Span,
+    has_aliased_join,
+    spelled,
+)
 from plancast.advice.grouping import Joins, Masks
-from plancast.queries.aliases import Edit, edited
+from plancast.queries.aliases import Edit, edited, inside_views
 from plancast.queries.graph import (
     Block,
     ColumnRef,
@@ -22,8 +30,6 @@ from plancast.queries.graph import (
 )
 from plancast.queries.names import name_of, quoted
 from plancast.queries.scope import star_columns
-
-_POSITIONAL = "%s"
 
 
 @dataclass(eq=False, slots=True)
@@ -41,8 +47,7 @@ def nest_joins(masks: Masks, joins: Joins, exact: bool) -> str:
     """Unless `exact`, what the text cannot express is approximated, or left as it is written."""
     graph = masks.graph
     layout = Layout(graph.tokens)
-    views = [each.source for each in graph.relations if each.kind == "view" and each.source]
-    hidden = {block for view in views for block in view.walk()}
+    hidden = inside_views(graph.relations)
     edits: list[Edit] = []
     # Inner blocks first, so that their new text moves with the piece that holds it.
     for block in reversed(list(graph.root.walk())):
@@ -84,7 +89,7 @@ class _Rewrite:
                 conditions.append(self._operand(where, self.block.node.args["where"].this))
                 stop = where[1]
             text += "\nWHERE " + "\n  AND ".join(conditions)
-        bound = [span for span in self.moved if self.graph.sql.find(_POSITIONAL, *span) >= 0]
+        bound = [span for span in self.moved if self.graph.sql.find(POSITIONAL, *span) >= 0]
         if bound != sorted(bound):
             raise CannotPin("its %s placeholders would change places; name them, as in %(name)s")
         return [edit for edit in self.edits if not start <= edit[0] < stop] + [(start, stop, text)]
@@ -131,9 +136,8 @@ class _Rewrite:
             node = relation.node
             if isinstance(node, exp.Lateral) or (relation.opaque and node.find(exp.Column)):
                 raise CannotPin("a LATERAL entry ties the order of FROM")
-            while (node := node.parent) and node is not block.node:  # type: ignore[assignment]
-                if isinstance(node, exp.Subquery) and node.alias:
-                    raise CannotPin("a join in parentheses has an alias")
+            if has_aliased_join(relation):
+                raise CannotPin("a join in parentheses has an alias")
         for join in block.joins:
             for term in join.predicates if join.using else ():
                 types = {ref.origin.column and ref.origin.column.type for ref in term.columns}
@@ -192,7 +196,7 @@ class _Rewrite:
                 raise CannotPin("the columns of * are not known; list them")
             else:
                 named = [each for item in block.from_items for each in star_columns(item)]
-                columns = [_spelled(ref) for _, ref in named]
+                columns = [spelled(ref) for _, ref in named]
             self.edits.append((star.meta["start"], star.meta["end"] + 1, ", ".join(columns)))
 
     def _render(self, part: _Part) -> str:
@@ -218,7 +222,7 @@ class _Rewrite:
     def _conditions(self, join: JoinedTables) -> list[str]:
         if span := self.clause.conditions.get(join):
             return [self._operand(span, join.node.args["on"])]
-        return [" = ".join(map(_spelled, term.columns)) for term in join.predicates]
+        return [" = ".join(map(spelled, term.columns)) for term in join.predicates]
 
     def _operand(self, span: Span, node: exp.Expr) -> str:
         text = self._text(span)
@@ -248,8 +252,3 @@ def _read_by(join: JoinedTables) -> list[ColumnRef]:
     read = [ref for term in join.predicates for ref in term.columns]
     inner = [block for term in join.predicates for block in term.subqueries]
     return read + [ref for block in inner for ref in block.outer_columns]
-
-
-def _spelled(ref: ColumnRef) -> str:
-    name = next(shown for shown, own in ref.relation.columns.items() if own == ref.name)
-    return f"{quoted(ref.relation.written_alias)}.{quoted(name)}"

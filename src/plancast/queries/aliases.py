@@ -23,7 +23,7 @@ def assign_aliases(relations: list[Relation]) -> None:
             relation.alias = relation.written_alias
         return
     seen = set()
-    hidden = _inside_views(relations)
+    hidden = inside_views(relations)
     for relation in sorted(relations, key=lambda relation: relation.block in hidden):
         alias = relation.written_alias
         if alias in seen:
@@ -38,7 +38,7 @@ def with_unique_aliases(graph: QueryGraph) -> str:
     renamed = [relation for relation in graph.relations if relation.alias != relation.written_alias]
     if not renamed:
         return graph.sql
-    hidden = _inside_views(graph.relations)
+    hidden = inside_views(graph.relations)
     edits = [edit for each in renamed if each.block not in hidden for edit in alias_edits(each)]
     return edited(graph.sql, edits)
 
@@ -76,6 +76,6 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     return "".join(parts) + text[position:]
 
 
-def _inside_views(relations: list[Relation]) -> set[Block]:
+def inside_views(relations: list[Relation]) -> set[Block]:
     views = (relation.source for relation in relations if relation.kind == "view")
     return {block for view in views if view for block in view.walk()}

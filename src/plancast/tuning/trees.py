@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from random import Random
 
-from plancast.advice.grouping import Joins, Masks
+from plancast.advice.grouping import Joins, Masks, equal_columns, tree_over
 from plancast.queries.graph import Block, ColumnRef
 
 _ATTEMPTS = 20
@@ -31,7 +31,7 @@ class Trees:
 
     def changed(self, joins: Joins, random: Random) -> Joins:
         """One subtree of one block, cut off and joined somewhere else."""
-        trees = [self._tree(leaves, joins) for leaves in self._leaves]
+        trees = [tree_over(leaves, joins) for leaves in self._leaves]
         chosen = random.randrange(len(trees))
         crossings = self._crossings(trees[chosen])
         for _ in range(_ATTEMPTS):
@@ -41,16 +41,6 @@ class Trees:
                 trees[chosen] = moved
                 break
         return [join for tree in trees for join in tree]
-
-    def _tree(self, leaves: list[int], joins: Joins) -> Joins:
-        parts, tree = list(leaves), []
-        for outer, inner in [*joins, (-1, -1)]:
-            first, *others = [part for part in parts if part & (outer | inner)] or [0]
-            for other in others:
-                tree.append((first, other))
-                parts = [part for part in parts if part not in (first, other)] + [first | other]
-                first |= other
-        return tree
 
     def _crossings(self, tree: Joins) -> int:
         return sum(not any(a & link and b & link for link in self._links) for a, b in tree)
@@ -70,14 +60,7 @@ def _regrafted(tree: Joins, random: Random) -> Joins:
     return sorted(joins, key=lambda join: (join[0] | join[1]).bit_count())
 
 
-def _linked_columns(block: Block) -> Iterator[set[ColumnRef]]:
+def _linked_columns(block: Block) -> Iterator[list[ColumnRef]]:
     """Each predicate's columns, and each class of columns that are all equal."""
-    classes: list[set[ColumnRef]] = []
-    for term in block.predicates:
-        columns = set(term.columns)
-        if term.equality:
-            touched = [each for each in classes if each & columns]
-            classes = [each for each in classes if each not in touched] + [columns.union(*touched)]
-        else:
-            yield columns
-    yield from classes
+    yield from (term.columns for term in block.predicates if not term.equality)
+    yield from equal_columns(block.predicates)
