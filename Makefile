@@ -11,9 +11,6 @@ BIN := .venv/bin
 VIZ_PORT ?= 4141
 MLFLOW_PORT ?= 5000
 
-export KEDRO_DISABLE_TELEMETRY := true
-export MLFLOW_DISABLE_TELEMETRY := true
-
 .PHONY: run test viz mlflow lock postgres
 
 run: postgres

@@ -1,5 +1,6 @@
 """Where PostgreSQL's server programs are installed."""
 
+import shlex
 import shutil
 import subprocess
 import sys
@@ -24,10 +25,15 @@ def find_programs() -> Path:
     for folder in _candidates():
         if all(shutil.which(folder / program) for program in _PROGRAMS):
             return folder
+    beside_python = shlex.quote(str(Path(sys.prefix, "postgres")))
     raise PlancastError(
         "PostgreSQL's server programs (initdb, pg_ctl, postgres) were not found. Install version"
-        " 14 or later (`apt install postgresql`, `brew install postgresql@18` or `conda install"
-        " -c conda-forge postgresql`), or name a `scratch` server in conf/local/credentials.yml."
+        " 14 or later with one of these; the last needs no root:\n"
+        "  sudo apt install postgresql\n"
+        "  sudo dnf install postgresql-server\n"
+        "  brew install postgresql@18\n"
+        f"  conda create -p {beside_python} -c conda-forge postgresql\n"
+        "Or put their folder on PATH, or name a `scratch` server in conf/local/credentials.yml."
     )
 
 
