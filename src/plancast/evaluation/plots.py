@@ -27,6 +27,7 @@ _COLOURS = {
 _COMPLEXITIES = (1, 2, 3, 4, 5, 6, 8, 11, 16, 24)  # where each group of bars starts
 _SMALLEST_GROUP = 10
 _CONFUSED_TOKENS = 14
+_ATTENDED_TOKENS = 120
 _NOTHING, _OTHER = "(nothing)", "(other)"
 
 
@@ -34,6 +35,13 @@ class AttentionMap(NamedTuple):
     inputs: Sequence[str]
     outputs: Sequence[str]
     weights: Any  # [output, input]
+
+    def drawable(self) -> "AttentionMap":
+        """The start of a long one. An unconstrained model may also write nothing at all."""
+        inputs, outputs = self.inputs[:_ATTENDED_TOKENS], self.outputs[:_ATTENDED_TOKENS]
+        if not outputs:
+            return AttentionMap(inputs, [_NOTHING], np.zeros((1, len(inputs))))
+        return AttentionMap(inputs, outputs, np.array(self.weights)[: len(outputs), : len(inputs)])
 
 
 def accuracy_by_complexity(test: pd.DataFrame, title: str) -> bytes:
@@ -160,13 +168,14 @@ def confusion_matrix(test: pd.DataFrame, title: str) -> bytes:
 
 
 def attention_maps(maps: Sequence[AttentionMap], title: str) -> bytes:
+    maps = [each.drawable() for each in maps]
     heights = [1.6 + 0.16 * len(each.outputs) for each in maps]
     width = max(7, 3 + 0.17 * max(len(each.inputs) for each in maps))
     figure = _figure(width, sum(heights) + 0.5, title)
     ratios = [len(each.outputs) + 1 for each in maps]
     rows = figure.subplots(len(maps), height_ratios=ratios, squeeze=False)[:, 0]
     for axes, each in zip(rows, maps, strict=True):
-        image = _heatmap(axes, np.asarray(each.weights), each.inputs, each.outputs, 8)
+        image = _heatmap(axes, each.weights, each.inputs, each.outputs, 8)
     figure.supylabel("Output step", size=10)
     rows[-1].set_xlabel("Input token")
     figure.colorbar(image, ax=list(rows), label="Attention", shrink=0.4)
