@@ -1,0 +1,61 @@
+"""The rules of docs/architecture.md, whose table of modules is read here."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src/plancast"
+TABLE = (ROOT / "docs/architecture.md").read_text().split("## Modules")[1].split("##")[0]
+ROWS = [line.split("|")[1].split("`")[1::2] for line in TABLE.splitlines() if line[:3] == "| `"]
+LEVELS = {Path(name).stem: level for level, row in enumerate(ROWS) for name in row}
+KEDRO_ROW = tuple(ROWS[LEVELS["pipelines"]])
+
+
+def imports(path):
+    """Dotted names, also from inside functions."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+IMPORTS = {
+    (str(path.relative_to(PACKAGE)), *name.split(".")[:2], "")[:3]
+    for path in PACKAGE.rglob("*.py")
+    for name in imports(path)
+}
+
+
+def top(file):
+    return Path(Path(file).parts[0]).stem
+
+
+def test_the_table_names_every_module():
+    files = (path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+    assert set(map(top, files)) == set(LEVELS)
+
+
+def test_a_module_imports_none_from_a_later_row():
+    upward = {
+        (file, module)
+        for file, library, module in IMPORTS
+        if library == "plancast" and module and LEVELS[module] > LEVELS[top(file)]
+    }
+    assert upward == set()
+
+
+@pytest.mark.parametrize(
+    ("libraries", "homes"),
+    [
+        ("kedro kedro_datasets mlflow dask distributed", KEDRO_ROW),
+        ("psycopg2", ("postgres/",)),
+        ("tensorflow keras", ("models/backend.py",)),
+        ("onnxruntime", ("models/graph/model.py",)),
+    ],
+)
+def test_a_library_is_imported_only_where_it_belongs(libraries, homes):
+    users = {file for file, library, _ in IMPORTS if library in libraries.split()}
+    assert users and {file for file in users if not file.startswith(homes)} == set()
