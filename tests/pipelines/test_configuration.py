@@ -67,13 +67,14 @@ def test_a_mistake_is_refused_before_any_work(project, arguments, message):
         'scratch: "host=h"',
         "scratch:\n  dsn: host=h",
         "scratch: {con: host=h}",
+        "scratch:\n- host=h",
         "\ufeffScratch: host=h\r\n",
     ],
 )
 def test_credentials_are_read_under_any_environment(project, text):
     (project.folder / "conf/local/credentials.yml").write_text(text, encoding="utf-8")
     credentials = load(project, "credentials", "cosql")
-    assert (credentials["scratch"], credentials["source"]) == ("host=h", "")
+    assert (credentials["scratch"], credentials["source"]) == (["host=h"], [""])
 
 
 @pytest.mark.parametrize(
@@ -83,6 +84,8 @@ def test_credentials_are_read_under_any_environment(project, text):
         "source: 'hunter2",
         "source: {password: hunter2}",
         "sorce: hunter2",
+        "source: [password=hunter2, '']",
+        "source: [[password=hunter2]]",
     ],
 )
 def test_bad_credentials_are_refused_without_being_shown(project, text):
@@ -109,7 +112,7 @@ def test_an_experiment_needs_no_stored_data_and_the_stages_add_up():
     pipelines = register_pipelines()
     for task in TASKS:
         inputs = pipelines[task].inputs()
-        assert {name for name in inputs if not name.startswith(("params:", "earlier_"))} == {
+        assert {name for name in inputs if "params:" not in name and "earlier_" not in name} == {
             "servers"
         }
     staged = [node for stage in STAGES for node in pipelines[stage].nodes]

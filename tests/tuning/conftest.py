@@ -3,6 +3,7 @@ from psycopg2.extensions import make_dsn
 
 from plancast.pipelines.launch import source_parameters
 from plancast.postgres.connection import writable
+from plancast.postgres.copies import identified
 from plancast.postgres.statistics import read_catalog
 from plancast.tuning.run import tune_workload
 from plancast.workloads.readers.workload import read_workload
@@ -35,10 +36,18 @@ def execute():
 
 
 @pytest.fixture(scope="package")
-def dsn(server, execute):
-    execute(server, "CREATE DATABASE misleading TEMPLATE template0")
-    execute(made := make_dsn(server, dbname="misleading"), MISLEADING)
-    return made
+def misleading(execute):
+    def make(server):
+        execute(server, "CREATE DATABASE misleading TEMPLATE template0")
+        execute(made := make_dsn(server, dbname="misleading"), MISLEADING)
+        return made
+
+    return make
+
+
+@pytest.fixture(scope="package")
+def dsn(server, misleading):
+    return misleading(server)
 
 
 @pytest.fixture(scope="package")
@@ -57,10 +66,11 @@ def settings():
 
 @pytest.fixture(scope="package")
 def tune(dsn, settings):
-    def run(folder, statements, progress=None, model=None, **changes):
+    def run(folder, statements, progress=None, model=None, dsns=(dsn,), **changes):
         (folder / "queries.sql").write_text(";\n".join(statements))
         queries, _ = read_workload(folder / "queries.sql", "misleading")
         own = settings.model_copy(update={"out": str(folder), **changes})
-        return tune_workload(dsn, read_catalog(dsn), queries, own, model, 0, progress)
+        servers = list(map(identified, dsns))
+        return tune_workload(servers, read_catalog(dsn), queries, own, model, 0, progress)
 
     return run

@@ -7,8 +7,11 @@ import click
 @click.command()
 @click.option(
     "--dsn",
+    "dsns",
+    multiple=True,
     metavar="DSN",
-    help="The database, which is only read. libpq's variables and .pgpass fill in the rest.",
+    help="The database, which is only read. libpq's variables and .pgpass fill in the rest. "
+    "Repeat it to share the planning among replicas.",
 )
 @click.option(
     "--queries",
@@ -24,14 +27,14 @@ import click
     help="The model's folder.",
 )
 @click.option("--params", default="", metavar="NAME=VALUE,...", help="As for `kedro run`.")
-def train(dsn: str | None, queries: Path | None, out: Path, params: str) -> None:
+def train(dsns: tuple[str, ...], queries: Path | None, out: Path, params: str) -> None:
     """Train a model of your own database's plans.
 
     It runs EXPLAIN on the queries, executes none of them and writes nothing to the database.
     """
     from plancast.pipelines.launch import run_on_source
 
-    load = run_on_source(["operator_impl", "full_plan"], dsn, queries, out, params, tags=["graph"])
+    load = run_on_source(["operator_impl", "full_plan"], dsns, queries, out, params, tags=["graph"])
     from plancast.prediction.folder import save_model
 
     save_model(out, load("graph_model"), load("statistics"))

@@ -7,8 +7,11 @@ import click
 @click.command()
 @click.option(
     "--dsn",
+    "dsns",
+    multiple=True,
     metavar="DSN",
-    help="A staging copy or replica. libpq's variables and .pgpass fill in the rest.",
+    help="A staging copy or replica. libpq's variables and .pgpass fill in the rest. "
+    "Repeat it to share the queries among several servers.",
 )
 @click.option(
     "--queries",
@@ -35,7 +38,7 @@ import click
 )
 @click.option("--params", default="", metavar="NAME=VALUE,...", help="As for `kedro run`.")
 def tune(
-    dsn: str | None,
+    dsns: tuple[str, ...],
     queries: Path,
     model: Path | None,
     budget: str | None,
@@ -46,7 +49,7 @@ def tune(
 ) -> None:
     """Find plans that run faster than PostgreSQL's own.
 
-    It RUNS the queries many times, one at a time, in read-only transactions.
+    It RUNS the queries many times, one at a time on each server, in read-only transactions.
     """
     from plancast.pipelines.launch import run_on_source
 
@@ -58,5 +61,5 @@ def tune(
         "tune.max_work_mem": max_work_mem,
     }
     given = {name: value for name, value in options.items() if value is not None}
-    run_on_source(["tune"], dsn, queries, out, params, given=given)
+    run_on_source(["tune"], dsns, queries, out, params, given=given)
     click.echo(f"Later:    plancast check --dsn DSN {shlex.quote(str(out))}")

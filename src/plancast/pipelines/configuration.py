@@ -1,6 +1,7 @@
 """Reading conf/: base, then the environment, then conf/local, then --params."""
 
 import glob
+import json
 import os
 from difflib import get_close_matches
 from pathlib import Path
@@ -18,7 +19,9 @@ from plancast.pipelines.parameters import validated
 
 SOURCE_VARIABLE = "PLANCAST_SOURCE_DSN"
 _SERVERS = ("scratch", "source")
-_CREDENTIALS_FORM = 'Write `scratch: "DSN"` or `source: "DSN"`, with any `${` as `\\${`.'
+_CREDENTIALS_FORM = (
+    'Write `scratch: "DSN"` or `source: "DSN"`, or a list of DSNs, with any `${` as `\\${`.'
+)
 
 
 class _ConfigurationFiles(LocalFileSystem):
@@ -91,7 +94,7 @@ class ValidatingContext(KedroContext):
 
 
 def _with_servers(credentials: dict[str, Any]) -> dict[str, Any]:
-    """Each server as a DSN, which is empty where none is given."""
+    """Each kind of server as a list of DSNs. Where none is given, it holds an empty one."""
     servers = {}
     for name, entry in credentials.items():
         if str(name).lower() not in _SERVERS:
@@ -99,12 +102,26 @@ def _with_servers(credentials: dict[str, Any]) -> dict[str, Any]:
             if get_close_matches(str(name).lower(), _SERVERS, cutoff=0.8):
                 raise PlancastError(f"`{name}` in the credentials is misspelt. {_CREDENTIALS_FORM}")
             continue
+        servers[name.lower()] = _dsns(entry, f"`{name}` in the credentials")
+    if (given := os.environ.get(SOURCE_VARIABLE)) is not None:
+        try:
+            listed = json.loads(given) if given.lstrip().startswith("[") else given
+        except ValueError:
+            raise PlancastError(f"{SOURCE_VARIABLE} is not a DSN or a JSON list of DSNs.") from None
+        servers["source"] = _dsns(listed, SOURCE_VARIABLE)
+    return credentials | {name: [""] for name in _SERVERS} | servers
+
+
+def _dsns(entry: Any, place: str) -> list[str]:
+    dsns = []
+    for each in entry if isinstance(entry, list) else [entry or ""]:
         # Kedro's own SQL datasets write `con: DSN`.
-        if isinstance(entry, dict) and set(map(str.lower, entry)) in ({"dsn"}, {"con"}):
-            (entry,) = entry.values()
-        if not isinstance(entry, str | None):
-            raise PlancastError(f"`{name}` in the credentials is not a DSN. {_CREDENTIALS_FORM}")
-        servers[name.lower()] = entry or ""
-    if SOURCE_VARIABLE in os.environ:
-        servers["source"] = os.environ[SOURCE_VARIABLE]
-    return credentials | dict.fromkeys(_SERVERS, "") | servers
+        if isinstance(each, dict) and {str(key).lower() for key in each} in ({"dsn"}, {"con"}):
+            (each,) = each.values()
+        if not isinstance(each, str | None):
+            raise PlancastError(f"{place} is not a DSN. {_CREDENTIALS_FORM}")
+        dsns.append(each or "")
+    # An empty one would stand for a server that the user never named.
+    if len(dsns) > 1 and not all(map(str.strip, dsns)):
+        raise PlancastError(f"One of several DSNs is empty ({place}). Fill it in, or remove it.")
+    return dsns or [""]

@@ -1,5 +1,6 @@
 """Run pipelines for a `plancast` command, from any folder."""
 
+import json
 import os
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from plancast.pipelines.project import shipped_configuration
 
 def run_on_source(
     pipelines: Sequence[str],
-    dsn: str | None,
+    dsns: Sequence[str],
     queries: Path | None,
     out: Path,
     overrides: str = "",
@@ -46,8 +47,8 @@ def run_on_source(
         reduce(lambda values, group: values.setdefault(group, {}), groups, parameters)[last] = value
     if queries and isinstance(workload := parameters.setdefault("workload", {}), dict):
         workload["path"] = str(queries.resolve())
-    if dsn is not None:
-        os.environ[SOURCE_VARIABLE] = dsn
+    if dsns:
+        os.environ[SOURCE_VARIABLE] = json.dumps(dsns)
     options: dict[str, Any] = {
         "env": "source",
         "runtime_params": parameters,

@@ -1,8 +1,10 @@
 """Ask the planner for each query's plan. Nothing is executed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from threading import Event
 from typing import Any
 from uuid import uuid4
 
@@ -35,24 +37,25 @@ def explain_queries(
     queries: pd.DataFrame,
     timeout_seconds: float,
     progress: Callable[[int, int], None] | None = None,
+    replicas: Sequence[str] = (),
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Split the queries into plans and rejects. Each query is in exactly one, in its order.
 
     A reject's reason names a kind of failure. What follows its first colon may quote the query.
+    `replicas` share the work, and must plan as the first server does.
     """
-    outcomes: dict[tuple[str, str], _Outcome] = {}
-    rows: list[_Outcome] = []
-    with read_only(dsn) as connection:
-        for database, sql, problem in queries[["database", "sql", "problem"]].to_numpy():
-            if isinstance(problem, str):
-                rows.append((None, problem))
-            else:
-                if (database, sql) not in outcomes:
-                    outcome = _outcome(connection, catalog, database, sql, timeout_seconds)
-                    outcomes[database, sql] = outcome
-                rows.append(outcomes[database, sql])
-            if progress:
-                progress(len(rows), len(queries))
+    given = queries[["database", "sql", "problem"]].to_numpy()
+    wanted = dict.fromkeys((db, sql) for db, sql, problem in given if not isinstance(problem, str))
+
+    def report(left: int) -> None:
+        if progress:
+            progress(len(queries) - left, len(queries))
+
+    outcomes = _outcomes([dsn, *replicas], catalog, list(wanted), timeout_seconds, report)
+    rows = [
+        (None, problem) if isinstance(problem, str) else outcomes[database, sql]
+        for database, sql, problem in given
+    ]
     found = pd.DataFrame(rows, columns=["plan", "reason"], dtype="str")
     table = queries.reset_index(drop=True).assign(plan=found["plan"], reason=found["reason"])
     table["stage"] = table["problem"].isna().map({True: "plan_extraction", False: "ingestion"})
@@ -93,6 +96,39 @@ def explain(connection: Connection, sql: str, settings: dict[str, str]) -> Plan:
     if any(node["Node Type"] == "ModifyTable" for node in explained_nodes(plan)):
         raise QueryError("the statement writes")
     return plan
+
+
+def _outcomes(
+    dsns: list[str],
+    catalog: Catalog,
+    queries: list[tuple[str, str]],
+    timeout_seconds: float,
+    report_left: Callable[[int], None],
+) -> dict[tuple[str, str], _Outcome]:
+    """Each server plans its share in a thread. One's failure stops them all."""
+    outcomes: dict[tuple[str, str], _Outcome] = {}
+    stopped = Event()
+
+    def plan_share(turn: int) -> None:
+        try:
+            with read_only(dsns[turn]) as connection:
+                for query in queries[turn :: len(dsns)]:
+                    if stopped.is_set():
+                        break
+                    outcomes[query] = _outcome(connection, catalog, *query, timeout_seconds)
+                    report_left(len(queries) - len(outcomes))
+        except BaseException:
+            stopped.set()
+            raise
+
+    with ThreadPoolExecutor(len(dsns)) as threads:
+        others = threads.map(plan_share, range(1, len(dsns)))
+        try:
+            plan_share(0)
+            list(others)
+        finally:
+            stopped.set()
+    return outcomes
 
 
 def _outcome(

@@ -3,18 +3,20 @@
 import fcntl
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 
 from plancast.errors import PlancastError
+from plancast.postgres.copies import Identity
 from plancast.postgres.drift import find_drift
 from plancast.queries.catalog import Catalog
 
-FILE = "measurements.jsonl"
+FILE = "measurements.jsonl"  # Each further server has its own, as in measurements.2.jsonl.
 VERSION = 1
 
 
@@ -23,6 +25,7 @@ class Opened(msgspec.Struct, tag="opened"):
 
     version: int
     catalog: Catalog
+    server: Identity | None = None
 
 
 class Record(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -53,6 +56,12 @@ class Verdict(Record, tag="verdict"):
     advised_ms: float | None = None
 
 
+class Share(Record, tag="share"):
+    """The queries that this server was given, out of a workload that is spread over several."""
+
+    queries: list[str]
+
+
 class Finished(Record, tag="finished"):
     pass
 
@@ -64,6 +73,7 @@ class Journal:
         self._file = file
         self.trials: dict[str, list[Trial]] = defaultdict(list)
         self.verdicts: dict[str, Verdict] = {}
+        self.share: list[str] = []
         for record in records:
             self._note(record)
         self.resumed_at = 0.0 if not records or type(records[-1]) is Finished else records[-1].at
@@ -84,14 +94,37 @@ class Journal:
             self.trials[record.target].append(record)
         elif isinstance(record, Verdict):
             self.verdicts[record.target] = record
+        elif isinstance(record, Share):
+            self.share = record.queries
         else:
             self.verdicts = {}  # The next run proves everything afresh.
 
 
+def journal_names(folder: Path, servers: Sequence[Identity]) -> list[str]:
+    """For each server, the file that it wrote before, and else one that none of the others did."""
+    owners = {}
+    for path in sorted(folder.glob("measurements*.jsonl")):
+        # Opening the journal explains what is wrong with one that cannot be read.
+        with suppress(OSError, PlancastError), path.open("rb") as file:
+            opened, _ = read_journal(file.readline(), path)
+            if opened and opened.server and ".outdated" not in path.suffixes:
+                owners[path.name] = opened.server
+    names: dict[Identity, str] = {}
+    for server in servers:
+        if own := [name for name, owner in owners.items() if owner.is_same_server(server)]:
+            names[server] = own[0]
+            del owners[own[0]]
+    every = (FILE if number == 1 else f"measurements.{number}.jsonl" for number in count(1))
+    free = (name for name in every if name not in names.values())
+    return [names.get(server) or next(free) for server in servers]
+
+
 @contextmanager
-def open_journal(folder: Path, catalog: Catalog) -> Iterator[Journal]:
-    """Measurements of a database that has changed since are set aside."""
-    path = folder / FILE
+def open_journal(
+    folder: Path, catalog: Catalog, server: Identity | None = None, name: str = FILE
+) -> Iterator[Journal]:
+    """Measurements of another server, or of a database that has changed since, are set aside."""
+    path = folder / name
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
@@ -101,11 +134,12 @@ def open_journal(folder: Path, catalog: Catalog) -> Iterator[Journal]:
             except BlockingIOError:
                 raise PlancastError(f"Another run is tuning into {folder}. Wait for it.") from None
             content = file.read()
-            measured_on, records = read_journal(content, path)
-            if measured_on is None or find_drift(measured_on, catalog):
+            opened, records = read_journal(content, path)
+            if not (opened and _still_holds(opened, catalog, server)):
                 if records:
                     path.with_suffix(".outdated.jsonl").write_bytes(content)
-                content, records = msgspec.json.encode(Opened(VERSION, catalog)) + b"\n", []
+                content = msgspec.json.encode(Opened(VERSION, catalog, server)) + b"\n"
+                records = []
                 file.seek(0)
                 file.write(content)
             file.truncate(file.seek(content.rfind(b"\n") + 1))  # A kill can tear the last line.
@@ -117,13 +151,18 @@ def open_journal(folder: Path, catalog: Catalog) -> Iterator[Journal]:
         ) from None
 
 
-def read_journal(content: bytes, path: Path) -> tuple[Catalog | None, list[Record]]:
+def _still_holds(opened: Opened, catalog: Catalog, server: Identity | None) -> bool:
+    is_same = not server or bool(opened.server and opened.server.is_same_server(server))
+    return is_same and not find_drift(opened.catalog, catalog)
+
+
+def read_journal(content: bytes, path: Path) -> tuple[Opened | None, list[Record]]:
     *lines, _ = content.split(b"\n")
     if not lines:
         return None, []
     with suppress(msgspec.DecodeError):
         opened = msgspec.json.decode(lines[0], type=Opened)
         if opened.version == VERSION:
-            decoder = msgspec.json.Decoder(Trial | Verdict | Finished)
-            return opened.catalog, decoder.decode_lines(b"\n".join(lines[1:]))
+            decoder = msgspec.json.Decoder(Trial | Verdict | Share | Finished)
+            return opened, decoder.decode_lines(b"\n".join(lines[1:]))
     raise PlancastError(f"{path} is damaged, or from another release. Move it away to start anew.")

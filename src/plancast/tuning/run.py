@@ -1,47 +1,146 @@
-"""One run of tuning, from a workload to its outcomes."""
+"""One run of tuning, from a workload to its outcomes, on one server or spread over several."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from plancast.advice.recipes import Planners
 from plancast.models.graph.model import GraphModel
+from plancast.postgres.copies import Server
 from plancast.postgres.timing import stopwatch
 from plancast.prediction.predictor import Predictor
 from plancast.queries.catalog import Catalog
-from plancast.tuning.journal import Finished, open_journal
+from plancast.tuning.journal import Finished, Journal, Share, journal_names, open_journal
 from plancast.tuning.options import Options
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.practice import practise
+from plancast.tuning.processes import run_side_by_side
 from plancast.tuning.proposals import Proposer
 from plancast.tuning.settings import TuneSettings
-from plancast.tuning.targets import targets_of
+from plancast.tuning.targets import Target, targets_of
 from plancast.tuning.trials import Bench
 from plancast.tuning.workload import Tuner
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Progress = Callable[[int, int], None]
+
+_SEEDS_APART = 100_000  # so that each server practises on generated queries of its own
+
+
+@dataclass
+class Station:
+    """One server's part in a run. Its journal holds no time that another server measured."""
+
+    server: Server
+    journal_name: str
+    catalog: Catalog
+    queries: "pd.DataFrame"
+    settings: TuneSettings
+    model: GraphModel | None
+    seed: int
+
+    def proposer(self) -> Proposer:
+        options = Options(self.catalog.settings, self.settings.max_work_mem)
+        predictor = Predictor(self.model, self.catalog) if self.model else None
+        return Proposer(Planners(self.catalog), options, predictor, self.seed)
+
+    def journal(self) -> AbstractContextManager[Journal]:
+        identity = self.server.identity
+        return open_journal(self.settings.folder, self.catalog, identity, self.journal_name)
+
+    @contextmanager
+    def bench(self) -> Iterator[Bench]:
+        catalog = self.catalog
+        with stopwatch(self.server.dsn, catalog.search_path) as watch, self.journal() as journal:
+            yield Bench(watch, catalog, journal)
+
+    def tune(self, targets: list[Target], progress: Progress | None = None) -> Tuned:
+        proposer, settings = self.proposer(), self.settings
+        with self.bench() as bench:
+            tuner = Tuner(bench, proposer, settings, progress)
+            outcomes = tuner.tune(targets, spared=settings.practice_share if self.model else 0.0)
+            lessons = practise(tuner, proposer, self.queries) if self.model else []
+            journal, version = bench.journal, self.catalog.server_version
+            return Tuned(outcomes, lessons, journal.seconds, journal.resumed_at, version)
+
 
 def tune_workload(
-    dsn: str,
+    servers: Sequence[Server],
     catalog: Catalog,
     queries: "pd.DataFrame",
     settings: TuneSettings,
     model: GraphModel | None,
     seed: int,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Tuned:
-    """`progress` counts seconds of the budget."""
-    options = Options(catalog.settings, settings.max_work_mem)
-    predictor = Predictor(model, catalog) if model else None
-    proposer = Proposer(Planners(catalog), options, predictor, seed)
+    """`servers` are distinct, and each has the whole budget. `progress` counts its seconds."""
+    names = journal_names(settings.folder, [each.identity for each in servers])
+    stations = [
+        Station(server, name, catalog, queries, settings, model, seed + i * _SEEDS_APART)
+        for i, (server, name) in enumerate(zip(servers, names, strict=True))
+    ]
     targets = targets_of(queries)
-    with (
-        stopwatch(dsn, catalog.search_path) as watch,
-        open_journal(settings.folder, catalog) as journal,
-    ):
-        tuner = Tuner(Bench(watch, catalog, journal), proposer, settings, progress)
-        outcomes = tuner.tune(targets, spared=settings.practice_share if model else 0.0)
-        lessons = practise(tuner, proposer, queries) if model else []
-        journal.add(Finished())
-        return Tuned(outcomes, lessons, journal.seconds, journal.resumed_at, catalog.server_version)
+    if len(stations) == 1:
+        tuned = stations[0].tune(targets, progress)
+    else:
+        tuned = _tune_in_shares(stations, targets, progress)
+    # Not before all are done, or a resumed run would give the early ones a new budget.
+    for station in stations:
+        with station.journal() as journal:
+            journal.add(Finished())
+    return tuned
+
+
+def dealt(ranked: Sequence[str], earlier: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Each query stays in its earlier share, and a new one joins the smallest."""
+    homes = {query: i for i, share in enumerate(earlier) for query in share}
+    shares = [[query for query in ranked if homes.get(query) == i] for i in range(len(earlier))]
+    for query in ranked:
+        if query not in homes:
+            min(shares, key=len).append(query)
+    return shares
+
+
+def _tune_in_shares(
+    stations: list[Station], targets: list[Target], progress: Progress | None
+) -> Tuned:
+    first, *others = stations
+    with first.bench() as bench, ExitStack() as stack:
+        journals = [bench.journal, *(stack.enter_context(each.journal()) for each in others)]
+        ranker = Tuner(bench, first.proposer(), first.settings)
+        chosen = {_name(each.target): each.target for each in ranker.costliest(targets)}
+        names = dealt(list(chosen), [journal.share for journal in journals])
+        for journal, share in zip(journals, names, strict=True):
+            journal.add(Share(share))
+    shares = [[chosen[name] for name in share] for share in names]
+    latest, budget = max(journals, key=lambda each: each.resumed_at), first.settings.budget
+    parts = run_side_by_side(
+        {
+            str(station.server): partial(station.tune, share)
+            for station, share in zip(stations, shares, strict=True)
+        },
+        lambda: progress and progress(int(min(latest.seconds, budget)), int(budget)),
+    )
+    outcomes = {
+        target: outcome
+        for share, part in zip(shares, parts, strict=True)
+        for target, outcome in zip(share, part.outcomes, strict=True)
+    }
+    # A query that two servers generated must not be both learned from and tested on.
+    lessons = {lesson.sql: lesson for part in parts for lesson in part.lessons}
+    return Tuned(
+        [outcomes.get(each) or ranker.left_alone(each) for each in targets],
+        list(lessons.values()),
+        max(part.seconds for part in parts),
+        latest.resumed_at,
+        first.catalog.server_version,
+    )
+
+
+def _name(target: Target) -> str:
+    return hashlib.sha256(repr((target.sql, *target.uses)).encode()).hexdigest()[:16]

@@ -46,7 +46,7 @@ class Tuner:
 
     def tune(self, targets: list[Target], spared: float = 0.0) -> list[Outcome]:
         """One outcome for each target, in their order. A `spared` share of the budget is left."""
-        self.trials = self._costliest(targets)
+        self.trials = self.costliest(targets)
         if self.trials and not self.bench.journal.verdicts:
             self._search(spared)
         prover, outcomes = self.prover, {}
@@ -57,11 +57,11 @@ class Tuner:
         for each in sorted(self.trials, key=worth, reverse=True):
             if each.target not in self._notes:
                 outcomes[each.target] = conclude(each, prover, self.bench.journal)
-        return [
-            outcomes.get(each)
-            or Outcome(Entry(each.sql, note=self._notes[each], weight=each.weight))
-            for each in targets
-        ]
+        return [outcomes.get(each) or self.left_alone(each) for each in targets]
+
+    def left_alone(self, target: Target) -> Outcome:
+        """The outcome of a target that was not searched to a conclusion, with the reason."""
+        return Outcome(Entry(target.sql, note=self._notes[target], weight=target.weight))
 
     def prepared(self, target: Target) -> Trials:
         """With what earlier runs measured. Raises QueryError for a query to leave alone."""
@@ -77,7 +77,7 @@ class Tuner:
                 self.bench.journal.verdicts.pop(trials.key, None)
         return trials
 
-    def _costliest(self, targets: list[Target]) -> list[Trials]:
+    def costliest(self, targets: list[Target]) -> list[Trials]:
         """By the time that the log gives, and else by frequency and the planner's cost."""
         journal, settings = self.bench.journal, self.settings
         stop = journal.seconds + max(_RANKING_SHARE * settings.budget, 2)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from plancast.errors import PlancastError
 from plancast.pipelines.console import say, step
-from plancast.pipelines.plan_extraction.nodes import commonest_reasons
+from plancast.pipelines.plan_extraction.nodes import commonest_reasons, explain_on
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +43,6 @@ def generate_training_plans(
     import pandas as pd
 
     from plancast.evaluation.enrichment import generate_training_queries
-    from plancast.postgres.explain import explain_queries
 
     if not generator.count:
         return pd.DataFrame(columns=["query_id", "database", "sql", "weight", "plan"])
@@ -53,8 +52,8 @@ def generate_training_plans(
     with step(f"Generating {generator.count:,} training queries for {model}"):
         queries = generate_training_queries(splits, split, statistics, generator, seed)
     with step(f"Planning {len(queries):,} of them that are like no held-out query") as progress:
-        dsn, _ = servers.holding(tables, workload)
-        plans, rejects = explain_queries(dsn, statistics, queries, timeout_seconds, progress)
+        copies = servers.copies(tables, workload, statistics)
+        plans, rejects = explain_on(copies, statistics, queries, timeout_seconds, progress)
     if len(rejects):
         say(f"Rejected {len(rejects):,} of them: {commonest_reasons(rejects)}.")
     return plans

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from plancast.errors import PlancastError
@@ -10,10 +11,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from plancast.datasets.servers import Servers
+    from plancast.postgres.copies import Server
     from plancast.queries.catalog import Catalog
     from plancast.workloads.tables import Tables
 
 _REASONS_SHOWN = 3
+_PLANNED_ON_ALL = 40
 
 
 def extract_plans(
@@ -26,15 +29,13 @@ def extract_plans(
     earlier: list[pd.DataFrame] | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each query ends in either the plans or the rejects."""
-    from plancast.postgres.explain import explain_queries
-
     if earlier:
         say("Reusing the stored plans: nothing has changed.")
         plans, rejects = earlier
     else:
         with step(f"Planning {len(queries):,} queries") as progress:
-            dsn, _ = servers.holding(tables, workload)
-            plans, rejects = explain_queries(dsn, statistics, queries, timeout_seconds, progress)
+            copies = servers.copies(tables, workload, statistics)
+            plans, rejects = explain_on(copies, statistics, queries, timeout_seconds, progress)
     if plans.empty:
         raise PlancastError(
             f"PostgreSQL planned none of {len(queries):,} queries: {commonest_reasons(rejects)}."
@@ -43,6 +44,39 @@ def extract_plans(
     if len(rejects):
         say(f"Rejected {len(rejects):,} of {len(queries):,}: {commonest_reasons(rejects)}.")
     return plans, rejects
+
+
+def explain_on(
+    copies: list[Server],
+    statistics: Catalog,
+    queries: pd.DataFrame,
+    timeout_seconds: float,
+    progress: Callable[[int, int], None],
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The first server's plans and rejects. Those that plan exactly as it does share the work."""
+    from plancast.postgres.explain import explain_queries
+
+    # A catalog lacks some of what the planner reads, such as extended statistics.
+    sample = queries.iloc[:: max(len(queries) // _PLANNED_ON_ALL, 1)]
+
+    def planning(server: Server) -> list[object]:
+        plans, _ = explain_queries(server.dsn, statistics, sample, timeout_seconds)
+        return [server.version, server.catalog.settings, server.catalog.tables, *plans["plan"]]
+
+    first, *others = copies
+    expected = planning(first) if others else None
+    replicas = []
+    for server in others:
+        if planning(server) == expected:
+            replicas.append(server.dsn)
+        else:
+            say(
+                f"{server} plans nothing: its statistics, rights or minor version are not exactly"
+                f" those of {first}. A physical replica that has caught up would do."
+            )
+    if replicas:
+        say(f"{len(replicas) + 1} servers share the planning.")
+    return explain_queries(first.dsn, statistics, queries, timeout_seconds, progress, replicas)
 
 
 def reason_counts(rejects: pd.DataFrame) -> dict[str, int]:

@@ -48,10 +48,11 @@ def measure(
     from plancast.tuning.run import tune_workload
 
     model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
-    dsn, _ = servers.holding(tables, workload)
+    copies = servers.copies(tables, workload, statistics)
+    where = f" on {len(copies)} servers" if copies[1:] else ""
     try:
-        with step("Tuning (seconds)") as progress:
-            tuned = tune_workload(dsn, statistics, queries, settings, model, seed, progress)
+        with step(f"Tuning{where} (seconds)") as progress:
+            tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress)
     except KeyboardInterrupt:
         say("Stopped. The measurements are kept: run the same command to go on.")
         raise
