@@ -100,12 +100,20 @@ graph_training:
   holds: plancast.models.seq2seq.model.Seq2SeqModel
   metadata: *modeled
 
+"{task}/{vectorizer}/earlier_model":
+  type: plancast.datasets.stored.Earlier
+  of: ["{task}/{vectorizer}/model"]
+
 # One graph model serves all of its tasks.
 graph_model:
   type: plancast.datasets.formats.Folder
   filepath: ${globals:data}/06_models/graph_model
   holds: plancast.models.graph.model.GraphModel
   metadata: *modeled
+
+earlier_graph_model:
+  type: plancast.datasets.stored.Earlier
+  of: [graph_model]
 
 "{task}/baselines":
   type: plancast.datasets.formats.Frame

@@ -14,7 +14,7 @@ def create_pipeline() -> Pipeline:
 def _graph_nodes() -> Iterator[Node]:
     yield Node(
         nodes.train_graph,
-        ["graph_training", "statistics", "params:graph", "params:seed"],
+        ["graph_training", "statistics", "params:graph", "params:seed", "earlier_graph_model"],
         "graph_model",
         name="train_graph",
     )
@@ -43,9 +43,10 @@ def _task_nodes(task: str) -> Iterator[Node]:
     )
     for vectorizer in SEQUENCE_VECTORIZERS:
         run = f"{task}/{vectorizer}"
+        settings = [f"params:seq2seq.{task}", "params:seed"]
         yield Node(
             given(nodes.train_sequence_model, task, vectorizer),
-            [training, examples, f"{run}/vectorizer", f"params:seq2seq.{task}", "params:seed"],
+            [training, examples, f"{run}/vectorizer", *settings, f"{run}/earlier_model"],
             f"{run}/model",
             name=named("train", run),
         )
