@@ -33,9 +33,7 @@ class ResultHooks:
     def before_pipeline_run(self, pipeline: Pipeline, catalog: CatalogProtocol) -> None:
         """A server that does not answer should fail the run before training, not after."""
         for run in _runs(pipeline, catalog)[:1]:
-            if run.tracker.is_served:
-                with run.tracker.experiment():
-                    pass
+            run.tracker.check()
 
     @hook_impl
     def after_pipeline_run(

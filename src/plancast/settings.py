@@ -10,9 +10,8 @@ from plancast.pipelines.session import Session
 # These are read when Kedro's telemetry plugin fires, and when MLflow and TensorFlow are imported.
 os.environ["KEDRO_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # It logs the errors that it raises.
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
 
 # Kedro's version is capped, so `--pipeline` and its own use of OmegaConf go on working.
 warnings.filterwarnings("ignore", "Option '--pipeline' is deprecated")

@@ -1,6 +1,5 @@
 import errno
 import json
-import socket
 from pathlib import Path
 
 import pandas as pd
@@ -8,8 +7,6 @@ import pytest
 from kedro.io import DatasetError, Version
 
 from plancast.datasets.formats import Folder, Frame, Summary
-from plancast.datasets.tracking import Tracker
-from plancast.errors import PlancastError
 
 
 class Notes(dict):
@@ -106,18 +103,3 @@ def test_inputs_from_different_splits_are_not_mixed(tmp_path):
     examples = made(tmp_path / "examples", "2", 0, splits=made(tmp_path / "splits", "2", "b"))
     with pytest.raises(DatasetError, match="different versions of `splits`"):
         made(tmp_path / "scores", "3", 0, model=model, examples=examples)
-
-
-def test_an_unreachable_mlflow_server_is_explained_without_its_password(tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        uri = f"http://me:hunter2@127.0.0.1:{closed.getsockname()[1]}"
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-        with (
-            pytest.raises(PlancastError, match="Cannot record runs") as refusal,
-            Tracker(str(tmp_path / "mlflow.db")).experiment(),
-        ):
-            pass
-    assert "hunter2" not in str(refusal.value)

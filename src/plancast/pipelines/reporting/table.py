@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from plancast.datasets.tracking import Tracker
+from plancast.datasets.tracker import Tracker
 from plancast.evaluation.scores import BASELINES
 from plancast.pipelines.names import TASKS
 
