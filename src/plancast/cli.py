@@ -1,14 +1,14 @@
 """The `plancast` command. Kedro finds `cli` here too, and offers the same commands."""
 
+from copy import copy
 from importlib import import_module
-from typing import Any
 
 import click
 
-from plancast.errors import PlancastError
+from plancast.failures import explained
 
 # Each is the function of that name in the module of that name under plancast.commands.
-COMMANDS = ("train", "predict", "tune", "check", "init")
+COMMANDS = ("train", "predict", "tune", "check", "init", "package")
 
 
 class _Commands(click.Group):
@@ -18,13 +18,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return getattr(import_module(f"plancast.commands.{cmd_name}"), cmd_name)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except PlancastError as error:
-            raise click.ClickException(str(error)) from None
+        command = copy(getattr(import_module(f"plancast.commands.{cmd_name}"), cmd_name))
+        # On the command and not on this group, which Kedro's command line bypasses.
+        command.callback = explained()(command.callback)
+        return command
 
 
 @click.group("plancast", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -10,7 +10,7 @@ from typing import Any
 import fsspec
 import msgspec
 from fsspec.implementations.local import LocalFileSystem
-from kedro.io import AbstractDataset, AbstractVersionedDataset, Version
+from kedro.io import AbstractDataset, AbstractVersionedDataset, DatasetError, Version
 
 from plancast.datasets.manifest import (
     FORMAT_VERSION,
@@ -23,6 +23,18 @@ from plancast.datasets.manifest import (
 from plancast.errors import PlancastError
 
 _MANIFEST = "manifest.json"
+
+
+class StorageError(DatasetError, PlancastError):
+    """Kedro wraps any other error, and the one inside would not come back from a worker."""
+
+
+@contextmanager
+def _unwrapped() -> Iterator[None]:
+    try:
+        yield
+    except PlancastError as error:
+        raise StorageError(str(error)) from None
 
 
 class Stored(AbstractVersionedDataset[Any, Any]):
@@ -101,6 +113,7 @@ class Stored(AbstractVersionedDataset[Any, Any]):
         recipe = recipe_of(self._parameters, self.made_from())
         return next((version for version, each in self.manifests() if each.recipe == recipe), None)
 
+    @_unwrapped()
     def load(self) -> Any:
         return self.load_version(self._folder().name)
 
@@ -113,6 +126,7 @@ class Stored(AbstractVersionedDataset[Any, Any]):
                 )
             return self.read(path)
 
+    @_unwrapped()
     def save(self, data: Any) -> None:
         folder = self._get_save_path().parent
         made_from = self.made_from()
@@ -126,12 +140,15 @@ class Stored(AbstractVersionedDataset[Any, Any]):
                     FORMAT_VERSION, fingerprint, recipe, self._parameters, made_from
                 )
                 self._publish(Path(staging), folder, manifest)
-        except OSError as error:
+        except BaseException as error:
             with suppress(OSError):
                 self._fs.rm(str(folder), recursive=True)
+            if not isinstance(error, OSError):
+                raise
             raise PlancastError(
                 f"Cannot save {folder}: {error.strerror or error}. Earlier versions are intact. "
-                f"Check the rights and free space there and in {tempfile.gettempdir()}."
+                f"Check the rights and free space there and in {tempfile.gettempdir()}, "
+                "then run the same command to go on."
             ) from None
 
     def _publish(self, staging: Path, folder: PurePosixPath, manifest: Manifest) -> None:
@@ -188,6 +205,7 @@ class Earlier(AbstractDataset[None, list[Any] | None]):
         self.metadata = metadata
         self.outputs: list[Stored] = []
 
+    @_unwrapped()
     def load(self) -> list[Any] | None:
         found = []
         for output in self.outputs:

@@ -1,46 +1,48 @@
 """A run from start to end: which nodes it has, how it fails, and what it leaves running."""
 
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import click
 from kedro.framework.project import pipelines
 from kedro.framework.session import KedroSession
-from kedro.io import DatasetError
 from kedro.pipeline import Pipeline
+from kedro.runner import ParallelRunner
 
 from plancast.errors import PlancastError
+from plancast.failures import explained
 from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.console import say
 from plancast.pipelines.lineage import Lineage
 from plancast.pipelines.names import DEFAULT_TASKS, STAGES
-
-
-class RunError(click.ClickException, PlancastError):
-    """The command line shows its message, and no traceback."""
+from plancast.pipelines.signals import stoppable
+from plancast.pipelines.workers import TiedRunner
 
 
 class Session(KedroSession):
     def run(self, *arguments: Any, **options: Any) -> dict[str, Any]:
-        from plancast.postgres.cluster import stop_private_cluster
+        # A notebook or a script keeps its own handling of signals.
+        is_command = click.get_current_context(silent=True)
+        with stoppable() if is_command else nullcontext(), explained():
+            from plancast.postgres.cluster import stop_private_cluster
 
-        try:
-            names = options.get("pipeline_names") or []
-            _check_known("pipeline", names, pipelines)
-            chosen = sum((pipelines[name] for name in names or ["__default__"]), Pipeline([]))
-            tags = {tag for node in chosen.nodes for tag in node.tags}
-            _check_known("tag", options.get("tags") or [], tags)
-            if names and set(names) <= set(STAGES) and not options.get("node_names"):
-                options["node_names"] = self._nodes_of_stored_tasks(chosen)
-            return super().run(*arguments, **options)
-        except (PlancastError, DatasetError) as error:
-            # Kedro wraps whatever a dataset raises.
-            cause = error.__cause__ if isinstance(error, DatasetError) else error
-            if not isinstance(cause, PlancastError):
-                raise
-            raise RunError(str(cause)) from None
-        finally:
-            stop_private_cluster()
+            try:
+                return super().run(*arguments, **self._completed(options))
+            finally:
+                stop_private_cluster()
+
+    def _completed(self, options: dict[str, Any]) -> dict[str, Any]:
+        if type(options.get("runner")) is ParallelRunner:
+            options["runner"] = TiedRunner(options["runner"])
+        names = options.get("pipeline_names") or []
+        _check_known("pipeline", names, pipelines)
+        chosen = sum((pipelines[name] for name in names or ["__default__"]), Pipeline([]))
+        tags = {tag for node in chosen.nodes for tag in node.tags}
+        _check_known("tag", options.get("tags") or [], tags)
+        if names and set(names) <= set(STAGES) and not options.get("node_names"):
+            options["node_names"] = self._nodes_of_stored_tasks(chosen)
+        return options
 
     def _nodes_of_stored_tasks(self, stages: Pipeline) -> list[str]:
         """After one experiment, a stage run alone goes on with that task and not the other."""
