@@ -1,7 +1,9 @@
 """A user's model folder: the graph model with the catalog that it was trained on."""
 
+import fcntl
 import shutil
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -13,6 +15,7 @@ from plancast.queries.catalog import Catalog
 
 _VERSION = 1
 _SUBFOLDER = "predictor"
+_DRAFT, _REPLACED = ".draft", ".replaced"
 _CATALOG = "catalog.json"
 
 
@@ -25,26 +28,32 @@ def save_model(
     folder: Path | str, model: GraphModel, catalog: Catalog, speed: SpeedModel | None = None
 ) -> None:
     """For its owner's eyes alone, since statistics hold sample values. It appears whole."""
-    Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
-    target = Path(folder, _SUBFOLDER)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as scratch:
-        draft = Path(scratch, "new")
-        draft.mkdir(mode=0o700)
-        model.save(draft)
-        if speed:
-            speed.save(draft)
-        snapshot = _Snapshot(_VERSION, msgspec.Raw(msgspec.json.encode(catalog)))
-        (draft / _CATALOG).write_bytes(msgspec.json.encode(snapshot))
-        for file in draft.iterdir():
-            file.chmod(0o600)
-        if target.exists():
-            shutil.move(target, Path(scratch, "old"))
-        draft.rename(target)
+    target, draft, replaced = (Path(folder, name) for name in (_SUBFOLDER, _DRAFT, _REPLACED))
+    try:
+        Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _drafting(draft):
+            model.save(draft)
+            if speed:
+                speed.save(draft)
+            snapshot = _Snapshot(_VERSION, msgspec.Raw(msgspec.json.encode(catalog)))
+            (draft / _CATALOG).write_bytes(msgspec.json.encode(snapshot))
+            for file in draft.iterdir():
+                file.chmod(0o600)
+            if target.exists():
+                shutil.rmtree(replaced, ignore_errors=True)
+                target.rename(replaced)
+            draft.rename(target)
+            shutil.rmtree(replaced, ignore_errors=True)
+    except OSError as error:
+        raise PlancastError(
+            f"Cannot save the model in {folder}: {error.strerror}. Any earlier one is intact. "
+            "Check the rights and free space there, then run the same command to go on."
+        ) from None
 
 
 def load_model(folder: Path | str) -> tuple[GraphModel, Catalog]:
-    source = Path(folder, _SUBFOLDER)
     try:
+        source = _source(folder)
         snapshot = msgspec.json.decode((source / _CATALOG).read_bytes(), type=_Snapshot)
         if snapshot.version != _VERSION:
             raise PlancastError(
@@ -62,5 +71,25 @@ def load_model(folder: Path | str) -> tuple[GraphModel, Catalog]:
 
 def load_speed(folder: Path | str) -> SpeedModel | None:
     """The part that `plancast tune` adds, if it has."""
-    source = Path(folder, _SUBFOLDER)
+    source = _source(folder)
     return SpeedModel.load(source) if any(source.glob(f"{KIND}.*")) else None
+
+
+def _source(folder: Path | str) -> Path:
+    """The earlier model serves if a save was killed between its two renamings."""
+    current, replaced = Path(folder, _SUBFOLDER), Path(folder, _REPLACED)
+    return replaced if replaced.exists() and not current.exists() else current
+
+
+@contextmanager
+def _drafting(draft: Path) -> Iterator[None]:
+    """An empty draft, for one process at a time."""
+    draft.with_suffix(".lock").touch(mode=0o600)
+    with draft.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(draft, ignore_errors=True)  # A killed save leaves it.
+        draft.mkdir(mode=0o700)
+        try:
+            yield
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
