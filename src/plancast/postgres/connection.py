@@ -13,6 +13,13 @@ from plancast.errors import PlancastError
 
 OLDEST_SERVER = 14
 _CONNECT_SECONDS = 10
+# A machine that vanishes is noticed in a minute, and not after the system's two hours.
+_KEEPALIVES = {
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "60000",
+}
 
 
 class ServerError(PlancastError):
@@ -66,14 +73,16 @@ def _session(dsn: str, readonly: bool) -> Iterator[Connection]:
                     f"Lost the connection to PostgreSQL at {place}: {message_of(error)}."
                     " Check that the server is running, then run again."
                 ) from None
+            is_short = str(error.pgcode).startswith(("53", "58"))  # resources, system errors
+            suspect = "its free space and memory" if is_short else "the role's rights"
             raise ServerError(
                 f"PostgreSQL at {place} refused: {message_of(error)}."
-                " Check the role's rights and the server's log, then run again."
+                f" Check {suspect} and the server's log, then run again."
             ) from None
 
 
 def _connect(dsn: str) -> Connection:
-    parameters = {"fallback_application_name": "plancast"}
+    parameters = {"fallback_application_name": "plancast"} | _KEEPALIVES
     if "PGCONNECT_TIMEOUT" not in os.environ:
         parameters["connect_timeout"] = str(_CONNECT_SECONDS)
     parameters |= _parameters(dsn) | {"client_encoding": "UTF8"}

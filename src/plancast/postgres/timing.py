@@ -25,6 +25,8 @@ T = TypeVar("T")
 Explained = dict[str, Any]  # EXPLAIN's document: "Plan", and "JIT" if code is compiled
 
 _LOCK_TIMEOUT = "2s"
+# The server then ends the query of a killed run, where it would otherwise run to its limit.
+_WATCH_CLIENT = {"client_connection_check_interval": "1s"}
 _FLOAT_TYPES = (700, 701)
 # After this many plans for a prepared statement, the server may keep a generic one.
 _CUSTOM_PLANS = 5
@@ -69,6 +71,9 @@ class Stopwatch:
         # One snapshot for both sides of a comparison, on a replica that keeps changing.
         connection.set_session(isolation_level="REPEATABLE READ")
         register_default_json(connection, loads=msgspec.json.decode)
+        with suppress(QueryError):  # A server on Windows refuses it.
+            self._transaction(lambda cursor: _set(cursor, _WATCH_CLIENT))
+            self._guards |= _WATCH_CLIENT
 
     def explain(self, run: Run, limit_ms: float) -> Explained:
         return self._execute("EXPLAIN (FORMAT JSON) ", run, limit_ms)[1]
