@@ -1,6 +1,15 @@
 import pytest
 
-from plancast.queries.catalog import Catalog, Column, ForeignKey, Index, Statistics, Table
+from plancast.queries.catalog import (
+    Catalog,
+    Column,
+    ForeignKey,
+    Index,
+    Partition,
+    Partitioning,
+    Statistics,
+    Table,
+)
 from plancast.workloads.generator.links import find_links
 
 
@@ -107,9 +116,10 @@ def test_each_link_names_its_origin():
 
 
 def test_partitions_and_unreadable_tables_are_left_out():
+    first = Partition("public", "events_1", ())
     assert links(
         table("users", "id", ["id"]),
-        table("events", "user_id", kind="partitioned", children=("events_1",)),
+        table("events", "user_id", partitioning=Partitioning("list", ("user_id",), (first,))),
         table("events_1", "user_id"),
         table("secrets", "user_id", readable=False),
     ) == ["events.user_id -> users.id"]

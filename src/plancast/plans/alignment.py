@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from plancast.plans.node_types import JOINS
 from plancast.plans.tree import PlanNode
+from plancast.queries.aliases import has_parts, inside_views
 from plancast.queries.errors import QueryError
 from plancast.queries.graph import Block, ColumnRef, QueryGraph, Relation
 from plancast.queries.operators import Operator
@@ -36,6 +37,7 @@ class Alignment:
     """A plan seen through its query's relations."""
 
     def __init__(self, graph: QueryGraph, plan: PlanNode) -> None:
+        _check_partitions_differ(graph)
         self.plan = plan
         self.nodes = list(plan.postorder())
         self.relation: dict[PlanNode, Relation] = {}  # what a scan node reads
@@ -191,9 +193,20 @@ def relation_read(node: PlanNode, aliases: dict[str, Relation]) -> Relation | No
     # Aliases inside views cannot be made unique, so EXPLAIN may have numbered them otherwise.
     for relation in aliases.values():
         named = relation.written_alias in (alias, stem)
-        if named and relation.table and relation.table.name == node.table:
+        table = relation.table
+        if named and table and node.table in (table.name, *table.children):
             return relation
+    if any(each.opaque or (each.table and each.table.row_security) for each in aliases.values()):
+        return None  # A table from an inlined function or a security policy.
     raise QueryError(f'the plan reads "{node.table}", which the query does not name')
+
+
+def _check_partitions_differ(graph: QueryGraph) -> None:
+    renamed = [r for r in graph.relations if r.alias != r.written_alias and has_parts(r)]
+    if renamed and not inside_views(graph.relations).isdisjoint(each.block for each in renamed):
+        raise QueryError(
+            "its views read a partitioned table twice, which EXPLAIN cannot tell apart"
+        )
 
 
 def _relations_under(block: Block) -> set[Relation]:

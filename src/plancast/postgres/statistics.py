@@ -8,6 +8,7 @@ from msgspec import structs
 from psycopg2.extensions import cursor as Cursor
 
 from plancast.postgres.connection import read_only
+from plancast.postgres.partitions import read_partitionings
 from plancast.queries.catalog import Catalog, Column, ForeignKey, Function, Index, Statistics, Table
 
 _SETTINGS = r"""
@@ -16,7 +17,7 @@ WHERE name LIKE ANY ('{enable\\_%,geqo%,%\\_cost,%\\_collapse\\_limit,min\\_para
    OR name IN ('work_mem', 'hash_mem_multiplier', 'effective_cache_size', 'jit', 'block_size',
                'max_parallel_workers_per_gather', 'parallel_leader_participation',
                'constraint_exclusion', 'cursor_tuple_fraction', 'plan_cache_mode',
-               'recursive_worktable_factor', 'standard_conforming_strings')
+               'recursive_worktable_factor', 'standard_conforming_strings', 'TimeZone')
 ORDER BY name
 """
 
@@ -31,7 +32,7 @@ FROM pg_database d WHERE datname = current_database()
 _SESSION = """
 SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL TimeZone = UTC;
 SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex; SET LOCAL jit = off;
-SET LOCAL lock_timeout = '30s'
+SET LOCAL standard_conforming_strings = on; SET LOCAL lock_timeout = '30s'
 """
 
 _USER_SCHEMAS = """
@@ -43,7 +44,7 @@ _PAGES = "coalesce(pg_relation_size({}) / current_setting('block_size')::int, 0)
 
 _TABLES = f"""
 SELECT c.oid, n.nspname, c.relname, c.relkind, c.reltuples::float8, c.relpages, c.relallvisible,
-       {_PAGES.format("c.oid")}, c.relrowsecurity,
+       {_PAGES.format("c.oid")}, row_security_active(c.oid),
        has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
        CASE c.relkind WHEN 'v' THEN rtrim(ltrim(pg_get_viewdef(c.oid)), ';') END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -145,6 +146,7 @@ def _read_tables(cursor: Cursor, schemas: list[str]) -> tuple[Table, ...]:
     columns = _read_columns(cursor, tables, schemas)
     indexes = _read_indexes(cursor, columns, children)
     foreign_keys = _read_foreign_keys(cursor, tables, columns)
+    partitionings = read_partitionings(cursor)
     complete = []
     for oid, table in tables.items():
         table = structs.replace(
@@ -152,6 +154,7 @@ def _read_tables(cursor: Cursor, schemas: list[str]) -> tuple[Table, ...]:
             columns=tuple(columns[oid].values()),
             indexes=tuple(indexes[oid]),
             foreign_keys=tuple(foreign_keys[oid]),
+            partitioning=partitionings.get(oid),
         )
         below = [tables[child] for child in _descendants(oid, children) if child in tables]
         leaves = [child for child in below if child.kind != "partitioned"]

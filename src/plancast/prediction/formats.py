@@ -46,7 +46,7 @@ def _left_alone(prediction: Prediction) -> str:
 
 
 def _percent(chance: float | None) -> str:
-    return f"{min(chance or 0, 0.99):.0%}"
+    return "unknown" if chance is None else f"{min(chance, 0.99):.0%}"
 
 
 FORMATS: dict[str, Callable[[Prediction], str]] = {

@@ -24,14 +24,20 @@ def assign_aliases(relations: list[Relation]) -> None:
         return
     seen = set()
     hidden = inside_views(relations)
-    for relation in sorted(relations, key=lambda relation: relation.block in hidden):
+    # Inside a view no alias can be changed, and partitions are known by theirs alone.
+    for relation in sorted(relations, key=lambda r: (r.block in hidden) * (1 - 2 * has_parts(r))):
         alias = relation.written_alias
         if alias in seen:
-            stem = clipped(alias, NAME_BYTES - 4)
-            alias = next(name for n in count(1) if (name := f"{stem}_{n}") not in taken)
+            # EXPLAIN gives the plain numbers to the partitions.
+            stem = clipped(alias, NAME_BYTES - 10) + ("_p" if has_parts(relation) else "_")
+            alias = next(name for n in count(1) if (name := f"{stem}{n}") not in taken)
             taken.add(alias)
         seen.add(alias)
         relation.alias = alias
+
+
+def has_parts(relation: Relation) -> bool:
+    return bool(relation.table and relation.table.children)
 
 
 def with_unique_aliases(graph: QueryGraph) -> str:

@@ -47,6 +47,20 @@ class ForeignKey(Struct, frozen=True):
     referenced: tuple[str, ...]
 
 
+class Partition(Struct, frozen=True):
+    schema: str
+    name: str
+    # A range's ends in the first key, with None for no end; a list's values; or a hash's modulus
+    # and remainder. The default partition has none.
+    values: tuple[str | None, ...]
+
+
+class Partitioning(Struct, frozen=True):
+    strategy: Literal["range", "list", "hash"]
+    keys: tuple[str | None, ...]  # None stands for an expression
+    partitions: tuple[Partition, ...]  # each may be partitioned in turn
+
+
 class Table(Struct, frozen=True, dict=True):
     """A relation that a query can name. A partitioned table's sizes add up its partitions."""
 
@@ -61,7 +75,8 @@ class Table(Struct, frozen=True, dict=True):
     foreign_keys: tuple[ForeignKey, ...] = ()
     definition: str | None = None  # a view's SELECT
     children: tuple[str, ...] = ()  # names of its leaf partitions, or the tables that inherit it
-    row_security: bool = False
+    partitioning: Partitioning | None = None
+    row_security: bool = False  # whether policies apply to the role that took the snapshot
     readable: bool = True  # whether the role that took the snapshot may SELECT from it
 
     @cached_property

@@ -172,3 +172,8 @@ def relations_of(item: FromItem) -> list[Relation]:
     if isinstance(item, Relation):
         return [item]
     return relations_of(item.left) + relations_of(item.right)
+
+
+def selects_of(block: Block) -> list[Block]:
+    """The block, or the innermost branches of its set operation."""
+    return [select for branch in block.branches for select in selects_of(branch)] or [block]

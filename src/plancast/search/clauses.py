@@ -6,9 +6,9 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from plancast.queries.syntax import conjuncts, disjuncts
-from plancast.search.constants import constant
+from plancast.search.constants import Value, constant
 from plancast.search.distribution import UNKNOWN_EQUAL, UNKNOWN_RANGE, like_prefix
-from plancast.search.problem import Clause, Problem, Var, combined
+from plancast.search.problem import Clause, Comparison, Problem, Var, combined
 
 # Greater? Or equal?
 _COMPARISONS: dict[type, tuple[bool, bool]] = {
@@ -18,6 +18,7 @@ _COMPARISONS: dict[type, tuple[bool, bool]] = {
     exp.LTE: (False, True),
 }
 _OPPOSITES: dict[type, type] = {exp.GT: exp.LTE, exp.GTE: exp.LT, exp.LT: exp.GTE, exp.LTE: exp.GT}
+_NEGATIONS = {"=": "<>", "null": "not null"}
 _FREE = (exp.Connector, exp.AggFunc, exp.Case, exp.If)
 _TEXT_TYPES = (exp.DataType.Type.TEXT, exp.DataType.Type.VARCHAR)
 
@@ -26,7 +27,12 @@ class ClauseReader:
     def __init__(self, problem: Problem, var_of: Callable[[exp.Expr], Var | None]) -> None:
         self.step = problem.costs.operator
         self.bytewise_text = problem.costs.bytewise_text
+        self.time_zone = problem.costs.time_zone
         self.var_of = var_of
+
+    def value(self, node: exp.Expr, var: Var) -> Value | None:
+        """A constant as it compares with a column."""
+        return constant(node, var.values.type, self.time_zone)
 
     def read(self, node: exp.Expr, negated: bool = False) -> list[Clause]:
         """One conjunct. BETWEEN gives two clauses."""
@@ -57,6 +63,9 @@ class ClauseReader:
             nulls = clause.var.values.nulls if clause.var and clause.test != "null" else 0.0
             clause.selectivity = max(1 - clause.selectivity - nulls, 0.0)
             clause.test = "null" if clause.test == "null" else ""
+            operator, values = clause.comparison or ("", ())
+            opposite = _NEGATIONS.get(operator)
+            clause.comparison = Comparison(opposite, values) if opposite else None
         return [clause]
 
     def cost(self, node: exp.Expr) -> float:
@@ -95,10 +104,12 @@ class ClauseReader:
     def _equal(self, node: exp.Expr, negated: bool) -> Clause:
         var, other, cost = self._sides(node.this, node.expression)
         if var:
-            share = var.values.equal(constant(other, var.values.type))
+            value = self.value(other, var)
+            share = var.values.equal(value)
             if negated:
-                return Clause(max(1 - share - var.values.nulls, 0.0), cost)
-            return Clause(share, cost, var, "equal")
+                share = max(1 - share - var.values.nulls, 0.0)
+                return Clause(share, cost, var, comparison=Comparison("<>", (value,)))
+            return Clause(share, cost, var, "equal", comparison=Comparison("=", (value,)))
         left, right = self.var(node.this), self.var(node.expression)
         if left and right and left.base is not right.base:
             share = left.values.join(right.values)
@@ -116,21 +127,25 @@ class ClauseReader:
             return Clause(0.5 if isinstance(right, exp.Any | exp.All) else UNKNOWN_RANGE, cost)
         greater, or_equal = _COMPARISONS[kind]
         greater ^= other is left
-        share = var.values.compare(constant(other, var.values.type), greater, or_equal)
-        return Clause(share, cost, var, "above" if greater else "below")
+        value = self.value(other, var)
+        share = var.values.compare(value, greater, or_equal)
+        comparison = Comparison((">" if greater else "<") + "=" * or_equal, (value,))
+        return Clause(share, cost, var, "above" if greater else "below", comparison=comparison)
 
     def _one_of(self, var: Var, items: list[exp.Expr]) -> Clause:
-        shares = [var.values.equal(constant(item, var.values.type)) for item in items]
-        share = sum(shares) if sum(shares) <= 1 else 1 - math.prod(1 - each for each in shares)
+        comparison = Comparison("=", tuple([self.value(item, var) for item in items]))
+        share, test = var.values.one_of(comparison.values), "in" if len(items) > 1 else "equal"
         # A long list is hashed; a short one is searched halfway on average.
         cost = self.step * (2 if len(items) >= 9 else max(len(items) / 2, 1))
-        return Clause(share, cost, var, "in" if len(items) > 1 else "equal", len(items))
+        return Clause(share, cost, var, test, len(items), comparison=comparison)
 
     def _other(self, node: exp.Expr) -> Clause:
         if isinstance(node, exp.Boolean):
             return Clause(float(node.this), 0.0)
         if var := self.var_of(node):
-            return Clause(var.values.equal("t"), 0.0, var, "equal")
+            return Clause(
+                var.values.equal("t"), 0.0, var, "equal", comparison=Comparison("=", ("t",))
+            )
         var = self.var(node.this) if isinstance(node.this, exp.Expr) else None
         if isinstance(node, exp.In) and node.expressions:
             if var:
@@ -138,8 +153,9 @@ class ClauseReader:
             count = len(node.expressions)
             return Clause(min(UNKNOWN_EQUAL * count, 1), self.cost(node) + self.step * count / 2)
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
-            share = var.values.nulls if var and var.values.known else UNKNOWN_EQUAL
-            return Clause(share, self.cost(node.this), var, "null" if var else "")
+            share = var.values.is_null() if var else UNKNOWN_EQUAL
+            test = "null" if var else ""
+            return Clause(share, self.cost(node.this), var, test, comparison=Comparison("null"))
         if isinstance(node, exp.Like | exp.ILike):
             return self._like(node, var)
         if isinstance(node, exp.In | exp.Exists):
@@ -154,6 +170,7 @@ class ClauseReader:
             return Clause(UNKNOWN_EQUAL, cost)
         fold_case = isinstance(node, exp.ILike)
         clause = Clause(var.values.like(pattern, fold_case), cost, var)
+        clause.comparison = Comparison(node.key, (pattern,))
         if (prefix := like_prefix(pattern)) and not fold_case:
             if prefix == pattern:
                 clause.test = "equal"

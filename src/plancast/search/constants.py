@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from sqlglot import exp
 
@@ -20,7 +20,7 @@ _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
 }
 
 
-def comparable(text: str, type_name: str) -> Value | None:
+def comparable(text: str, type_name: str, zone: tzinfo = UTC) -> Value | None:
     """Numbers as they are, times in days, the rest as text; None if it cannot be read.
 
     >>> comparable("1970-01-03 12:00:00", "timestamp")
@@ -31,7 +31,8 @@ def comparable(text: str, type_name: str) -> Value | None:
             return number if math.isfinite(number := float(text)) else None
         if type_name in _TIMES:
             moment = datetime.fromisoformat(text)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
+            zone = (moment.tzinfo or zone) if type_name == "timestamptz" else UTC
+            return moment.replace(tzinfo=zone).timestamp() / 86400
     except (ValueError, OverflowError):
         return None
     if type_name == "bool":
@@ -39,26 +40,26 @@ def comparable(text: str, type_name: str) -> Value | None:
     return text.rstrip() if type_name == "bpchar" else text
 
 
-def constant(node: exp.Expr, type_name: str) -> Value | None:
+def constant(node: exp.Expr, type_name: str, zone: tzinfo = UTC) -> Value | None:
     """The value of a constant expression; None for a parameter, a subquery or a function.
 
     >>> constant(exp.maybe_parse("-(2 + 3)"), "int4")
     -5.0
     """
     if isinstance(node, exp.Literal | exp.RawString | exp.ByteString):
-        return comparable(node.name, type_name)
+        return comparable(node.name, type_name, zone)
     if isinstance(node, exp.Boolean):
-        return "t" if node.this else "f"
+        return ("t" if node.this else "f") if type_name == "bool" else None
     if isinstance(node, exp.Paren | exp.Cast):
-        return constant(node.this, type_name)
-    if isinstance(node, exp.Interval) and node.this:
+        return constant(node.this, type_name, zone)
+    if isinstance(node, exp.Interval) and node.this and type_name in _TIMES:
         amount, days = constant(node.this, "numeric"), _DAYS.get(node.text("unit").rstrip("S"))
         return amount * days if isinstance(amount, float) and days else None
     if isinstance(node, exp.Neg):
         value = constant(node.this, type_name)
         return -value if isinstance(value, float) else None
     if calculate := _ARITHMETIC.get(type(node)):
-        left, right = constant(node.this, type_name), constant(node.expression, type_name)
+        left, right = (constant(side, type_name, zone) for side in (node.this, node.expression))
         if isinstance(left, float) and isinstance(right, float) and right:
             return calculate(left, right)
     return None

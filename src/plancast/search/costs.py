@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from datetime import UTC, tzinfo
+from zoneinfo import ZoneInfo
 
 PAGE_BYTES = 8192
 DISABLED = 1e10
@@ -36,6 +38,7 @@ class Costs:
         self.geqo_threshold = number("geqo_threshold", 12) if genetic else math.inf
         self.geqo_effort = number("geqo_effort", 5)
         self.bytewise_text = settings.get("lc_collate", "C") in ("C", "POSIX")
+        self.time_zone = _time_zone(settings.get("TimeZone", "UTC"))
         self.no_seq_scan, self.no_index_scan = penalty("seqscan"), penalty("indexscan")
         self.no_index_only, self.no_bitmap = penalty("indexonlyscan"), penalty("bitmapscan")
         self.no_hash_join, self.no_merge_join = penalty("hashjoin"), penalty("mergejoin")
@@ -78,6 +81,13 @@ class Costs:
         if pages < threshold:
             return 0
         return min(1 + int(math.log(max(pages, 1) / max(threshold, 1), 3) + 1e-9), self.max_workers)
+
+
+def _time_zone(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (LookupError, OSError, ValueError):  # PostgreSQL also takes POSIX rules, such as UTC+3.
+        return UTC
 
 
 def row_bytes(rows: float, width: float) -> float:

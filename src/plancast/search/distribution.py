@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import fnmatch
+import math
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
@@ -65,6 +67,7 @@ class Distribution:
         self._range = (
             (min(ends), max(ends)) if self.histogram or self.uncommon < 1e-5 < len(ends) else None
         )
+        self.lasting = False  # Only what outlives a query may be remembered, or it would pile up.
         self._joins: dict[Distribution, float] = {}
         self._overlaps: dict[Distribution, tuple[float, float]] = {}
 
@@ -82,6 +85,10 @@ class Distribution:
 
     def is_null(self) -> float:
         return self.nulls if self.known else UNKNOWN_EQUAL
+
+    def one_of(self, values: Iterable[Value | None]) -> float:
+        shares = list(map(self.equal, values))
+        return sum(shares) if sum(shares) <= 1 else 1 - math.prod(1 - each for each in shares)
 
     def compare(self, value: Any, greater: bool, or_equal: bool) -> float:
         if value is None or not self.known:
@@ -144,7 +151,7 @@ class Distribution:
                 share = min(self._join_from(other), other._join_from(self))
             else:
                 share = (1 - self.nulls) * (1 - other.nulls) / max(self.distinct, other.distinct)
-            if self.known and other.known:  # A default belongs to one query, and would pile up.
+            if self.lasting and other.lasting:
                 self._joins[other] = other._joins[self] = share
         return share
 
@@ -184,7 +191,9 @@ class Distribution:
         (start, end), (other_start, other_end) = self._overlap(other), other._overlap(self)
         # Only one side can begin late, and only one can end early.
         start, end = start if start > other_start else 0.0, end if end < other_end else 1.0
-        span = self._overlaps[other] = (start, end) if start < end else (0.0, 1.0)
+        span = (start, end) if start < end else (0.0, 1.0)
+        if other.lasting:
+            self._overlaps[other] = span
         return span
 
     def _overlap(self, other: Distribution) -> tuple[float, float]:

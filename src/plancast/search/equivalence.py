@@ -4,7 +4,16 @@ import math
 from typing import Any
 
 from plancast.search.distribution import UNKNOWN_EQUAL, whole_rows
-from plancast.search.problem import Clause, Equivalence, KeyJoin, Problem, Var, bits, combined
+from plancast.search.problem import (
+    Clause,
+    Comparison,
+    Equivalence,
+    KeyJoin,
+    Problem,
+    Var,
+    bits,
+    combined,
+)
 
 
 def equate(problem: Problem, left: Var, right: Var) -> None:
@@ -38,14 +47,17 @@ def _set_constant(problem: Problem, equals: Equivalence, value: Any) -> None:
         problem.contradictory = not any(each.kind != "Semi" for each in problem.specials)
 
 
-def finish(problem: Problem) -> None:
-    """Derive the filters and links that the classes imply, then each relation's rows."""
+def derive_filters(problem: Problem) -> None:
+    """Add the filters that the classes imply, and find each relation's rows."""
     for equals in problem.classes:
         if len(equals.members) > 1:
             _derive(problem, equals)
     problem.classes = [each for each in problem.classes if each.mask & (each.mask - 1)]
     for base in problem.bases:
         base.rows = whole_rows(base.tuples * combined(base.filters))
+
+
+def derive_links(problem: Problem) -> None:
     if len(problem.bases) == 1:
         return
     links = [each.mask for each in problem.classes] + [each.mask for each in problem.clauses]
@@ -77,7 +89,8 @@ def _derive(problem: Problem, equals: Equivalence) -> None:
         filters = var.base.filters
         if equals.constant:
             if not any(each.var is var and each.test == "equal" for each in filters):
-                filters.append(Clause(var.values.equal(equals.value), step, var, "equal"))
+                share, comparison = var.values.equal(equals.value), Comparison("=", (equals.value,))
+                filters.append(Clause(share, step, var, "equal", comparison=comparison))
         elif equals.mask & var.base.bit:
             filters.append(Clause(UNKNOWN_EQUAL, step))
         equals.mask |= var.base.bit
@@ -88,7 +101,8 @@ def _derive(problem: Problem, equals: Equivalence) -> None:
 
 def _find_key_joins(problem: Problem) -> None:
     for base in problem.bases:
-        for key in base.profile.table.foreign_keys if base.profile else ():
+        own = base.profile.table if base.profile else None
+        for key in own.foreign_keys if own and not own.children else ():
             ours = [var for name in key.columns if (var := base.vars.get(name)) and var.equals]
             if len(ours) < len(key.columns) or not ours[0].equals:
                 continue

@@ -21,12 +21,13 @@ from plancast.queries.graph import (
     QueryGraph,
     Relation,
     Term,
+    selects_of,
 )
 from plancast.search.clauses import ClauseReader
-from plancast.search.constants import constant
 from plancast.search.costs import Costs
 from plancast.search.distribution import Distribution
-from plancast.search.equivalence import equate, finish, fix
+from plancast.search.equivalence import derive_filters, derive_links, equate, fix
+from plancast.search.partitions import expand_partitions
 from plancast.search.paths import Path
 from plancast.search.problem import OUTPUT, Base, Clause, Problem, SpecialJoin, Var
 from plancast.search.rewrites import (
@@ -37,6 +38,7 @@ from plancast.search.rewrites import (
     join_kind,
     moves_into,
     null_tested,
+    output_in,
     pulled_up,
     unique_keys,
 )
@@ -66,7 +68,13 @@ class Flattener:
         self.bases: dict[Relation, Base] = {}
         # Filters pushed into a subquery name its columns through the relation that it stands for.
         read = {ref.relation for term in block.where for ref in term.columns}
-        self._merged = {each for each in read if each.source and each.source.node is block.node}
+        self._merged = {
+            each: select
+            for each in read
+            if each.source
+            for select in selects_of(each.source)
+            if select.node is block.node
+        }
         self._spent: list[Term] = []  # filters that an anti join or a subquery has taken over
         self._from_and_where(block, block.where + early_having(block))
 
@@ -77,7 +85,12 @@ class Flattener:
             self._need(term, OUTPUT)
             if term.subqueries:
                 subplans += self._with_subplans(Clause(1.0, 0.0), term).subplans
-        finish(self.problem)
+        problem, context = self.problem, self.context
+        derive_filters(problem)
+        for base in problem.bases:
+            if base.profile and base.profile.table.partitioning:
+                expand_partitions(problem, base, context.graph.catalog, context.profile)
+        derive_links(problem)
         return subplans
 
     def var_of(self, node: exp.Expr) -> Var | None:
@@ -86,8 +99,8 @@ class Flattener:
 
     def var(self, ref: ColumnRef) -> Var | None:
         """None for a column of an outer query, which is a constant at this level."""
-        if ref.relation in self._merged:
-            term = ref.term
+        if select := self._merged.get(ref.relation):
+            term = output_in(select, ref)
             if not (term and term.columns):
                 return None
             inner = self.var(term.columns[0])
@@ -118,7 +131,9 @@ class Flattener:
             self.problem.written.append(mask)
         semi_joins = []
         for term in where:
-            if term.subqueries and (kind := pulled_up(term, self.bases.keys() | self._merged)):
+            if term.subqueries and (
+                kind := pulled_up(term, self.bases.keys() | self._merged.keys())
+            ):
                 semi_joins.append((term, kind))
             else:
                 self._predicate(term, mask)
@@ -131,7 +146,7 @@ class Flattener:
         """The relations of a FROM entry, and how many parts the planner may reorder in it."""
         if isinstance(item, Relation):
             if is_inlined(item) and item.source and is_simple(item.source):
-                self._merged.add(item)
+                self._merged[item] = item.source
                 mask = self._from_and_where(item.source, item.source.where)
                 return mask, mask.bit_count()
             return self._base(item, filters).bit, 1
@@ -287,7 +302,7 @@ class Flattener:
             elif clause.var and clause.test == "equal" and type(term.expression) is exp.EQ:
                 sides = (term.expression.this, term.expression.expression)
                 value = sides[self.reader.var(sides[0]) is clause.var]
-                fix(problem, clause, constant(value, clause.var.values.type))
+                fix(problem, clause, self.reader.value(value, clause.var))
             elif mask:
                 problem.bases[mask.bit_length() - 1].filters.append(clause)
 

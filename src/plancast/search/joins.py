@@ -3,6 +3,7 @@
 import math
 
 from plancast.queries.errors import QueryError
+from plancast.search.appends import add_appends
 from plancast.search.links import Link, joined_rows, legal_link
 from plancast.search.methods import SLACK, Join
 from plancast.search.orders import promising_sets
@@ -34,7 +35,10 @@ class _Search:
         for base in problem.bases:
             rel = self.rels[base.bit] = Rel(problem, base.bit, base.rows, list(base.vars.values()))
             rel.base, rel.neighbours = base, base.neighbours
-            add_scans(problem, base, rel)
+            if base.parts is None:
+                add_scans(problem, base, rel)
+            else:
+                add_appends(problem, base, rel.width, rel)
             self._complete(rel)
 
     def run(self) -> Rel:

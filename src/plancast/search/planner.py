@@ -17,7 +17,7 @@ from plancast.search.observed import Observed, apply_observed
 from plancast.search.paths import Path, Paths, over
 from plancast.search.problem import Clause, Problem, distinct_groups
 from plancast.search.rels import Rel
-from plancast.search.rewrites import is_inlined
+from plancast.search.rewrites import filtered, is_inlined
 from plancast.search.set_operations import add_set_operation, union_branches
 from plancast.search.tables import TableProfile
 from plancast.search.upper import Upper, with_subplans
@@ -39,7 +39,7 @@ class Planner:
         """A `hasty` one seeks a good plan soon, and not the very plan that PostgreSQL would."""
         self.hasty = hasty
         self.costs = Costs(catalog.settings, catalog.server_version)
-        self._profiles: dict[tuple[str, str], TableProfile] = {}
+        self._profiles: dict[tuple[str, ...], TableProfile] = {}
 
     def search(
         self, graph: QueryGraph, any_order: bool = False, observed: Observed | None = None
@@ -52,9 +52,9 @@ class Planner:
 
     def profile(self, relation: Relation) -> TableProfile:
         assert relation.table
-        key = (relation.table.schema, relation.table.name)
+        key = (relation.table.schema, relation.table.name, relation.table.kind)
         if key not in self._profiles:
-            self._profiles[key] = TableProfile(relation.table)
+            self._profiles[key] = TableProfile(relation.table, self.costs.version)
         return self._profiles[key]
 
 
@@ -129,7 +129,7 @@ class StatementPlanner:
             )
             scan = Path(f"{name} Scan", 0.0, costs.tuple * rows, max(rows, 1))
         elif is_inlined(relation):
-            scan = self.subquery_scan(replace(source, where=source.where + pushed), relation.used)
+            scan = self.subquery_scan(filtered(source, pushed), relation.used)
         else:
             if source not in self._ctes:
                 self._ctes[source] = self.plan(source)
@@ -187,7 +187,8 @@ class StatementPlanner:
                 limit=exp.Literal.number(1),
             )
             path = self.plan(first, not_null=ref)
-            if not path.inputs[0].index:
+            scan = path.inputs[0]
+            if not all(each.index for each in (scan.inputs if "Append" in scan.type else [scan])):
                 return None
             firsts.append(("InitPlan", replace(path, rivals=None)))
         return with_subplans(Path("Result", 0.0, self.costs.tuple, 1.0), tuple(firsts))
@@ -197,7 +198,7 @@ def _joined(problem: Problem) -> Rel:
     if problem.bases and not problem.contradictory:
         return join_all(problem)
     rel = Rel(problem, 0, 1.0, [])
-    if len(problem.bases) == 1 and problem.costs.version < 16:
+    if len(problem.bases) == 1 and problem.bases[0].parts != [] and problem.costs.version < 16:
         scan = join_all(problem).best  # It stays in the plan, behind a test that always fails.
         rel.add(over(scan, "Result", scan.startup, scan.total, scan.rows, scan.order))
     else:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from plancast.queries.graph import Relation
 from plancast.search.costs import Costs
@@ -30,6 +30,13 @@ class Var:
     equals: Equivalence | None = None
 
 
+class Comparison(NamedTuple):
+    """What a clause asks of its column, so that it can be judged again for each partition."""
+
+    operator: str  # = (to any of the values), <>, <, <=, >, >=, like, ilike, null or not null
+    values: tuple[Any, ...] = ()  # None for one that is not known when planning
+
+
 @dataclass(eq=False, slots=True)
 class Clause:
     """A predicate: how much it keeps, what it costs, and how an index could serve it."""
@@ -45,6 +52,7 @@ class Clause:
     startup: float = 0.0
     subplans: tuple[tuple[str, Path], ...] = ()
     pair: tuple[Var, Var] | None = None  # the two sides of a join by equality
+    comparison: Comparison | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -71,6 +79,8 @@ class Base:
     filters: list[Clause] = field(default_factory=list)
     rows: float = 0.0
     neighbours: int = 0
+    parts: list[Base] | None = None  # of a partitioned table: the partitions that are read
+    is_partition: bool = False
 
 
 @dataclass(eq=False, slots=True)

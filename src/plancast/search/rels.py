@@ -1,5 +1,6 @@
 """A set of joined relations with its paths, and the forms in which a further join can use it."""
 
+from plancast.search.appends import add_appended_probes
 from plancast.search.costs import parallel_divisor
 from plancast.search.distribution import whole_rows
 from plancast.search.grouping import hash_aggregate, unique
@@ -117,7 +118,10 @@ class Rel(Paths):
             parameters = [Clause(var.values.equal(None), step, var, "equal") for _, var in pairs]
             loops = min(_loops(problem, position, self.mask) for position in bits(outer))
             paths = Paths(quick_start=False)
-            Scanner(problem, self.base, parameters, loops).indexed(paths)
+            if self.base.parts is None:
+                Scanner(problem, self.base, parameters, loops).indexed(paths)
+            else:
+                add_appended_probes(problem, self.base, parameters, loops, paths)
             # A probe that saves no rows and no work against a whole scan is dropped.
             best = self.best
             found = [p for p in paths.kept[:1] if p.rows < best.rows or p.total * FUZZ < best.total]

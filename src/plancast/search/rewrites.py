@@ -1,11 +1,21 @@
 """When PostgreSQL may merge a subquery into its parent, or weaken an outer join."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from sqlglot import exp
 
-from plancast.queries.graph import Block, FromItem, JoinedTables, Relation, Term, relations_of
+from plancast.queries.graph import (
+    Block,
+    ColumnRef,
+    FromItem,
+    JoinedTables,
+    Relation,
+    Term,
+    relations_of,
+    selects_of,
+)
 
 _LENIENT = (exp.Or, exp.Is, exp.Coalesce, exp.Case, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Exists)
 
@@ -40,8 +50,30 @@ def moves_into(term: Term, relation: Relation) -> bool:
     source = relation.source
     if not (source and is_inlined(relation) and takes_filters(source)) or term.subqueries:
         return False
-    plain = (ref.relation is relation and ref.term and ref.term.column for ref in term.columns)
+    plain = (
+        ref.relation is relation
+        and takes_filters(select)
+        and (own := output_in(select, ref))
+        and own.column
+        for select in selects_of(source)
+        for ref in term.columns
+    )
     return bool(term.columns) and all(plain) and is_strict(term)
+
+
+def output_in(select: Block, ref: ColumnRef) -> Term | None:
+    """What stands for a subquery's column in one of its innermost branches."""
+    source = ref.relation.source
+    if not (source and source.branches):
+        return ref.term
+    return dict(zip(source.output_named, select.outputs, strict=False)).get(ref.name)
+
+
+def filtered(block: Block, filters: list[Term]) -> Block:
+    """A subquery with the filters that have moved into it."""
+    if block.branches:
+        return replace(block, branches=[filtered(branch, filters) for branch in block.branches])
+    return replace(block, where=block.where + filters)
 
 
 def early_having(block: Block) -> list[Term]:

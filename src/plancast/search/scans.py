@@ -83,7 +83,7 @@ class Scanner:
         costs, pages = self.costs, self.profile.pages
         name = "Foreign Scan" if self.profile.table.kind == "foreign" else "Seq Scan"
         path = self._path(name, costs.no_seq_scan, pages * costs.seq_page)
-        workers = costs.workers(pages, costs.parallel_table_pages)
+        workers = self._workers(pages, costs.parallel_table_pages)
         self._add(paths, path, self.row_cost * self.base.tuples, workers)
 
     def indexed(self, paths: Paths) -> None:
@@ -108,7 +108,7 @@ class Scanner:
             bitmap = self._bitmap_and(bitmaps)
             if not self.parameters or any(each in self.parameters for each in bitmap.clauses):
                 path, cpu, pages = self._heap_scan(bitmap)
-                workers = self.costs.workers(pages, self.costs.parallel_table_pages)
+                workers = self._workers(pages, self.costs.parallel_table_pages)
                 self._add(paths, path, cpu, workers)
 
     def _reads(self) -> Iterator[tuple[Index, _IndexRead]]:
@@ -133,6 +133,10 @@ class Scanner:
     def _covers(self, index: Index) -> bool:
         holds_all = self.base.vars.keys() <= {*index.columns, *index.included}
         return holds_all and index.method == "btree" and not self.costs.no_index_only
+
+    def _workers(self, pages: float, threshold: float) -> int:
+        """A partition gets one however small it is, since together they may be large."""
+        return self.costs.workers(max(pages, threshold * self.base.is_partition), threshold)
 
     def _path(self, name: str, startup: float, run: float) -> Path:
         startup += self.startup
@@ -224,9 +228,9 @@ class Scanner:
         served = sum([each.cost for each in read.clauses if each.test != "prefix"])
         workers = 0
         if self.may_share:
-            workers = costs.workers(read.pages, costs.parallel_index_pages)
+            workers = self._workers(read.pages, costs.parallel_index_pages)
             if not covering:
-                workers = min(workers, costs.workers(scattered, costs.parallel_table_pages))
+                workers = min(workers, self._workers(scattered, costs.parallel_table_pages))
         self._add(paths, path, (self.row_cost - served) * fetched, workers)
 
     def _bitmap(self, index: Index, read: _IndexRead) -> _Bitmap:

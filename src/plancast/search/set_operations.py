@@ -27,7 +27,7 @@ def add_set_operation(
     """`branches` holds each one's plan and its number of distinct rows."""
     keys = len(block.outputs)
     if block.set_operation == "union":
-        appended = _append([path for path, _ in branches], costs)
+        appended = append([path for path, _ in branches], costs)
         if block.keeps_duplicates:
             paths.add(appended)
             return
@@ -53,7 +53,7 @@ def add_set_operation(
                 )
                 for path in inputs
             ]
-            hashed = [_append(tagged, costs)]
+            hashed = [append(tagged, costs)]
             ordered = [sort(hashed[0], (), width, costs)]
         rivals = [_set_op(hashed, "Hashed", keys, groups, costs)]
         rivals.append(_set_op(ordered, "Sorted", keys, groups, costs))
@@ -64,7 +64,7 @@ def add_set_operation(
     best.rivals = rivals
 
 
-def _append(inputs: list[Path], costs: Costs) -> Path:
+def append(inputs: list[Path], costs: Costs) -> Path:
     rows = sum(path.rows for path in inputs)
     total = sum(path.total for path in inputs) + costs.tuple / 2 * rows
     return Path("Append", inputs[0].startup, total, rows, tuple(inputs))

@@ -6,7 +6,7 @@ from plancast.search.distribution import Distribution, column_width
 
 
 class TableProfile:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, version: int) -> None:
         self.table = table
         self.rows, self.pages = table.rows, float(table.pages)
         if table.rows < 0:
@@ -19,7 +19,8 @@ class TableProfile:
             for index in table.indexes
             if index.method in ("btree", "hash") and index.columns[0] and not index.partial
         ][::-1]  # The planner tries the newest first, which settles ties.
-        self.unique_keys = [set(index.columns) for index in self.indexes if index.unique]
+        knows_keys = version >= 16 or not table.partitioning
+        self.unique_keys = [set(i.columns) for i in self.indexes if i.unique and knows_keys]
         self.primary_key = next((set(i.columns) for i in self.indexes if i.primary), set())
         self._distributions: dict[str, Distribution] = {}
 
@@ -31,4 +32,5 @@ class TableProfile:
                 unique={name} in self.unique_keys,
                 indexed=any(index.columns[0] == name for index in self.indexes),
             )
+            found.lasting = True
         return found

@@ -38,9 +38,13 @@ def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[s
 
 def read_statistics(tables: Tables, servers: Servers, workload: str) -> Catalog:
     from plancast.postgres.statistics import read_catalog
+    from plancast.search.blind_spots import statistics_warnings
 
     with step("Loading and analyzing the tables" if tables.databases else "Reading statistics"):
-        return read_catalog(*servers.holding(tables, workload))
+        catalog = read_catalog(*servers.holding(tables, workload))
+    for warning in statistics_warnings(catalog) if workload == "source" else ():
+        say(warning)
+    return catalog
 
 
 def gather_queries(

@@ -72,11 +72,14 @@ def queryable_tables(catalog: Catalog) -> list[Table]:
     """Stored tables but for partitions; views only for a role that can read nothing else."""
     usable = [t for t in catalog.tables if t.readable and any(map(is_comparable, t.columns))]
     partitions = {
-        name for table in usable if table.kind == "partitioned" for name in table.children
+        (each.schema, each.name)
+        for table in catalog.tables
+        if table.partitioning
+        for each in table.partitioning.partitions
     }
     stored = [
         table
         for table in usable
-        if table.kind not in ("view", "foreign") and table.name not in partitions
+        if table.kind not in ("view", "foreign") and (table.schema, table.name) not in partitions
     ]
     return stored or [table for table in usable if table.kind == "view"]
