@@ -22,7 +22,7 @@ from tuning_baseline import tune_settings_alone
 
 import plancast
 from plancast.advice.pinning import Advice
-from plancast.advice.recipes import RECIPES, advice_from
+from plancast.advice.recipes import RECIPES, Steering
 from plancast.advice.stored import read_entries
 from plancast.pipelines.launch import source_parameters
 from plancast.postgres.cluster import private_cluster
@@ -151,7 +151,7 @@ def unseen(work: Path, dsn: str, path: Path) -> dict:
         own_ms.append(1000 * (time.perf_counter() - started))
         advice.append(prediction.advice)
         graph = build_graph(sql, predictor.catalog)
-        fixed.append(advice_from(RECIPES[learned["fixed_recipe"]], graph, prediction.plan))
+        fixed.append(Steering(graph, prediction.plan).advice(RECIPES[learned["fixed_recipe"]]))
     measured = afresh(dsn, queries, {"model": advice, "fixed": fixed}, ROUNDS["unseen"])
     (work / "unseen_queries.json").write_text(json.dumps([measured, own_ms]))
     figures = summed(measured, "model")

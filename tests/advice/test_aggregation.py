@@ -125,8 +125,8 @@ def test_it_aggregates_where_keys_repeat(shop):
     block = block_of(f"SELECT count(*) {STAR}", shop[1])
     client, a, b, item = 1, 2, 4, 8
     joins = [(item, b), (item | b, client), (item | b | client, a)]
-    assert places_in(block, joins, tables=True, results=False) == {a}
-    assert places_in(block, joins, tables=False, results=True) == {item | b}
+    assert places_in(block, joins, "tables") == {a: pytest.approx(60 / 16)}
+    assert places_in(block, joins, "results").keys() == {item | b}
 
 
 @given(seed=st.integers(0, 10_000))

@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from plancast.advice.aggregation.block import aggregating_block
+from plancast.advice.aggregation.text import aggregate_early
 from plancast.advice.grouping import Grouping, Masks
 from plancast.advice.recipes import EAGER_PARALLEL, off
 from plancast.plans.tree import read_plan
@@ -86,8 +88,25 @@ def test_observed_rows_are_true_under_any_plan(dsn, catalog, slow, changes):
     rows = KnownRows()
     rows.learn(Grouping(build_graph(slow(1), catalog), read_plan(explained["Plan"])))
     true = {1: 200, 2: 150, 4: 3000, 3: 56, 6: 150, 7: 56}
-    assert 7 in rows.by_mask and len(rows.by_mask) > 2
-    assert rows.by_mask == pytest.approx({mask: true[mask] for mask in rows.by_mask}, abs=2)
+    seen = {mask: count for (mask, _), count in rows.seen.items()}
+    assert 7 in seen and len(seen) > 2
+    assert seen == pytest.approx({mask: true[mask] for mask in seen}, abs=2)
+
+
+def test_rows_above_an_early_aggregate_say_nothing_of_the_plain_join(dsn, catalog):
+    graph = build_graph("SELECT count(*) FROM a, b WHERE a.k = b.k", catalog)
+    early = aggregate_early(aggregating_block(Masks(graph)), [], {1})
+    with stopwatch(dsn, ["public"]) as watch:
+        default, rewritten = (
+            Grouping(
+                graph, read_plan(watch.analyze(Run(sql, off("mergejoin", "nestloop")), 60_000)[1])
+            )
+            for sql in (graph.sql, early)
+        )
+    rows = KnownRows()
+    rows.learn(rewritten)
+    assert rows.seen[3, frozenset([1])] == 3000 and rows.seen[1, frozenset([1])] == 500
+    assert rows.by_aliases(default) == {frozenset("a"): 4000, frozenset("b"): 3000}
 
 
 def test_times_and_sizes_take_units(settings):

@@ -1,9 +1,13 @@
 """A few ways to steer any query. Tuning tries them first, and a tuned model chooses among them."""
 
+import math
 from typing import NamedTuple
 
 from msgspec import structs
 
+from plancast.advice.aggregation.block import aggregating_block
+from plancast.advice.aggregation.places import Among, places_in
+from plancast.advice.aggregation.text import aggregate_early
 from plancast.advice.grouping import Grouping
 from plancast.advice.hints import comment
 from plancast.advice.nesting import nest_joins
@@ -37,26 +41,52 @@ CACHED = {"random_page_cost": "1.1"} | off("mergejoin")
 class Recipe(NamedTuple):
     settings: Settings
     is_pinned: bool  # to the order of `Planners.choice`; otherwise PostgreSQL picks one
+    aggregates: Among | None = None  # early, if the query allows it
 
 
 # A tuned model's outputs are in this order: to change it, change that format's version.
 RECIPES = (
+    Recipe(NO_JIT | CACHED | SERIAL, True, "results"),
+    Recipe(NO_JIT | off("mergejoin"), True, "results"),
+    Recipe(NO_JIT | CACHED | SERIAL | off("hashjoin"), True, "results"),
+    Recipe(NO_JIT | off("nestloop", "mergejoin"), True, "tables"),
     Recipe(NO_JIT | off("nestloop", "mergejoin"), True),
-    Recipe(NO_JIT | CACHED | SERIAL, True),
     Recipe(NO_JIT | off("nestloop", "mergejoin") | EAGER_PARALLEL, False),
     Recipe(NO_JIT | CACHED | EAGER_PARALLEL, False),
-    Recipe(NO_JIT | CACHED | SERIAL | off("hashjoin"), True),
-    Recipe(NO_JIT | off("mergejoin") | {"random_page_cost": "20"}, True),
 )
 
 
-def advice_from(recipe: Recipe, graph: QueryGraph, plan: PlanNode) -> Advice:
-    """The hints hold the settings alone, since those decide the methods."""
-    sql, settings = graph.text, recipe.settings
-    if recipe.is_pinned:
-        grouping = Grouping(graph, plan)
-        sql, settings = nest_joins(grouping, grouping.joins, exact=False), PINNED | settings
-    return Advice(sql, dict(settings), comment([], settings))
+class Steering:
+    """The recipes as they apply to one query, with its joins in the order of `plan`."""
+
+    def __init__(self, graph: QueryGraph, plan: PlanNode) -> None:
+        self._grouping = grouping = Grouping(graph, plan)
+        # The rewrite nests one block's joins, and pinning would freeze another's as written.
+        is_simple = sum(len(block.relations) > 2 for block in graph.root.walk()) < 2
+        self._block = block = aggregating_block(grouping) if is_simple else None
+        self._places = {
+            among: places_in(block, grouping.joins, among) if block else {}
+            for among in dict.fromkeys(recipe.aggregates for recipe in RECIPES)
+            if among
+        }
+
+    @property
+    def merges(self) -> list[float]:
+        """For each recipe, the logarithm of the rows that it should merge into one."""
+        places = (self._places[each.aggregates] if each.aggregates else {} for each in RECIPES)
+        return [math.fsum(map(math.log, each.values())) for each in places]
+
+    def advice(self, recipe: Recipe) -> Advice:
+        """The hints hold the settings alone, since those decide the methods."""
+        grouping = self._grouping
+        settings = (PINNED if recipe.is_pinned else {}) | recipe.settings
+        if self._block and recipe.aggregates and (places := self._places[recipe.aggregates]):
+            sql = aggregate_early(self._block, grouping.joins, places)
+        elif recipe.is_pinned:
+            sql = nest_joins(grouping, grouping.joins, exact=False)
+        else:
+            sql = grouping.graph.text
+        return Advice(sql, settings, comment([], settings))
 
 
 class Planners:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from plancast.advice.recipes import RECIPES, Planners, advice_from
+from plancast.advice.recipes import RECIPES, Planners, Steering
 from plancast.advice.safety import why_unsafe
 from plancast.models.graph.model import GraphModel
-from plancast.models.graph.speed import SpeedModel
+from plancast.models.graph.speed import Situation, SpeedModel
 from plancast.prediction.policy import Advise
 from plancast.prediction.predictor import Prediction, Predictor, not_understood
 from plancast.queries.build import build_graph
@@ -32,9 +32,10 @@ class TunedPredictor(Predictor):
             except QueryError as error:
                 yield not_understood(statement, error)
                 continue
-            (pick,), plan = self.speed.picks([choice]), choice.candidates[0].plan()
+            steering = Steering(graph, plan := choice.candidates[0].plan())
+            (pick,) = self.speed.picks([Situation(choice, steering.merges)])
             note = why_unsafe(graph)
             if not note and advise == "auto" and not pick.is_sure:
                 note = "not confident that any advice would make it faster"
-            advice = None if note else advice_from(RECIPES[pick.recipe], graph, plan)
+            advice = None if note else steering.advice(RECIPES[pick.recipe])
             yield Prediction(statement.text, plan, pick.chance, note, advice)

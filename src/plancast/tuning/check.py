@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from plancast.advice.safety import why_unsafe
+from plancast.advice.safety import Hazard, why_unsafe
 from plancast.advice.stored import Entry, read_entries
 from plancast.errors import PlancastError
 from plancast.plans.render import node_title
@@ -65,10 +65,13 @@ class Check:
         assert entry.advice
         graph = build_graph(entry.query, self._catalog)
         advised = Candidate(entry.advice.sql, entry.advice.settings)
-        # The file may have been edited, and a key that made the advice safe may be gone.
-        for each in (graph, build_graph(advised.sql, self._catalog)):
-            if reason := why_unsafe(each, TOLERATED):
-                return False, [f"it is no longer safe: {reason}"]
+        # A key that made the advice safe may be gone, and the file may have been edited.
+        rewritten, harmless = (
+            build_graph(advised.sql, self._catalog),
+            set(Hazard) - {Hazard.EFFECTS},
+        )
+        if reason := why_unsafe(graph, TOLERATED) or why_unsafe(rewritten, harmless):
+            return False, [f"it is no longer safe: {reason}"]
         values = entry.values or [()]
         verdict = prover.prove(graph, entry.query, advised, values)
         if not verdict.problem:

@@ -3,10 +3,13 @@
 from contextlib import suppress
 from statistics import median
 
+from plancast.advice.grouping import Grouping
 from plancast.advice.hints import hint_comment
 from plancast.advice.pinning import Advice
 from plancast.advice.stored import Entry
+from plancast.plans.tree import read_plan
 from plancast.postgres.timing import Run, TimedOut
+from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
 from plancast.tuning.journal import Journal, Trial
 from plancast.tuning.outcomes import Outcome
@@ -68,7 +71,8 @@ def conclude(trials: Trials, prover: Prover, journal: Journal) -> Outcome:
         ran = trials.by_signature.get(planned.signature)
         entry.plan = (ran and ran.plan) or compact(planned.plan)
         entry.advised_ms = verdict.advised_ms
-        hints = hint_comment(trials.grouping(planned.plan), verdict.settings)
+        advised_graph = build_graph(verdict.sql, trials.graph.catalog)
+        hints = hint_comment(Grouping(advised_graph, read_plan(planned.plan)), verdict.settings)
         entry.advice = Advice(verdict.sql, verdict.settings, hints)
     return outcome
 

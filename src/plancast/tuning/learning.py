@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from random import Random
 from typing import TYPE_CHECKING
 
-from plancast.advice.recipes import RECIPES, Planners
+from plancast.advice.recipes import RECIPES, Planners, Steering
 from plancast.models.graph.model import GraphModel
-from plancast.models.graph.speed import SpeedModel
+from plancast.models.graph.speed import Situation, SpeedModel
 from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.tuning.outcomes import Lesson
@@ -24,17 +24,16 @@ def learn(
     from plancast.models.graph.speed_training import Timed, fine_tune
 
     planners = Planners(catalog)
-    timed = [
-        Timed(
-            planners.choice(build_graph(each.sql, catalog)), each.default_ms, each.ms, each.finished
-        )
-        for each in lessons
-    ]
+    timed = []
+    for each in lessons:
+        choice = planners.choice(graph := build_graph(each.sql, catalog))
+        situation = Situation(choice, Steering(graph, choice.candidates[0].plan()).merges)
+        timed.append(Timed(situation, each.default_ms, each.ms, each.finished))
     Random(seed).shuffle(timed)
     count = round(_HELD_OUT * len(timed))
     test, validation, training = timed[:count], timed[count : 2 * count], timed[2 * count :]
     model = fine_tune(base, training, validation, seed)
-    picks = model.picks([each.choice for each in test])
+    picks = model.picks([each.situation for each in test])
     fixed = max(range(len(RECIPES)), key=lambda i: _speedup(training, [i] * len(training)))
     return model, {
         "lessons": len(timed),

@@ -2,7 +2,7 @@
 
 import math
 
-from plancast.advice.grouping import Grouping
+from plancast.advice.grouping import AGGREGATES, Grouping
 from plancast.plans.node_types import JOINS
 from plancast.plans.tree import PlanNode
 
@@ -11,20 +11,20 @@ _READS_ALL = ("Sort", "Hash")
 
 # Rough times for one row in memory, relative to each other.
 _SCAN, _FETCH, _DESCENT, _BUILD, _PROBE, _EMIT, _COMPARE, _REPLAY = 6, 12, 90, 10, 5, 6, 1.5, 3
-_WORKERS_START, _PARALLEL_GAIN = 1_000_000, 1.7
+_MERGE, _WORKERS_START, _PARALLEL_GAIN = 12, 1_000_000, 1.7
 
 
 def complete_nodes(node: PlanNode, whole: bool = True) -> dict[PlanNode, float]:
-    """The scans and joins that ran once and to their end, with the rows of all processes."""
+    """The scans, joins and aggregates that ran to their end, with the rows of all processes."""
     found = {}
-    if whole and node.loops and (node.alias or node.type in JOINS):
+    if whole and node.loops and (node.alias or node.type in JOINS or _merges_rows(node)):
         found[node] = (node.actual_rows or 0.0) * (node.loops if _is_partial(node) else 1)
     for i, child in enumerate(node.inputs):
         if node.type == "Nested Loop":
             complete = whole and i == 0
         elif node.type == "Hash Join" and i == 0:
             complete = whole and bool(node.inputs[1].actual_rows)
-        elif node.type in _READS_ALL:
+        elif node.type in _READS_ALL or node.strategy == "Hashed":
             complete = whole or node.loops == 1
         else:
             complete = whole and node.type not in ("Merge Join", "Limit", "Append", "Merge Append")
@@ -38,17 +38,22 @@ def estimated_rows(node: PlanNode) -> float:
 
 
 class KnownRows:
+    """A set of relations gives fewer rows where parts of it have been aggregated."""
+
     def __init__(self) -> None:
-        self.by_mask: dict[int, float] = {}
+        self.seen: dict[tuple[int, frozenset[int]], float] = {}
 
     def learn(self, grouping: Grouping) -> None:
         for node, rows in complete_nodes(grouping.plan).items():
-            self.by_mask[grouping.rows_from[node]] = rows
+            if key := _key(grouping, node):
+                self.seen[key] = rows
 
-    def by_aliases(self, grouping: Grouping) -> dict[frozenset[str], float]:
+    def by_aliases(self, default: Grouping) -> dict[frozenset[str], float]:
+        """Those of the query as it is written."""
         return {
-            frozenset(each.alias for each, bit in grouping.bit.items() if bit & mask): rows
-            for mask, rows in self.by_mask.items()
+            frozenset(each.alias for each, bit in default.bit.items() if bit & mask): rows
+            for (mask, aggregated), rows in self.seen.items()
+            if aggregated <= default.aggregated - {mask}
         }
 
     def effort(self, grouping: Grouping) -> float:
@@ -60,8 +65,14 @@ class KnownRows:
         below = [self._effort(grouping, child) for child in node.inputs]
         work, error = sum(each[0] for each in below), math.prod(each[2] for each in below)
         rows = estimated_rows(node) * error
-        known = self.by_mask.get(grouping.rows_from[node])
-        if known is not None and (node.alias or node.type in JOINS):
+        if _merges_rows(node):
+            # Its estimate counts distinct keys, which hardly depend on how many rows come in.
+            work += below[0][1] * _MERGE
+            is_bounded = node.rows < 0.7 * node.inputs[0].rows
+            rows, error = (
+                (min(estimated_rows(node), below[0][1]), 1) if is_bounded else (rows, error)
+            )
+        if (key := _key(grouping, node)) and (known := self.seen.get(key)) is not None:
             rows, error = known, error * (known + 1) / (rows + 1)
         if node.type in JOINS:
             (outer_work, outer, _), (inner_work, inner, _) = below
@@ -87,6 +98,20 @@ class KnownRows:
             rows = below[0][1]
             work += rows * (_COMPARE * math.log2(rows + 2) if node.type == "Sort" else _BUILD)
         return work, rows, error
+
+
+def _key(grouping: Grouping, node: PlanNode) -> tuple[int, frozenset[int]] | None:
+    """Equal for the nodes of any plans that give the same rows."""
+    mask = grouping.rows_from[node]
+    if _merges_rows(node) and node.partial_mode != "Partial":
+        return mask, frozenset([mask])
+    if node in grouping.relation or node.type in JOINS:
+        return mask, frozenset(each for each in grouping.aggregated - {mask} if not each & ~mask)
+    return None
+
+
+def _merges_rows(node: PlanNode) -> bool:
+    return node.type in AGGREGATES and node.strategy != "Plain"
 
 
 def _is_partial(node: PlanNode) -> bool:

@@ -1,31 +1,36 @@
 """Where in a join tree aggregation should pay, going by the statistics."""
 
 import math
+from typing import Literal
 
 from plancast.advice.aggregation.block import AggregatingBlock
 from plancast.advice.grouping import Joins, tree_over
 from plancast.queries.graph import ColumnRef, Relation
 
+# A table that is aggregated cannot be probed through its index. The results of joins can be
+# aggregated at no such loss, and so can the table that the joins start from.
+Among = Literal["tables", "results", "both"]
+
 _WORTH_MERGING = 3  # rows for each key
 
 
-def places_in(block: AggregatingBlock, joins: Joins, tables: bool, results: bool) -> set[int]:
-    """Among the `tables`, and the `results` of joins. An aggregated table cannot be probed."""
-    places: set[int] = set()
+def places_in(block: AggregatingBlock, joins: Joins, among: Among) -> dict[int, float]:
+    """Each with the number of rows that it should merge into one."""
+    places: dict[int, float] = {}
     merged: dict[int, float] = {}  # the repeats that are gone by then
     for outer, inner in tree_over(list(block.mask_of.values()), joins):
-        is_start = outer not in merged and inner not in merged
+        starts = outer not in merged and inner not in merged
         for side in (outer, inner):
-            is_allowed = results if side in merged else tables or (is_start and side == outer)
+            kind = "results" if side in merged else "tables"
             done = merged.setdefault(side, 1.0)
-            if is_allowed and (rows := repeats(block, side)) >= _WORTH_MERGING * done:
-                places.add(side)
-                merged[side] = rows
+            is_allowed = among in (kind, "both") or (starts and side == outer)
+            if is_allowed and (rows := _repeats(block, side)) >= _WORTH_MERGING * done:
+                places[side], merged[side] = rows / done, rows
         merged[outer | inner] = merged[outer] * merged[inner]
     return places
 
 
-def repeats(block: AggregatingBlock, mask: int) -> float:
+def _repeats(block: AggregatingBlock, mask: int) -> float:
     """How many rows of some joined relations share each value of their keys, filters aside."""
     if not (keys := block.keys(mask)):
         return 1.0

@@ -9,7 +9,6 @@ from plancast.vectorizers.graph import (
     CANDIDATES,
     NODE_NUMBERS,
     WORD_COUNT,
-    Batch,
 )
 
 SIGNATURE = [
@@ -77,12 +76,12 @@ class Network(keras.Model):
         return tf.concat([logits, self.judge(tf.concat([whole, rivalry], 1))], 1)
 
 
-def export(network: keras.Model) -> bytes:
+def export(network: keras.Model, signature: list[Any] = SIGNATURE) -> bytes:
     """The same graph in ONNX, which runs without TensorFlow."""
     import tf2onnx
 
-    serve = tf.function(lambda *inputs: network(Batch(*inputs)), autograph=False)
-    model, _ = tf2onnx.convert.from_function(serve, SIGNATURE, opset=17)
+    serve = tf.function(lambda *inputs: network(inputs), autograph=False)
+    model, _ = tf2onnx.convert.from_function(serve, signature, opset=17)
     model.doc_string = model.graph.doc_string = ""
     exported: bytes = model.SerializeToString()
     return exported

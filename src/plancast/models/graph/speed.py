@@ -9,16 +9,29 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plancast.folders import read_folder, write_folder
 from plancast.models.graph.model import open_session
 from plancast.models.training import History
 from plancast.vectorizers.graph import Choice, batch_of
 
-KIND, _VERSION = "speed", 1
+KIND, _VERSION = "speed", 2
 
 # A recipe is advised only with this chance of a gain, and this little of doubling the time.
 _LIKELY, _RISKED = 0.6, 0.1
+
+
+class Situation(NamedTuple):
+    """What the model sees of a query."""
+
+    choice: Choice
+    merges: list[float]  # for each recipe, how much it aggregates early
+
+
+def inputs_of(situations: Sequence[Situation]) -> dict[str, NDArray[Any]]:
+    merges = np.array([each.merges for each in situations], np.float32)
+    return batch_of([each.choice for each in situations])._asdict() | {"merges": merges}
 
 
 class Pick(NamedTuple):
@@ -43,8 +56,8 @@ class SpeedModel:
     exported: bytes
     history: History
 
-    def picks(self, choices: Sequence[Choice]) -> list[Pick]:
-        batch = batch_of(choices)._asdict()
+    def picks(self, situations: Sequence[Situation]) -> list[Pick]:
+        batch = inputs_of(situations)
         inputs = {each.name: batch[each.name] for each in self._session.get_inputs()}
         return list(map(pick, self._session.run(None, inputs)[0].tolist()))
 

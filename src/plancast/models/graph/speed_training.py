@@ -10,16 +10,15 @@ from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.graph.model import GraphModel
 from plancast.models.graph.network import SIGNATURE, Network, export
 from plancast.models.graph.settings import GraphSettings
-from plancast.models.graph.speed import SpeedModel
+from plancast.models.graph.speed import Situation, SpeedModel, inputs_of
 from plancast.models.training import run_epochs
-from plancast.vectorizers.graph import Batch, Choice, batch_of
 
 _BATCH_SIZE, _EPOCHS, _PATIENCE, _LEARNING_RATE = 32, 80, 12, 0.002
 _LEAST_SPREAD = 0.1
 
 
 class Timed(NamedTuple):
-    choice: Choice
+    situation: Situation
     default_ms: float
     ms: list[float | None]  # for each recipe; None if it was not run
     finished: list[bool]  # otherwise it takes longer than that
@@ -39,7 +38,7 @@ class SpeedNetwork(keras.Model):
         self.recipes = recipes
 
     def call(self, inputs: Any, training: bool = False) -> Any:
-        numbers, links, plans, _, margins = inputs
+        numbers, links, plans, _, margins, merges = inputs
         plan = tf.gather(self.encoder.encode(numbers, links), plans)
         # Padding stands for the root again, so that a query's batch makes no difference.
         present = tf.cast(plans > 0, tf.float32)[..., None]
@@ -51,7 +50,7 @@ class SpeedNetwork(keras.Model):
         size = tf.concat(
             [3 * tf.gather(numbers, plans[:, 0])[:, :2], 3 * margins[:, 0, -1:] - 6], 1
         )
-        outputs = self.times(self.hidden(tf.concat([whole, size], 1)))
+        outputs = self.times(self.hidden(tf.concat([whole, size, merges / 2, tf.sign(merges)], 1)))
         centre, spread = outputs[:, : self.recipes], outputs[:, self.recipes :]
         return tf.stack([centre, tf.nn.softplus(spread) + _LEAST_SPREAD], 2)
 
@@ -69,7 +68,7 @@ def fine_tune(
     network(held_out[0])
     optimizer = keras.optimizers.AdamW(_LEARNING_RATE, weight_decay=0.05, global_clipnorm=1.0)
 
-    def learn(batch: Batch, labels: Any) -> Any:
+    def learn(batch: Any, labels: Any) -> Any:
         with tf.GradientTape() as tape:
             loss = _surprise(network(batch, training=True), labels)
         weights = network.trainable_weights
@@ -77,7 +76,8 @@ def fine_tune(
         optimizer.apply_gradients([(tf.convert_to_tensor(g), w) for g, w in pairs if g is not None])
         return loss
 
-    signature = [Batch(*SIGNATURE), tf.TensorSpec([None, None, 3], tf.float32)]
+    inputs = [*SIGNATURE, tf.TensorSpec([None, network.recipes], tf.float32, "merges")]
+    signature = [tuple(inputs), tf.TensorSpec([None, None, 3], tf.float32)]
     step = tf.function(learn, input_signature=signature, autograph=False)
 
     def run_epoch() -> dict[str, float]:
@@ -86,10 +86,10 @@ def fine_tune(
         return {"loss": float(np.mean(losses)), "val_loss": float(checked)}
 
     history = run_epochs(network, run_epoch, _EPOCHS, _PATIENCE)
-    return SpeedModel(export(network), history)
+    return SpeedModel(export(network, inputs), history)
 
 
-def _labelled(timed: Sequence[Timed]) -> tuple[Batch, NDArray[np.float32]]:
+def _labelled(timed: Sequence[Timed]) -> tuple[tuple[Any, ...], NDArray[np.float32]]:
     """For each query and recipe: the log ratio, whether it finished, and a weight."""
     labels = [
         [
@@ -99,7 +99,8 @@ def _labelled(timed: Sequence[Timed]) -> tuple[Batch, NDArray[np.float32]]:
         ]
         for each in timed
     ]
-    return batch_of([each.choice for each in timed]), np.array(labels, np.float32)
+    inputs = inputs_of([each.situation for each in timed])
+    return tuple(inputs.values()), np.array(labels, np.float32)
 
 
 def _surprise(outputs: Any, labels: Any) -> Any:
