@@ -60,7 +60,6 @@ class Project:
 
     def tracked_runs(self):
         """The MLflow runs, each with its artifacts' folder, by task and vectorizer."""
-        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
         from mlflow import MlflowClient
 
         client = MlflowClient(f"sqlite:///{self.folder}/mlflow.db")

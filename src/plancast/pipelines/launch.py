@@ -2,20 +2,18 @@
 
 import json
 import os
-import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from kedro.utils import find_kedro_project
 from omegaconf import OmegaConf
 from yaml import YAMLError
 
 from plancast.errors import PlancastError
 from plancast.pipelines.parameters import Parameters, validated
-from plancast.pipelines.project import shipped_configuration
+from plancast.pipelines.project import current_project, shipped_configuration
 
 
 def run_on_source(
@@ -33,7 +31,7 @@ def run_on_source(
     Elsewhere it uses the shipped configuration, and keeps the other two under `out`.
     `given` are the parameters that a command's own options set, by their dotted names.
     """
-    project = _current_project()
+    project = current_project()
     configuration = _configuration(project)
     from kedro.framework.project import configure_project
 
@@ -65,7 +63,7 @@ def run_on_source(
 
 def source_parameters(overrides: str) -> Parameters:
     """The parameters that `run_on_source` would use, for a command that runs no pipeline."""
-    folder = _configuration(_current_project())
+    folder = _configuration(current_project())
     from plancast import settings
 
     overridden = _parsed(overrides)
@@ -77,14 +75,6 @@ def _configuration(project: Path | None) -> Path:
     # Kedro sets up logging as it is imported.
     os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(shipped_configuration() / "logging.yml"))
     return project / "conf" if project else shipped_configuration()
-
-
-def _current_project() -> Path | None:
-    if not (folder := find_kedro_project(Path.cwd())):
-        return None
-    settings = tomllib.loads((folder / "pyproject.toml").read_text(encoding="utf-8"))
-    ours = settings.get("tool", {}).get("kedro", {}).get("package_name") == "plancast"
-    return folder if ours else None
 
 
 def _parsed(overrides: str) -> dict[Any, Any]:
