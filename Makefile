@@ -31,7 +31,7 @@ mlflow: .venv/installed
 		--workers 1 --backend-store-uri "$${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}"
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
 		--no-annotate --output-file requirements.lock pyproject.toml
 
 postgres: .venv/installed
@@ -39,7 +39,7 @@ postgres: .venv/installed
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
-		-r requirements.lock -e '.[dev]'
+		-r requirements.lock -e '.[dask,dev]'
 	$(BIN)/python -m compileall -q src
 	@touch $@
 

@@ -34,7 +34,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
 def recipe_of(parameters: Mapping[str, Any], made_from: Mapping[str, Source]) -> str:
     sources = {name: source.fingerprint for name, source in made_from.items()}
-    text = msgspec.json.encode([_code_fingerprint(), parameters, sources], order="sorted")
+    text = msgspec.json.encode([code_fingerprint(), parameters, sources], order="sorted")
     return hashlib.sha256(text).hexdigest()
 
 
@@ -64,5 +64,5 @@ def combined_lineage(lineages: Mapping[str, Mapping[str, Source]]) -> dict[str, 
 
 
 @cache
-def _code_fingerprint() -> str:
+def code_fingerprint() -> str:
     return fingerprint_of(Path(__file__).parents[1], "*.py") + version("sqlglot")

@@ -13,7 +13,7 @@ from yaml import YAMLError
 
 from plancast.errors import PlancastError
 from plancast.pipelines.parameters import Parameters, validated
-from plancast.pipelines.project import current_project, shipped_configuration
+from plancast.pipelines.project import current_project, shipped_configuration, use_shipped_logging
 
 
 def run_on_source(
@@ -72,8 +72,7 @@ def source_parameters(overrides: str) -> Parameters:
 
 
 def _configuration(project: Path | None) -> Path:
-    # Kedro sets up logging as it is imported.
-    os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(shipped_configuration() / "logging.yml"))
+    use_shipped_logging()
     return project / "conf" if project else shipped_configuration()
 
 

@@ -29,6 +29,10 @@ class ExplainSettings(_Settings):
     timeout_seconds: float = Field(gt=0, le=3600)
 
 
+class DaskSettings(_Settings):
+    address: str | None
+
+
 class EncodingSettings(_Settings):
     all_operators: bool
 
@@ -44,6 +48,7 @@ class Parameters(_Settings):
     workload: WorkloadSettings
     generator: GeneratorSettings
     explain: ExplainSettings
+    dask: DaskSettings
     split: SplitSettings
     encoding: EncodingSettings
     enrichment: EnrichmentSettings

@@ -1,5 +1,6 @@
 """The configuration that ships with the package, and project folders made from it."""
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -27,6 +28,11 @@ def shipped_configuration() -> Path:
     """A wheel holds a copy of the repository's conf/."""
     in_wheel = _PACKAGE / "conf"
     return in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+def use_shipped_logging() -> None:
+    """Call it before importing Kedro, which sets up logging as it is imported."""
+    os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(shipped_configuration() / "logging.yml"))
 
 
 def shareable_files(conf: Path) -> list[Path]:
