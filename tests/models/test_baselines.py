@@ -1,5 +1,11 @@
+import numpy as np
 import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.metrics.pairwise import cosine_distances
+from sklearn.preprocessing import normalize
 
+from plancast.models import nearest
 from plancast.models.baselines import predict_dummy, predict_nearest, predict_rule
 from plancast.vectorizers.cleansing import cleanse
 
@@ -60,3 +66,15 @@ def test_nearest_answers_with_the_most_common_target_of_the_closest_input():
     assert predict_nearest(IMPLEMENTATIONS, asked) == tokens(
         "nested_loop seq_scan", "index_scan", "seq_scan"
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_quick_search_finds_the_very_rows_that_a_full_comparison_does(seed, monkeypatch):
+    monkeypatch.setattr(nearest, "_CELLS", 4000)
+    rng = np.random.default_rng(seed)
+    # Common and rare features, with ties, near ties and empty rows.
+    counts = rng.poisson(1 / np.arange(2, 202), (300, 200)).astype(float)
+    counts[-50:] = counts[100:150] * rng.uniform(1, 1.001, (50, 200))
+    asked, known = (normalize(sparse.csr_matrix(part)) for part in np.split(counts, [100]))
+    expected = cosine_distances(asked, known).argmin(axis=1)
+    assert nearest.nearest_rows(asked, known) == expected.tolist()

@@ -1,16 +1,17 @@
 """What a model has to beat. Each is fitted on training examples and predicts tokens."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import chain, pairwise
 from statistics import fmean
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import pairwise_distances_chunked
 
+from plancast.models.nearest import nearest_rows
 from plancast.vectorizers.cleansing import cleanse
 
 _Value = TypeVar("_Value")
@@ -48,6 +49,7 @@ def predict_rule(training: pd.DataFrame, examples: pd.DataFrame, task: str) -> l
         ]
     targets = _most_common(zip(training["kinds"], training["target"], strict=True))
     positions = _mean_positions(training["target"]) if task == "operator_order" else None
+    closest_shape = _closest_among(targets)
 
     @cache
     def for_shape(shape: str) -> list[str]:
@@ -55,7 +57,7 @@ def predict_rule(training: pd.DataFrame, examples: pd.DataFrame, task: str) -> l
             return cleanse(targets[shape])
         if positions is not None:
             return cleanse(_kind_by_kind(shape, positions))
-        return cleanse(targets[_closest_shape(shape, targets)])
+        return cleanse(targets[closest_shape(shape)])
 
     return [for_shape(shape) for shape in examples["kinds"]]
 
@@ -70,14 +72,8 @@ def predict_nearest(training: pd.DataFrame, examples: pd.DataFrame) -> list[list
         # Pairs of tokens tell apart inputs that differ only in their order.
         tfidf = TfidfVectorizer(analyzer=lambda each: [*each, *map(" ".join, pairwise(each))])
         vectors = tfidf.fit_transform(known)
-        closest = pairwise_distances_chunked(
-            tfidf.transform(unseen),
-            vectors,
-            metric="cosine",
-            reduce_func=lambda distances, _: distances.argmin(axis=1),
-            working_memory=64,
-        )
-        for tokens, index in zip(unseen, chain.from_iterable(closest), strict=True):
+        closest = nearest_rows(tfidf.transform(unseen), vectors)
+        for tokens, index in zip(unseen, closest, strict=True):
             targets[tokens] = targets[known[index]]
     return [cleanse(targets[tokens]) for tokens in asked]
 
@@ -104,11 +100,13 @@ def _kind_by_kind(shape: str, positions: dict[str, float]) -> str:
     return " ".join(f"{kind}_{number + 1}" for kind in kinds for number in range(counts[kind]))
 
 
-def _closest_shape(shape: str, known: Iterable[str]) -> str:
-    wanted = Counter(shape.split())
+def _closest_among(known: Iterable[str]) -> Callable[[str], str]:
+    """A look-up of the first known shape whose counts of each kind differ least."""
+    shapes = list(known)
+    kinds = list({kind for shape in shapes for kind in shape.split()})
 
-    def distance(other: str) -> int:
-        counts = Counter(other.split())
-        return (wanted - counts).total() + (counts - wanted).total()
+    def counts(shape: str) -> list[int]:
+        return list(map(shape.split().count, kinds))
 
-    return min(known, key=distance)
+    table = np.array(list(map(counts, shapes)))
+    return lambda shape: shapes[np.abs(table - counts(shape)).sum(axis=1).argmin()]
