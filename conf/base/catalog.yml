@@ -115,6 +115,11 @@ earlier_graph_model:
   type: plancast.datasets.stored.Earlier
   of: [graph_model]
 
+graph_answers:
+  type: plancast.datasets.formats.Frame
+  filepath: ${globals:data}/07_model_output/graph_answers.parquet
+  metadata: *modeled
+
 "{task}/baselines":
   type: plancast.datasets.formats.Frame
   filepath: ${globals:data}/07_model_output/{task}/baselines.parquet

@@ -17,6 +17,7 @@ from plancast.errors import PlancastError
 from plancast.models.graph.network import Network
 from plancast.models.graph.ranking import probabilities
 from plancast.models.graph.settings import GraphSettings
+from plancast.models.graph.targets import predict_targets
 from plancast.models.graph.training import train_graph_model
 from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain_queries
@@ -72,6 +73,13 @@ def test_the_served_graph_is_the_keras_network(folder):
         assert served == pytest.approx(sorted(chances, reverse=True)[: len(served)], abs=1e-4)
 
 
+def test_a_confidence_does_not_depend_on_the_other_queries_of_a_batch(folder):
+    predictor = plancast.load(folder)
+    for sql in (SMALL, "SELECT * FROM parks", "SELECT count(*) FROM batting WHERE hr > 30"):
+        beside_a_wider_one = predictor.predict([sql, WIDE])[0].confidence
+        assert predictor.predict(sql).confidence == pytest.approx(beside_a_wider_one, abs=1e-6)
+
+
 def test_the_network_learns_where_the_formulas_are_wrong(lahman):
     dsn, catalog = lahman
     plans = planned(
@@ -84,10 +92,10 @@ def test_the_network_learns_where_the_formulas_are_wrong(lahman):
     model = train_graph_model(
         plans[:350], plans[350:400], catalog, SETTINGS.model_copy(update={"learning_rate": 0.01}), 0
     )
-    predicted = model.predict_targets(plans[400:], catalog, "operator_impl", False)
-    by_index = predicted["cheapest"].isin(["index_scan", "bitmap_scan"])
+    predicted = predict_targets(model, plans[400:], catalog, all_operators=False)
+    by_index = predicted["operator_impl_by_cost"].isin(["index_scan", "bitmap_scan"])
     assert by_index.sum() >= 5
-    assert (predicted["target"][by_index] == "seq_scan").mean() > 0.7
+    assert (predicted["operator_impl"][by_index] == "seq_scan").mean() > 0.7
 
 
 def test_each_statement_gets_an_answer_or_a_note_with_its_place(folder):

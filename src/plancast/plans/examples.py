@@ -11,7 +11,7 @@ from plancast.queries.errors import QueryError
 from plancast.queries.graph import QueryGraph
 from plancast.queries.operators import Operator, input_text, operator_set_key, operators_of
 
-_TARGETS = {
+TARGETS = {
     "operator_impl": implementation_text,
     "operator_order": order_text,
     "full_plan": plan_text,
@@ -52,4 +52,4 @@ def task_operators(graph: QueryGraph, task: str, all_operators: bool) -> list[Op
 
 
 def target_text(graph: QueryGraph, operators: list[Operator], plan: PlanNode, task: str) -> str:
-    return _TARGETS[task](operators, Alignment(graph, plan))
+    return TARGETS[task](operators, Alignment(graph, plan))

@@ -75,6 +75,9 @@ def vectorize(planner: Planner, graph: QueryGraph, any_order: bool = False) -> C
 
     cheapest_nodes = number(root)
     swaps = [[number(path) for pair in each.swaps.items() for path in pair] for each in found]
+    # Thousands of losing paths hang on these, and would burden the collector for a whole batch.
+    for path in ids:
+        path.rivals = None
     size = len(graph.relations)
     margins = [_margins(each, rank, size) for rank, each in enumerate(found)]
     return Choice(search, found, numbers, links, cheapest_nodes, swaps, margins)
@@ -97,7 +100,8 @@ def vectorize_all(
 def batch_of(choices: Sequence[Choice]) -> Batch:
     numbers: list[tuple[float, ...]] = [(0.0,) * NODE_NUMBERS]
     links = [(0, 0, 0, 0)]
-    plans = np.zeros((len(choices), max(each.cheapest_nodes for each in choices)), np.int32)
+    # Padding enters the network's maximum, so every plan gets some, whatever else is in the batch.
+    plans = np.zeros((len(choices), 1 + max(each.cheapest_nodes for each in choices)), np.int32)
     swaps = np.zeros((len(choices), CANDIDATES, 4), np.int32)
     margins = np.zeros((len(choices), CANDIDATES, CANDIDATE_NUMBERS), np.float32)
     for row, choice in enumerate(choices):

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from plancast.folders import read_folder, write_folder
 from plancast.models.graph.ranking import Calibration, probabilities
 from plancast.models.training import History
-from plancast.plans.examples import target_text, task_operators
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
 from plancast.queries.graph import QueryGraph
@@ -22,10 +21,8 @@ from plancast.search.candidates import Candidate
 from plancast.search.planner import Planner, Search
 from plancast.vectorizers.graph import Choice, batch_of, vectorize_all
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_BATCH_SIZE = 64
+# Few enough that their graphs and plans die young, which spares the garbage collector.
+_BATCH_SIZE = 8
 _VERSION = 1
 
 
@@ -77,26 +74,6 @@ class GraphModel:
         (outputs,) = self._session.run(None, batch_of(choices)._asdict())
         exact, competitive = probabilities(outputs, self.stored.calibration)
         return zip(exact.tolist(), competitive.tolist(), strict=True)
-
-    def predict_targets(
-        self, examples: "pd.DataFrame", catalog: Catalog, task: str, all_operators: bool
-    ) -> "pd.DataFrame":
-        """For each: `target`, its `confidence`, and `cheapest`, the target by cost alone."""
-        import pandas as pd
-
-        queries = list(zip(examples["database"], examples["sql"], strict=True))
-        distinct = list(dict.fromkeys(queries))
-        texts = ((sql, catalog.of(database)) for database, sql in distinct)
-        rows = dict.fromkeys(distinct, ("", 0.0, ""))  # No answer counts as a wrong one.
-        for query, ranking in zip(distinct, self.rank_all(Planner(catalog), texts), strict=True):
-            if isinstance(ranking, Ranking):
-                graph, (best, confidence) = ranking.graph, ranking.candidates[0]
-                operators = task_operators(graph, task, all_operators)
-                target = target_text(graph, operators, best.plan(), task)
-                cheapest = target_text(graph, operators, Candidate(best.root, {}).plan(), task)
-                rows[query] = (target, confidence, cheapest)
-        columns = ["target", "confidence", "cheapest"]
-        return pd.DataFrame([rows[query] for query in queries], examples.index, columns)
 
     def save(self, folder: Path | str) -> None:
         arrays = {str(i): each for i, each in enumerate(self.weights)}

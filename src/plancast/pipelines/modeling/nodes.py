@@ -89,17 +89,25 @@ def train_graph(
         return train_graph_model(training, validation, statistics, settings, seed, progress)
 
 
-def predict_with_graph(
-    task: str, model: GraphModel, examples: pd.DataFrame, statistics: Catalog, all_operators: bool
+def search_held_out(
+    model: GraphModel, splits: pd.DataFrame, statistics: Catalog, all_operators: bool
 ) -> pd.DataFrame:
+    """The graph model's answers to all of its tasks, since one search gives them all."""
+    from plancast.models.graph.targets import predict_targets
+
+    held_out = _held_out(splits)
+    with step(f"Predicting with graph for {len(held_out):,} queries") as progress:
+        found = predict_targets(model, held_out, statistics, all_operators, progress)
+    return held_out[["query_id"]].join(found)
+
+
+def predict_with_graph(task: str, answers: pd.DataFrame, examples: pd.DataFrame) -> pd.DataFrame:
     """With one more baseline, `cost`: the search's own choice, without the network."""
     from plancast.vectorizers.cleansing import cleanse
 
-    held_out = _held_out(examples)
-    with step(f"Predicting {task} with graph for {len(held_out):,} queries"):
-        found = model.predict_targets(held_out, statistics, task, all_operators)
-    predictions = _model_predictions(task, held_out, list(map(cleanse, found["target"])))
-    cost = [" ".join(cleanse(text)) for text in found["cheapest"]]
+    found = _held_out(examples)[["query_id"]].merge(answers, on="query_id", validate="one_to_one")
+    predictions = _model_predictions(task, found, list(map(cleanse, found[task])))
+    cost = [" ".join(cleanse(text)) for text in found[f"{task}_by_cost"]]
     if task == "full_plan":  # The confidence is in the whole plan.
         predictions["confidence"] = found["confidence"]
     return predictions.assign(cost=cost)

@@ -18,10 +18,16 @@ def _graph_nodes() -> Iterator[Node]:
         "graph_model",
         name="train_graph",
     )
+    yield Node(
+        nodes.search_held_out,
+        ["graph_model", "splits", "statistics", "params:encoding.all_operators"],
+        "graph_answers",
+        name="search_held_out",
+    )
     for task in GRAPH_TASKS:
         yield Node(
             given(nodes.predict_with_graph, task),
-            ["graph_model", f"{task}/examples", "statistics", "params:encoding.all_operators"],
+            ["graph_answers", f"{task}/examples"],
             f"{task}/graph/predictions",
             name=named("predict", f"{task}/graph"),
         )

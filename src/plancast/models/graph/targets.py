@@ -1,0 +1,52 @@
+"""The graph model's answers to every task, from one search of each query."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from plancast.models.graph.model import GraphModel, Ranking
+from plancast.models.training import Progress
+from plancast.plans.alignment import Alignment
+from plancast.plans.examples import TARGETS, task_operators
+from plancast.queries.catalog import Catalog
+from plancast.queries.errors import QueryError
+from plancast.search.candidates import Candidate
+from plancast.search.planner import Planner
+
+_NO_ANSWER: tuple[str | float, ...] = ("",) * (2 * len(TARGETS)) + (0.0,)  # counts as wrong
+
+
+def predict_targets(
+    model: GraphModel,
+    queries: pd.DataFrame,
+    catalog: Catalog,
+    all_operators: bool,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """The columns are `TASK`, `TASK_by_cost` without the network, and the plan's `confidence`."""
+    asked = list(zip(queries["database"], queries["sql"], strict=True))
+    rows = dict.fromkeys(asked, _NO_ANSWER)
+    texts = [(sql, catalog.of(database)) for database, sql in rows]
+    rankings = zip(rows, model.rank_all(Planner(catalog), texts), strict=True)
+    for done, (query, ranking) in enumerate(rankings, 1):
+        if isinstance(ranking, Ranking):
+            with suppress(QueryError):
+                rows[query] = _answers(ranking, all_operators)
+        if progress:
+            progress(done, len(rows))
+    columns = [*TARGETS, *(f"{task}_by_cost" for task in TARGETS), "confidence"]
+    return pd.DataFrame([rows[query] for query in asked], queries.index, columns)
+
+
+def _answers(ranking: Ranking, all_operators: bool) -> tuple[str | float, ...]:
+    graph, (best, confidence) = ranking.graph, ranking.candidates[0]
+
+    def targets(candidate: Candidate) -> list[str]:
+        alignment = Alignment(graph, candidate.plan())
+        return [
+            text(task_operators(graph, task, all_operators), alignment)
+            for task, text in TARGETS.items()
+        ]
+
+    likeliest = targets(best)
+    return *likeliest, *(targets(Candidate(best.root, {})) if best.swaps else likeliest), confidence
