@@ -18,6 +18,7 @@ from plancast.queries.errors import QueryError
 from plancast.search.blind_spots import blind_spot, statistics_warnings
 from plancast.search.candidates import Candidate
 from plancast.search.planner import Planner
+from plancast.vectorizers.graph import vectorize
 
 # `orders` itself is not analyzed, as under autovacuum. Its partitions' names are out of order.
 SCHEMA = """
@@ -173,6 +174,29 @@ def test_the_partitions_that_the_server_reads_are_read_in_its_order(plans, one, 
 )
 def test_what_cannot_be_seen_is_named(catalog, sql, reason):
     assert reason in blind_spot(build_graph(sql, catalog))
+
+
+SEEDS = [
+    "SELECT max ( day ) FROM orders WHERE day BETWEEN 1 AND 150 OR NOT client IN ( 1 , NULL )",
+    "SELECT * FROM grid JOIN keys ON id = a WHERE b <> 1e999 AND id > true ORDER BY a LIMIT $1",
+    "SELECT * FROM visits LEFT JOIN items ON id = 'x' WHERE at < date '2024-01-09' + interval '1'",
+    "SELECT pg_catalog.count ( * ) FROM spent , tickets WHERE name LIKE '%' AND client IS NULL",
+]
+WORDS = st.sampled_from(sorted({word for seed in SEEDS for word in seed.split()} | {""}))
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(SEEDS), st.integers(0, 24), st.integers(0, 3), WORDS)
+def test_a_damaged_query_gets_a_plan_or_a_query_error(catalog, seed, position, removed, word):
+    words = seed.split()
+    words[position : position + removed] = [word]
+    try:
+        graph = build_graph(" ".join(words), catalog)
+        plan = vectorize(Planner(catalog), graph).candidates[0].plan()
+    except QueryError:
+        assert removed or word
+    else:
+        assert plan.to_dict()["Total Cost"] >= 0
 
 
 def test_the_user_is_warned_of_what_spoils_plans(catalog):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from plancast.models.graph.training import train_graph_model
 from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain_queries
 from plancast.prediction.folder import save_model
+from plancast.prediction.predictor import Predictor
 from plancast.queries.build import build_graph
 from plancast.vectorizers.graph import batch_of, vectorize
 from plancast.workloads.generator.generate import generate_queries
@@ -158,6 +160,29 @@ def test_printed_sql_holds_nothing_but_the_queries(folder):
     assert "└─ " in run(folder, SMALL).stdout
 
 
+def test_a_terminals_codes_stay_in_a_piped_literal_and_never_reach_a_terminal(folder, tmp_path):
+    sql = "SELECT '\x1b[31m<script>'"
+    assert f"\n{sql};" in run(folder, sql, "--format", "sql").stdout
+    (tmp_path / "q.sql").write_text(sql)
+    screen, terminal = os.openpty()
+    program = Path(sys.executable).with_name("plancast")
+    command = [program, "predict", "--model", folder, "--format=sql", tmp_path / "q.sql"]
+    subprocess.run(command, stdout=terminal, check=True)
+    os.close(terminal)
+    with os.fdopen(screen, "rb", buffering=0) as shown:
+        assert rb"SELECT '\x1b[31m<script>';" in shown.read(1000)
+
+
+def test_a_guess_has_no_confidence_and_no_advice_unless_asked_for(folder):
+    known = plancast.load(folder)
+    tables = [msgspec.structs.replace(each, row_security=True) for each in known.catalog.tables]
+    blind = Predictor(known.model, msgspec.structs.replace(known.catalog, tables=tuple(tables)))
+    guess = blind.predict(WIDE)
+    assert guess.plan and (guess.confidence, guess.advice) == (None, None)
+    assert guess.note == 'a guess, since the row-level security of "people" is not modelled'
+    assert blind.predict(WIDE, advise="always").advice
+
+
 def test_prediction_needs_no_tensorflow_and_no_driver(folder):
     script = (
         f"import sys, plancast; assert plancast.load({str(folder)!r}).predict({SMALL!r}).plan;"
@@ -180,7 +205,7 @@ def test_drift_is_reported(folder, lahman, tmp_path):
 
 def test_the_folder_is_private_and_damage_is_named(folder, tmp_path):
     assert all(path.stat().st_mode & 0o077 == 0 for path in folder.rglob("*"))
-    for file in (path.relative_to(folder) for path in folder.rglob("*.*")):
+    for file in (path.relative_to(folder) for path in folder.glob("predictor/*")):
         copy = Path(shutil.copytree(folder, tmp_path / file.name))
         (copy / file).write_bytes((folder / file).read_bytes()[:200])
         with pytest.raises(PlancastError, match="no complete"):

@@ -1,10 +1,11 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from plancast.queries.aliases import with_unique_aliases
 from plancast.queries.build import MAX_RELATIONS, build_graph
-from plancast.queries.catalog import Catalog, Column, Table
+from plancast.queries.catalog import Catalog, Column, Function, Table
 from plancast.queries.errors import QueryError
 from plancast.queries.operators import input_text, operator_set_key, operators_of
 from plancast.queries.parse import MAX_CHARACTERS
@@ -113,10 +114,10 @@ def test_errors_name_the_place(sql, problem, at):
     assert sql[caught.value.offset :].startswith(at)
 
 
-def doubling(ending):
+def doubling(ending, times=12):
     return ", ".join(
         f"w{i + 1} AS NOT MATERIALIZED (SELECT p.id FROM w{i} p, w{i} q {ending})"
-        for i in range(30)
+        for i in range(times)
     )
 
 
@@ -131,15 +132,26 @@ def doubling(ending):
         ("SELECT 1 FROM a " + "JOIN b " * 40, "lack its ON"),
         ("SELECT " + "array[" * 90 + "1" + "]" * 90, "too ambiguous"),
         ("SELECT 1 FROM a WHERE x = " + "+".join("1" * 5000), "nested"),
-        (f"WITH w0 AS (TABLE a), {doubling('LIMIT 1')} TABLE w30", "subqueries"),
-        (f"WITH w0 AS (TABLE a), {doubling('')} TABLE w30", "tables"),
+        (f"WITH w0 AS (TABLE a), {doubling('LIMIT 1')} TABLE w12", "subqueries"),
+        (f"WITH w0 AS (TABLE a), {doubling('')} TABLE w12", "250 tables"),
+        (f"WITH w0 AS (TABLE a), {doubling('', 60)} TABLE w60", "20,000 tables"),
+        ("SELECT *, * FROM (" * 40 + "TABLE a" + ") s" * 40, "1,664 columns"),
+        ("SELECT " + ", ".join(f"rank() OVER (ORDER BY {n} + 1)" for n in range(400)), "deep"),
+        ("SELECT '\ud800'", "Unicode"),
+        ("SELECT E'a'\n'\\''; DROP TABLE a --'", "backslash"),
         (" UNION ".join(["SELECT 1"] * 5000), "nested"),
     ],
-    ids=lambda text: text[:30],
+    ids=lambda text: ascii(text[:30]),
 )
 def test_limits(sql, problem):
     with pytest.raises(QueryError, match=problem):
         Planner(CATALOG).search(build_graph(sql, CATALOG))
+
+
+def test_an_aggregate_of_the_users_own_is_planned():
+    catalog = structs.replace(CATALOG, functions={"median": Function(aggregate=True)})
+    graph = build_graph("SELECT median(x + 1) FROM a", catalog)
+    assert Planner(catalog).search(graph).cheapest.type == "Aggregate"
 
 
 SEEDS = [

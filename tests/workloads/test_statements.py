@@ -1,8 +1,15 @@
+from itertools import repeat
+
+import psycopg2
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plancast.errors import PlancastError
 from plancast.postgres.connection import read_only
+from plancast.queries.errors import QueryError
+from plancast.queries.parse import parse_select
+from plancast.workloads.readers import statements
 from plancast.workloads.readers.parameters import filled, read_parameters
 from plancast.workloads.readers.statements import split_statements
 
@@ -20,6 +27,9 @@ TRICKY = st.lists(st.sampled_from([*"';\"$\\\n eE1é", "--", "/*", "*/", "$$", "
         "SELECT a$b$c, $1,$2",
         "SELECT /* /* ; */ ' */ 1",
         "SELECT 1 -- it's;\n + 2",
+        "SELECT 1 -- a bare return ends it too\r + 2",
+        "SELECT E'a' -- goes on\n '\\';'",
+        "SELECT ${0}$'${0}$".format("long" * 20),
     ],
 )
 def test_only_a_bare_semicolon_splits(first):
@@ -39,8 +49,8 @@ def test_statements_know_their_place():
 
 @pytest.mark.parametrize("opener", ["'", '"', "$$", "/*", "E'\\'"])
 def test_an_open_quote_spares_the_statements_before_it(opener):
-    statements = split_statements(f"SELECT 1; SELECT {opener} a; b")
-    assert [(s.text[:6], s.closed) for s in statements] == [("SELECT", True), ("SELECT", False)]
+    found = split_statements(f"SELECT 1; SELECT {opener} a; b")
+    assert [(s.text[:6], s.closed) for s in found] == [("SELECT", True), ("SELECT", False)]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +96,33 @@ def test_bound_values_reach_the_server_unchanged(cursor, values, conforming):
     cursor.execute(f"SET standard_conforming_strings = {conforming}")
     cursor.execute(sql)
     assert cursor.fetchall() == [(values[1], values[0], "$1")]
+
+
+LEXEMES = st.lists(
+    st.sampled_from([*"'\"\\\n\r a", "E'", "\\'", "''", "--", "/*", "*/", "$$", "$a$"]), max_size=4
+).map("".join)
+
+
+@settings(max_examples=1500)
+@given(st.sampled_from(["1 ", "'a'", "E'a'", "E'a'\n'", "1 --"]), LEXEMES, LEXEMES)
+def test_a_second_statement_is_seen_where_the_server_sees_one(cursor, start, middle, end):
+    sql = f"SELECT {start}{middle};SELECT 2 AS second --{end}"
+    cursor.connection.rollback()
+    try:
+        cursor.execute(sql)
+    except psycopg2.Error:
+        return
+    runs_two = cursor.description[0].name == "second"
+    assert len(split_statements(sql)) == 1 + runs_two
+    if runs_two:
+        with pytest.raises(QueryError):
+            parse_select(sql)
+
+
+def test_a_file_past_the_limit_is_not_read_to_its_end(monkeypatch):
+    monkeypatch.setattr(statements, "MAX_FILE_CHARACTERS", 99)
+    with pytest.raises(PlancastError, match=r"endless\.sql is longer than 99 characters"):
+        statements.read_statements(repeat("SELECT 1;"), "endless.sql")
 
 
 def test_values_that_cannot_be_filled_in():

@@ -1,6 +1,7 @@
 """`plancast predict`."""
 
 import gc
+import sys
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -32,24 +33,29 @@ from plancast.errors import PlancastError
 @click.argument("file", type=click.File(encoding="utf-8-sig"))
 def predict(model: Path, form: str, advise: Any, k: int, dsn: str | None, file: TextIO) -> None:
     """Predict PostgreSQL's plan for each statement in FILE (- for standard input)."""
+    from plancast.plans.render import printable_lines
     from plancast.prediction.formats import FORMATS
-    from plancast.workloads.readers.statements import split_statements
+    from plancast.workloads.readers.statements import read_statements
 
     predictor = plancast.load(model)
     if dsn is not None:
         _report_drift(predictor.catalog, dsn)
+    name = getattr(file, "name", "The input")
     try:
-        statements = split_statements(file.read())
+        statements = read_statements(iter(lambda: file.read(1 << 20), ""), name)
     except UnicodeDecodeError as error:
-        raise PlancastError(f"{file.name} is not UTF-8 ({error}). Save it as UTF-8.") from None
+        raise PlancastError(f"{name} is not UTF-8 ({error}). Save it as UTF-8.") from None
     if not statements:
-        raise PlancastError(f"{file.name} holds no statement. Give a file of SQL queries.")
+        raise PlancastError(f"{name} holds no statement. Give a file of SQL queries.")
     gc.freeze()  # The catalog stays to the end, and need not be searched for garbage.
+    shown = printable_lines if sys.stdout.isatty() else str
     for prediction in predictor.stream(statements, advise, k):
-        click.echo(FORMATS[form](prediction))
+        # Without `color`, click would cut what looks like a terminal's codes out of literals.
+        click.echo(shown(FORMATS[form](prediction)), color=True)
 
 
 def _report_drift(catalog: Any, dsn: str) -> None:
+    from plancast.plans.render import printable
     from plancast.postgres.drift import find_drift
     from plancast.postgres.statistics import read_catalog
 
@@ -57,4 +63,4 @@ def _report_drift(catalog: Any, dsn: str) -> None:
         lines = ["The database has drifted from the model; run `plancast train` again.", *changes]
     else:
         lines = ["The database still matches the model."]
-    click.echo("\n  ".join(lines), err=True)
+    click.echo("\n  ".join(map(printable, lines)), err=True)

@@ -87,12 +87,15 @@ class Alignment:
     def _readers(self, columns: Iterable[ColumnRef]) -> set[Relation]:
         """The scanned relations that supply some columns, looking through inlined subqueries."""
         found: set[Relation] = set()
-        for ref in columns:
-            term = ref.term
-            if ref.relation not in self._scans and term and term.columns:
-                found |= self._readers(term.columns)
-            else:
-                found |= self._scanned(ref.relation)
+        pending = set(columns)
+        while pending:
+            refs, pending = pending, set()
+            for ref in refs:
+                term = ref.term
+                if ref.relation not in self._scans and term and term.columns:
+                    pending.update(term.columns)
+                else:
+                    found |= self._scanned(ref.relation)
         return found
 
     def _scanned(self, relation: Relation) -> set[Relation]:

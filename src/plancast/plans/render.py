@@ -30,6 +30,15 @@ def printable(text: str | None) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text or "")
 
 
+def printable_lines(text: str) -> str:
+    r"""The same for a text that keeps its lines.
+
+    >>> printable_lines("a\tb\n\x1b[2J")
+    'a\tb\n\\x1b[2J'
+    """
+    return "".join(c if c in "\t\n" else printable(c) for c in text)
+
+
 def render_tree(plan: PlanNode) -> str:
     """
     >>> print(render_tree(PlanNode("Limit", [PlanNode("Result", rows=1200)], rows=1)))

@@ -40,8 +40,6 @@ def single_select(sql: str) -> Statement:
     >>> print(single_select("select 'a;b' /* ; */ from t;").text)
     select  E'a\073b' /*   */ from t
     """
-    if "\0" in sql:
-        raise QueryError("the statement holds a NUL character")
     tokens = tokenize_select(sql)
     for before, token in pairwise(tokens):
         if token.token_type is TokenType.SEMICOLON:

@@ -46,7 +46,7 @@ _TABLES = f"""
 SELECT c.oid, n.nspname, c.relname, c.relkind, c.reltuples::float8, c.relpages, c.relallvisible,
        {_PAGES.format("c.oid")}, row_security_active(c.oid),
        has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
-       CASE c.relkind WHEN 'v' THEN rtrim(ltrim(pg_get_viewdef(c.oid)), ';') END
+       CASE c.relkind WHEN 'v' THEN rtrim(ltrim(pg_get_viewdef(c.oid, true)), ';') END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname = ANY (%s::name[])
 ORDER BY n.nspname, c.relname

@@ -14,6 +14,7 @@ from plancast.plans.tree import PlanNode
 from plancast.prediction.policy import Advise, advice_for
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
+from plancast.search.blind_spots import blind_spot
 from plancast.search.planner import Planner
 from plancast.vectorizers.graph import CANDIDATES
 from plancast.workloads.readers.statements import Statement
@@ -24,7 +25,7 @@ class Prediction:
     query: str
     plan: PlanNode | None = None  # None if the statement was not understood
     confidence: float | None = None  # the chance that PostgreSQL's plan is exactly this one
-    note: str | None = None  # why there is no plan or no advice
+    note: str | None = None  # why there is no plan, no confidence or no advice
     advice: Advice | None = None
     alternatives: list[tuple[PlanNode, float]] = field(default_factory=list)  # the next likeliest
 
@@ -91,6 +92,10 @@ class Predictor:
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
             (plan, confidence), *alternatives = plans
             advice, note = advice_for(self.planner, ranking, plan, advise)
+            if reason := blind_spot(ranking.graph):
+                advice = advice if advise == "always" else None
+                yield Prediction(statement.text, plan, None, f"a guess, since {reason}", advice)
+                continue
             yield Prediction(statement.text, plan, confidence, note, advice, alternatives)
 
 

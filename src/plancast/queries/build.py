@@ -1,6 +1,7 @@
 """A statement's text to its query graph."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, Literal
 
 from sqlglot import exp
@@ -34,6 +35,8 @@ from plancast.queries.syntax import (
 )
 
 MAX_RELATIONS = 250
+MAX_COLUMNS = 1664  # PostgreSQL's own limit for a select list
+MAX_UNFOLDED = 20_000
 
 _GROUPING_SETS = (exp.Rollup, exp.Cube, exp.GroupingSets)
 _SET_OPERATIONS: dict[type, Literal["union", "intersect", "except"]] = {
@@ -60,6 +63,7 @@ class _Builder:
         self.catalog = catalog
         self.relations: list[Relation] = []
         self.resolved: dict[int, ColumnRef] = {}
+        self.unfolded = 0  # the relations so far, if each use of a CTE were written out
 
     def block(
         self, node: exp.Expr, outer: Scope | None, role: Any, cte: CommonTable | None = None
@@ -100,8 +104,9 @@ class _Builder:
             cte = CommonTable(block, _column_names(alias))
             if with_.args.get("recursive"):
                 scope.ctes[name_of(alias.this)] = cte
+            before = self.unfolded
             self.block(definition.this, scope, "cte", cte)
-            cte.finished = True
+            cte.finished, cte.unfolded, self.unfolded = True, self.unfolded - before, before
             scope.ctes[name_of(alias.this)] = cte
 
     def _set_operation(self, node: exp.Expr, scope: Scope) -> None:
@@ -121,7 +126,8 @@ class _Builder:
             block.from_items = scope.items
         if where := args.get("where"):
             block.where = self._conjuncts(where.this, scope)
-        self._set_outputs(block, [t for e in node.expressions for t in self._outputs(e, scope)])
+        outputs = (term for each in node.expressions for term in self._outputs(each, scope))
+        self._set_outputs(block, list(islice(outputs, MAX_COLUMNS + 1)))
         if group := args.get("group"):
             block.aggregated = True
             for key in _grouping_keys(group.iter_expressions()):
@@ -207,6 +213,7 @@ class _Builder:
             if not node.args.get("db") and (cte := scope.cte(name)):
                 kind, source = ("cte", cte.block) if cte.finished else ("worktable", None)
                 cte.block.references += 1
+                self.unfolded += cte.unfolded
                 name = "cte"
                 columns = _renamed(cte.block.output_named, cte.column_names)
             else:
@@ -254,6 +261,12 @@ class _Builder:
         scope.aliases.setdefault(alias, relation)
         scope.block.relations.append(relation)
         self.relations.append(relation)
+        self.unfolded += 1
+        if self.unfolded > MAX_UNFOLDED:
+            raise QueryError(
+                f"its WITH queries unfold into more than {MAX_UNFOLDED:,} tables; split it",
+                start_of(relation.node),
+            )
 
     def _table(self, node: exp.Expr, name: str) -> Table:
         schema = name_of(node.args["db"]) if node.args.get("db") else None
@@ -270,6 +283,8 @@ class _Builder:
             raise QueryError(f'in the view "{view.name}": {error}') from None
 
     def _set_outputs(self, block: Block, outputs: list[Term]) -> None:
+        if len(outputs) > MAX_COLUMNS:
+            raise QueryError(f"a select list has more than {MAX_COLUMNS:,} columns; shorten it")
         block.outputs = outputs
         for position, term in enumerate(outputs):
             # A repeated name can only be read through a column list or `*`.

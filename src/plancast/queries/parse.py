@@ -55,7 +55,15 @@ def tokenize_select(sql: str) -> list[Token]:
     """The tokens of a statement that begins as a SELECT does, without closing semicolons."""
     if len(sql) > MAX_CHARACTERS:
         raise QueryError(f"the statement is longer than {MAX_CHARACTERS:,} characters; shorten it")
+    if "\0" in sql:
+        raise QueryError("the statement holds a NUL character")
+    try:
+        sql.encode()
+    except UnicodeEncodeError as error:
+        raise QueryError("the statement is not valid Unicode", error.start) from None
     tokens = tokenize(sql)
+    if "\\" in sql:
+        _check_continuations(sql, tokens)
     while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
         tokens.pop()
     if not tokens:
@@ -97,6 +105,16 @@ def _unmasked(token: Token) -> list[Token]:
         ]
     token.text = text.replace(_MASK, "$")
     return [token]
+
+
+def _check_continuations(sql: str, tokens: list[Token]) -> None:
+    """PostgreSQL keeps the escapes of E'...' in a part on the next line, and sqlglot does not."""
+    escaped = False
+    for token in tokens:
+        continues = escaped and token.token_type is TokenType.STRING
+        if continues and "\\" in sql[token.start : token.end]:
+            raise QueryError("a backslash in a continued E'' string; join its parts", token.start)
+        escaped = continues or token.token_type is TokenType.BYTE_STRING
 
 
 def _check_nesting(tokens: list[Token]) -> None:

@@ -20,6 +20,7 @@ class CommonTable:
     block: Block
     column_names: list[str]
     finished: bool = False  # until then, a mention is the recursion's work table
+    unfolded: int = 0  # its relations, with those of the CTEs that it reads
 
 
 @dataclass(slots=True)

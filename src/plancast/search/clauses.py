@@ -143,9 +143,8 @@ class ClauseReader:
         if isinstance(node, exp.Boolean):
             return Clause(float(node.this), 0.0)
         if var := self.var_of(node):
-            return Clause(
-                var.values.equal("t"), 0.0, var, "equal", comparison=Comparison("=", ("t",))
-            )
+            true = Comparison("=", (self.value(exp.true(), var),))
+            return Clause(var.values.one_of(true.values), 0.0, var, "equal", comparison=true)
         var = self.var(node.this) if isinstance(node.this, exp.Expr) else None
         if isinstance(node, exp.In) and node.expressions:
             if var:

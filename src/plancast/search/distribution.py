@@ -16,6 +16,7 @@ UNKNOWN_EQUAL = 0.005
 UNKNOWN_RANGE = 1 / 3
 UNKNOWN_DISTINCT = 200.0
 
+_LONGEST_PATTERN = 1000  # The rest of a longer one is not matched against the statistics.
 _WIDTHS = {"bool": 1, "int2": 2, "int4": 4, "float4": 4, "date": 4, "uuid": 16}
 _WIDTHS |= dict.fromkeys(("int8", "float8", "timestamp", "timestamptz", "time"), 8)
 _LIKE_AS_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
@@ -129,6 +130,8 @@ class Distribution:
         prefix = like_prefix(pattern)
         if prefix == pattern and not fold_case:
             return self.equal(pattern)
+        if len(pattern) > _LONGEST_PATTERN:
+            pattern, prefix = pattern[:_LONGEST_PATTERN] + "%", prefix[:_LONGEST_PATTERN]
         glob = (pattern.lower() if fold_case else pattern).translate(_LIKE_AS_GLOB)
 
         def matching(values: list[str]) -> int:

@@ -23,6 +23,7 @@ from plancast.search.tables import TableProfile
 from plancast.search.upper import Upper, with_subplans
 
 MAX_BLOCKS = 2000
+MAX_DEPTH = 350  # Plans are walked by recursion.
 _FUNCTION_ROWS = 1000.0
 
 
@@ -75,9 +76,13 @@ class StatementPlanner:
 
     def search(self) -> Search:
         try:
-            return Search(self.plan(self.graph.root), self.effort, self.limited)
+            cheapest = self.plan(self.graph.root)
         except RecursionError:
             raise QueryError("the statement is nested too deeply; flatten it") from None
+        is_long = len(self.graph.tokens) > MAX_DEPTH or self.graph.nested
+        if is_long and _depth(cheapest) > MAX_DEPTH:
+            raise QueryError(f"its plan is more than {MAX_DEPTH} nodes deep; split it")
+        return Search(cheapest, self.effort, self.limited)
 
     def plan(self, block: Block, wanted: float = 0.0, not_null: ColumnRef | None = None) -> Path:
         """`wanted` is how many rows will be read: a count, a share below 1, or 0 for all.
@@ -192,6 +197,15 @@ class StatementPlanner:
                 return None
             firsts.append(("InitPlan", replace(path, rivals=None)))
         return with_subplans(Path("Result", 0.0, self.costs.tuple, 1.0), tuple(firsts))
+
+
+def _depth(path: Path) -> int:
+    depth, level = 0, {path}
+    while level:
+        depth += 1
+        inputs = {child for each in level for child in each.inputs}
+        level = inputs | {child for each in level for _, child in each.subplans}
+    return depth
 
 
 def _joined(problem: Problem) -> Rel:

@@ -12,6 +12,9 @@ from plancast.search.paths import Order, Path, Paths
 from plancast.search.problem import Base, Clause, Problem, combined
 from plancast.search.rewrites import takes_filters
 
+# Combining bitmaps takes cubic time, so only this many of a table's filters take part in an OR's.
+_BITMAP_CLAUSES = 40
+
 
 class _IndexRead(NamedTuple):
     """The work inside an index, before the table is touched."""
@@ -101,7 +104,7 @@ class Scanner:
                 self._index_scan(paths, index, read, backward, covering)
             if read.clauses and (not forward or read.selectivity < 1):
                 bitmaps.append(self._bitmap(index, read))
-        for clause in self.clauses:
+        for clause in self.clauses[:_BITMAP_CLAUSES]:
             if clause.arms and (either := self._bitmap_or(clause)):
                 bitmaps.append(either)
         if bitmaps:
@@ -249,11 +252,9 @@ class Scanner:
         )
 
     def _bitmap_or(self, clause: Clause) -> _Bitmap | None:
-        parts = []
+        parts, beside = [], self.clauses[:_BITMAP_CLAUSES]
         for arm in clause.arms or ():
-            reads = (
-                (index, self._read(index, arm + self.clauses)) for index in self.profile.indexes
-            )
+            reads = ((index, self._read(index, arm + beside)) for index in self.profile.indexes)
             options = [
                 self._bitmap(index, read)
                 for index, read in reads

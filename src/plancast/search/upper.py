@@ -170,7 +170,7 @@ class Upper:
 
     def _grouped(self, rel: Rel) -> Paths:
         step, result = self.costs.operator, self._paths()
-        arguments = sum(self.flat.reader.cost(call.this) for call in self.calls if call.this)
+        arguments = sum(map(self.flat.reader.cost, filter(None, map(_argument, self.calls))))
         finals = sum(not isinstance(call, _NO_FINAL_STEP) for call in self.calls)
         lists = sum(isinstance(call, exp.ArrayAgg | exp.GroupConcat) for call in self.calls)
         state = 16 * len(self.calls) + PAGE_BYTES * lists
@@ -259,6 +259,11 @@ def with_subplans(path: Path, subplans: tuple[tuple[str, Path], ...]) -> Path:
     once = sum(plan.total for kind, plan in subplans if kind == "InitPlan")
     startup, total = path.startup + once, path.total + once
     return replace(path, startup=startup, total=total, subplans=subplans + path.subplans)
+
+
+def _argument(call: exp.Expr) -> exp.Expr | None:
+    """An aggregate's first. Where sqlglot does not know the function, `this` is its name."""
+    return next(iter(call.expressions), None) if isinstance(call, exp.Anonymous) else call.this
 
 
 def _count(node: exp.Expr | None) -> float | None:

@@ -6,7 +6,7 @@ A full tokenizer is many times slower, and gives nothing back for text that it c
 NEVER_CLOSED = "\x01"
 
 _OPENERS = ("'", '"', "$", "--", "/*", "\\")
-_MAX_TAG = 64
+_SPACE = " \t\n\r\f\v"
 
 
 def blanked(text: str) -> str:
@@ -65,17 +65,34 @@ def _extent(text: str, opener: str, start: int) -> tuple[str, int]:
         return " ", _closing_comment(text, start)
     if opener == "$":
         return _dollar_quote(text, start)
-    stop = text.find("\n", start)
-    return " " if opener == "--" else ";", stop if stop >= 0 else len(text)
+    return " " if opener == "--" else ";", _line_end(text, start)
+
+
+def _line_end(text: str, start: int) -> int:
+    at = start
+    while at < len(text) and text[at] not in "\r\n":
+        at += 1
+    return at
 
 
 def _closing_escaped_quote(text: str, start: int) -> int:
     at = start + 1
     while at < len(text):
         if text[at] == "'" and not text.startswith("''", at):
-            return at + 1
-        at += 2 if text[at] in "\\'" else 1
+            if (resumed := _continued_quote(text, at + 1)) < 0:
+                return at + 1
+            at = resumed + 1
+        else:
+            at += 2 if text[at] in "\\'" else 1
     return -1
+
+
+def _continued_quote(text: str, start: int) -> int:
+    """Where the string that ends at `start` goes on, on a later line; or -1."""
+    at = start
+    while at < len(text) and (text[at] in _SPACE or text.startswith("--", at)):
+        at = _line_end(text, at) if text[at] == "-" else at + 1
+    return at if text.startswith("'", at) and _line_end(text[start:at], 0) < at - start else -1
 
 
 def _closing_comment(text: str, start: int) -> int:
@@ -91,7 +108,7 @@ def _closing_comment(text: str, start: int) -> int:
 def _dollar_quote(text: str, start: int) -> tuple[str, int]:
     if text[start + 1 : start + 2].isdigit() or continues_name(text, start):
         return "", start + 1
-    end = text.find("$", start + 1, start + _MAX_TAG)
+    end = text.find("$", start + 1)
     if end < 0 or not all(map(_in_name, text[start + 1 : end])):
         return "", start + 1
     tag = text[start : end + 1]

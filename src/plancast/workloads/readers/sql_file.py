@@ -1,25 +1,13 @@
 """A file of statements."""
 
 from collections.abc import Iterable
-from io import StringIO
 
-from plancast.errors import PlancastError
-from plancast.workloads.readers.statements import UNKNOWN, split_statements
+from plancast.workloads.readers.statements import UNKNOWN, read_statements
 from plancast.workloads.readers.tally import Tally
-
-MAX_FILE_CHARACTERS = 100_000_000
 
 
 def read_sql(lines: Iterable[str], name: str, tally: Tally) -> None:
-    text = StringIO()
-    for line in lines:
-        text.write(line)
-        if text.tell() > MAX_FILE_CHARACTERS:
-            raise PlancastError(
-                f"{name} is longer than {MAX_FILE_CHARACTERS:,} characters. Split it into"
-                " several files in one folder."
-            )
-    statements = split_statements(text.getvalue())
+    statements = read_statements(lines, name)
     for statement in statements:
         place, kind = f"{name}, line {statement.line}", statement.kind
         # After a stray quote, what seems a literal may be other statements, with their passwords.

@@ -12,6 +12,7 @@ EXPORT = r"\copy (SELECT query, calls, total_exec_time FROM pg_stat_statements) 
 
 _TOTAL_TIMES = ("total_exec_time", "total_time")
 _MEAN_TIMES = ("mean_exec_time", "mean_time")
+_FOOTERS = ("(1 row)", " rows)")
 _NO_VALUE = ("", "null", "\\n", "na", "n/a", "nan")
 
 
@@ -26,7 +27,7 @@ def read_stat_statements(lines: Iterable[str], delimiter: str, name: str, tally:
     needed = max(header.index("query"), header.index("calls")) + 1
     for row in reader:
         filled = [cell for cell in row if cell.strip()]
-        if not filled or is_header(row) or (len(filled) == 1 and filled[0].endswith(" rows)")):
+        if not filled or is_header(row) or (len(filled) == 1 and filled[0].endswith(_FOOTERS)):
             continue
         place = f"{name}, line {reader.line_num}"
         if len(row) < needed or "".join(row[len(header) :]).strip():

@@ -1,9 +1,13 @@
 """SQL text to its statements."""
 
+from collections.abc import Iterable
+from io import StringIO
 from typing import NamedTuple
 
+from plancast.errors import PlancastError
 from plancast.workloads.readers.quotes import NEVER_CLOSED, blanked
 
+MAX_FILE_CHARACTERS = 100_000_000
 SELECT = "SELECT"
 UNKNOWN = "unknown"
 
@@ -50,6 +54,19 @@ class Statement(NamedTuple):
     def place(self, offset: int) -> tuple[int, int]:
         """The line and column, in the whole text, of one of its characters."""
         return _advanced(self.text, 0, offset, self.line, self.column)
+
+
+def read_statements(pieces: Iterable[str], name: str) -> list[Statement]:
+    """The statements of a file, from its text in pieces."""
+    text = StringIO()
+    for piece in pieces:
+        text.write(piece)
+        if text.tell() > MAX_FILE_CHARACTERS:
+            raise PlancastError(
+                f"{name} is longer than {MAX_FILE_CHARACTERS:,} characters. Split it into"
+                " several files."
+            )
+    return split_statements(text.getvalue())
 
 
 def split_statements(text: str) -> list[Statement]:
