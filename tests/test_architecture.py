@@ -1,9 +1,14 @@
 """The rules of docs/architecture.md, whose table of modules is read here."""
 
 import ast
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "src/plancast"
@@ -59,3 +64,17 @@ def test_a_module_imports_none_from_a_later_row():
 def test_a_library_is_imported_only_where_it_belongs(libraries, homes):
     users = {file for file, library, _ in IMPORTS if library in libraries.split()}
     assert users and {file for file in users if not file.startswith(homes)} == set()
+
+
+def test_every_imported_library_is_a_declared_dependency():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = project["dependencies"] + project["optional-dependencies"]["dask"]
+    declared = {canonicalize_name(Requirement(each).name) for each in wanted}
+    owners = packages_distributions()
+    libraries = {library for _, library, _ in IMPORTS} - sys.stdlib_module_names - {"plancast"}
+    undeclared = [
+        library
+        for library in libraries
+        if declared.isdisjoint(map(canonicalize_name, owners[library]))
+    ]
+    assert sorted(undeclared) == ["distributed", "pluggy"]  # parts of Dask and of Kedro
