@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from plancast.queries.graph import Block, ColumnRef, QueryGraph, Term
+from plancast.queries.graph import ColumnRef, QueryGraph, Term, selects_of
 from plancast.queries.syntax import function_name
 
 _KINDS = {
@@ -127,10 +127,6 @@ def terms_behind(ref: ColumnRef) -> list[Term]:
         return []
     position = list(source.output_named).index(ref.name)
     return [term for branch in selects_of(source) for term in branch.outputs[position:][:1]]
-
-
-def selects_of(block: Block) -> list[Block]:
-    return [each for branch in block.branches for each in selects_of(branch)] or [block]
 
 
 def _is_total(graph: QueryGraph, node: exp.Expr) -> bool:

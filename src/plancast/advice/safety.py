@@ -8,9 +8,9 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.tokens import Token, TokenType
 
-from plancast.advice.expressions import failing_part, kind_of, selects_of
+from plancast.advice.expressions import failing_part, kind_of
 from plancast.advice.ties import Ties, has_grouping_sets, has_lookalikes
-from plancast.queries.graph import Block, QueryGraph, Term
+from plancast.queries.graph import Block, QueryGraph, Term, selects_of
 from plancast.queries.parse import tokenize
 from plancast.queries.syntax import function_name, window_function
 
