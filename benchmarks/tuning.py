@@ -1,30 +1,25 @@
 """The figures of docs/tuning.md: whole workloads, timed afresh after each search.
 
-    python benchmarks/tuning.py --work DIR --lahman FOLDER --travel FOLDER --tpch FOLDER
-
 Each folder has schema.sql, data/TABLE.csv.gz, and queries.sql or queries/. Lahman's also has
-unseen.sql, and travel's slow.sql. Graph models are trained into DIR unless they are there already.
-Run it on an otherwise idle machine.
+unseen.sql, and travel's slow.sql.
 """
 
-import argparse
 import json
-import shutil
-import subprocess
-import sys
 import time
 from collections import Counter
 from pathlib import Path
 from statistics import median
 
 from databases import load_database
+from harness import Setup, stored, timed
 from tuning_baseline import tune_settings_alone
 
 import plancast
 from plancast.advice.pinning import Advice
 from plancast.advice.recipes import RECIPES, Steering
-from plancast.advice.stored import read_entries
+from plancast.advice.stored import Entry, read_entries
 from plancast.pipelines.launch import source_parameters
+from plancast.plans.tree import explained_nodes
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
@@ -50,6 +45,7 @@ ALTER TABLE orders ADD PRIMARY KEY (o_orderkey);
 ALTER TABLE lineitem ADD PRIMARY KEY (l_orderkey, l_linenumber);
 CREATE INDEX ON lineitem (l_partkey, l_suppkey)
 """
+BUDGET, SIDE_BUDGET = 600, 180  # seconds; the second is for TPC-H and slow.sql
 ROUNDS = {"lahman": 9, "travel": 3, "tpch": 3, "unseen": 5}
 
 
@@ -99,17 +95,10 @@ def summed(measured: list[dict], name: str) -> dict:
     }
 
 
-def command(work: Path, *arguments: object) -> None:
-    program = Path(sys.executable).with_name("plancast")
-    subprocess.run([program, *map(str, arguments)], cwd=work, check=True, stdout=sys.stderr)
-
-
 def tuned(work: Path, name: str, dsn: str, queries: Path, budget: float, *options: object) -> Path:
-    out = work / name
-    shutil.rmtree(out, ignore_errors=True)
-    options += ("--budget", f"{budget}s", "--out", out)
-    command(work, "tune", "--dsn", dsn, "--queries", queries, *options)
-    return out
+    options += ("--budget", f"{budget}s", "--out", work / name)
+    timed(work, "plancast", "tune", "--dsn", dsn, "--queries", queries, *options)
+    return work / name
 
 
 def records_of(out: Path) -> list:
@@ -124,16 +113,31 @@ def compare(
     folders = {"plancast": out}
     if name != "tpch":
         folders["settings_alone"] = other = work / f"{name}_settings_alone"
-        shutil.rmtree(other, ignore_errors=True)
         settings = source_parameters("").tune.model_copy(update={"budget": budget, "out": other})
         frame = read_workload(queries, "")[0]
         entries["settings_alone"] = tune_settings_alone(dsn, read_catalog(dsn), frame, settings)
     advice = {method: [each.advice for each in own] for method, own in entries.items()}
     measured = afresh(dsn, [each.query for each in entries["plancast"]], advice, ROUNDS[name])
     (work / f"{name}_queries.json").write_text(json.dumps(measured))
-    return {
+    figures = {
         method: summed(measured, method) | {"seconds": round(records_of(folder)[-1].at)}
         for method, folder in folders.items()
+    }
+    return figures | {"advice": kinds_of_advice(entries["plancast"])}
+
+
+def kinds_of_advice(entries: list[Entry]) -> dict:
+    def has_more(entry: Entry, *kinds: str) -> bool:
+        new, old = (
+            sum(n["Node Type"] in kinds and n.get("Partial Mode") != "Partial" for n in nodes)
+            for nodes in map(explained_nodes, (entry.plan, entry.default_plan))
+        )
+        return new > old
+
+    advised = [each for each in entries if each.advice]
+    return {
+        "aggregates_early": sum(has_more(each, "Aggregate", "Group") for each in advised),
+        "more_parallel": sum(has_more(each, "Gather", "Gather Merge") for each in advised),
     }
 
 
@@ -142,7 +146,7 @@ def unseen(work: Path, dsn: str, path: Path) -> dict:
     predictor = plancast.load(work / "lahman/model")
     for each in read_entries(work / "lahman"):  # warms it, on other queries
         predictor.predict(each.query)
-    run_file = max(work.glob("lahman/data/08_reporting/tune/run.json/*/run.json"))
+    run_file = stored(work / "lahman", "tune/run.json")
     learned = json.loads(run_file.read_text())["metrics"]
     own_ms, advice, fixed = [], [], []
     for sql in queries:
@@ -171,7 +175,7 @@ def unseen(work: Path, dsn: str, path: Path) -> dict:
 def slow(work: Path, dsn: str, queries: Path, budget: float) -> dict:
     """The tuner's own figures: these defaults are too slow to be timed again."""
     out = tuned(work, "slow", dsn, queries, budget)
-    outcomes = Tuned.load(max(out.glob("data/07_model_output/tune/outcomes/*/outcomes")))
+    outcomes = Tuned.load(stored(out, "tune/outcomes"))
     return {
         "queries": len(outcomes.outcomes),
         "advised": len(outcomes.advised),
@@ -195,56 +199,51 @@ def gain_by_time(out: Path) -> list[tuple[float, float]]:
     return points
 
 
-def plot(work: Path, names: list[str]) -> None:
+def plot(setup: Setup, names: tuple[str, ...]) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(4.5 * len(names), 3.4), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         for label, folder in (("plancast", name), ("enable_* alone", f"{name}_settings_alone")):
-            axes.step(*zip(*gain_by_time(work / folder), strict=True), where="post", label=label)
+            axes.step(
+                *zip(*gain_by_time(setup.work / folder), strict=True), where="post", label=label
+            )
         axes.set(title=name, xlabel="seconds of search", ylabel="times faster", ylim=(1, None))
         axes.grid(alpha=0.3)
         axes.legend(loc="lower right")
-    figure.savefig(work / "gain_by_budget.png", dpi=110)
+    figure.savefig(setup.figures / "gain_by_budget.png", dpi=110)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--work", type=Path, required=True, help="outside any project folder")
-    for name in ("lahman", "travel", "tpch"):
-        parser.add_argument(f"--{name}", type=Path)
-    parser.add_argument("--budget", type=float, default=600, help="seconds")
-    parser.add_argument("--side-budget", type=float, default=180, help="for TPC-H and slow.sql")
-    arguments = parser.parse_args()
-    work, figures = arguments.work.resolve(), {}
-    work.mkdir(parents=True, exist_ok=True)
+def show(name: str, figures: dict) -> None:
+    print(f"{name}: {json.dumps(figures, indent=2)}\n")
 
-    def note(name: str, result: dict) -> None:
-        figures[name] = result
-        (work / "figures.json").write_text(json.dumps(figures, indent=2))
-        print(name, json.dumps(result), flush=True)
 
+def measure_workloads(setup: Setup) -> None:
+    work, names = setup.work, ("lahman", "travel")
     with private_cluster() as server:
-        names = [name for name in ("lahman", "travel") if getattr(arguments, name)]
-        for name in names:
-            folder, model = getattr(arguments, name).resolve(), work / f"{name}_model"
-            dsn, queries = load_database(server, folder), folder / "queries.sql"
-            if not (model / "predictor").exists():
-                command(work, "train", "--dsn", dsn, "--out", model, "--params", TRAINING)
-            note(name, compare(work, name, dsn, queries, arguments.budget, "--model", model))
+        for name, folder in zip(names, list(map(setup.data, names)), strict=True):
+            dsn, model = load_database(server, folder), work / f"{name}_model"
+            timed(work, "plancast", "train", "--dsn", dsn, "--out", model, "--params", TRAINING)
+            queries, budget = folder / "queries.sql", BUDGET / setup.shrink
+            show(name, compare(work, name, dsn, queries, budget, "--model", model))
             if name == "lahman":
-                note("unseen", unseen(work, dsn, folder / "unseen.sql"))
-            else:
-                note("slow", slow(work, dsn, folder / "slow.sql", arguments.side_budget))
-        if names:
-            plot(work, names)
-        if folder := arguments.tpch and arguments.tpch.resolve():
-            dsn = load_database(server, folder)
-            with writable(dsn) as connection:
-                connection.cursor().execute(TPCH_KEYS)
-                connection.commit()
-            note("tpch", compare(work, "tpch", dsn, folder / "queries", arguments.side_budget))
+                show("unseen", unseen(work, dsn, folder / "unseen.sql"))
+    plot(setup, names)
 
 
-if __name__ == "__main__":
-    main()
+def measure_slow(setup: Setup) -> None:
+    folder = setup.data("travel")
+    with private_cluster() as server:
+        dsn = load_database(server, folder)
+        show("slow", slow(setup.work, dsn, folder / "slow.sql", SIDE_BUDGET / setup.shrink))
+
+
+def measure_tpch(setup: Setup) -> None:
+    folder = setup.data("tpch/data").parent
+    with private_cluster() as server:
+        dsn = load_database(server, folder)
+        with writable(dsn) as connection:
+            connection.cursor().execute(TPCH_KEYS)
+            connection.commit()
+        budget = SIDE_BUDGET / setup.shrink
+        show("tpch", compare(setup.work, "tpch", dsn, folder / "queries", budget))
