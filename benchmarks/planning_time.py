@@ -1,21 +1,16 @@
 """Planning time and plan cost on wide joins: PostgreSQL, plancast and a greedy order.
 
-python benchmarks/planning_time.py --out DIR DATABASE_FOLDER...
-
-Each database gets a model from `plancast train` with its defaults, unless DIR has one already.
+Each database gets a model from `plancast train` with its defaults.
 The queries come from the generator under a seed that training does not use.
 """
 
 import gc
-import subprocess
-import sys
 import time
-from pathlib import Path
 
-import click
 import pandas as pd
 from databases import load_database
 from greedy_order import greedy_plan
+from harness import print_scores, timed
 from matplotlib.figure import Figure
 from psycopg2.errors import QueryCanceled
 
@@ -29,6 +24,7 @@ from plancast.workloads.generator.settings import GeneratorSettings
 
 SEED = 31337
 WIDE = range(12, 19)
+PER_SIZE = 24  # wide comma joins, for each number of tables
 TIMEOUT_MS = 1000
 
 
@@ -65,7 +61,7 @@ def queries(catalog, tables, join_on, count, seed):
     return generate_queries(catalog, settings, seed + tables)["sql"]
 
 
-def measure(connection, predictor, sql, runs):
+def measure_query(connection, predictor, sql, runs):
     started = time.perf_counter()
     prediction = predictor.predict(sql)
     row = {"predict_ms": (time.perf_counter() - started) * 1000, "note": prediction.note}
@@ -83,7 +79,7 @@ def measure(connection, predictor, sql, runs):
     return row
 
 
-def measure_all(dsn, model, per_size):
+def measure_all(dsn, model):
     predictor = plancast.load(model)
     predictor.predict(queries(predictor.catalog, 18, 0, 30, SEED - 100))
     gc.freeze()
@@ -92,9 +88,9 @@ def measure_all(dsn, model, per_size):
         for form, join_on in (("comma", 0), ("JOIN ... ON", 1)):
             for tables in range(2, WIDE.stop):
                 wide = form == "comma" and tables in WIDE
-                count = per_size if wide else per_size // 4
+                count = PER_SIZE if wide else PER_SIZE // 4
                 for i, sql in enumerate(queries(predictor.catalog, tables, join_on, count, SEED)):
-                    row = measure(connection, predictor, sql, runs=wide and i < per_size // 3)
+                    row = measure_query(connection, predictor, sql, runs=wide and i < PER_SIZE // 3)
                     rows.append({"form": form, "tables": tables, "wide": wide, **row})
     return pd.DataFrame(rows)
 
@@ -157,27 +153,19 @@ def plot(results, file):
     figure.savefig(file, dpi=110)
 
 
-@click.command()
-@click.option("--out", required=True, type=click.Path(path_type=Path))
-@click.option("--per-size", default=24, help="Wide comma joins for each number of tables.")
-@click.argument("folders", nargs=-1, type=click.Path(exists=True, path_type=Path))
-def main(out, per_size, folders):
+def measure(setup):
     frames = []
     with private_cluster() as server:
-        for folder in folders:
-            dsn, model = load_database(server, folder), out / f"{folder.name}-model"
-            if not (model / "predictor").exists():
-                started = time.perf_counter()
-                command = [Path(sys.executable).with_name("plancast"), "train", "--dsn", dsn]
-                subprocess.run([*command, "--out", model], check=True)
-                print(f"plancast train on {folder.name}: {time.perf_counter() - started:.0f} s")
-            frames.append(measure_all(dsn, model, per_size).assign(database=folder.name))
+        for folder in map(setup.data, ("lahman", "travel")):
+            dsn, model = load_database(server, folder), setup.work / folder.name
+            cost = timed(setup.work, "plancast", "train", "--dsn", dsn, "--out", model)
+            print(
+                f"plancast train on {folder.name}: {cost.seconds:.0f} s, {cost.gigabytes:.2f} GB\n"
+            )
+            print_scores(model)
+            frames.append(measure_all(dsn, model).assign(database=folder.name))
     results = pd.concat(frames, ignore_index=True)
-    results.to_csv(out / "planning_time.csv", index=False)
-    plot(results, out / "planning_time.png")
+    results.to_csv(setup.figures / "planning_time.csv", index=False)
+    plot(results, setup.figures / "planning_time.png")
     print(results.groupby("database").apply(summary).T.round(2).to_string())
     print(results[results["wide"]].groupby("database")["note"].value_counts().to_string())
-
-
-if __name__ == "__main__":
-    main()

@@ -1,49 +1,36 @@
 """Prediction's latency, throughput and start-up time, on CoSQL's queries.
 
-python benchmarks/prediction_speed.py --model MODEL COSQL_PATH
-
-Any model will do: the network's weights do not change its speed. Each distinct query is timed on
-its own database's catalog.
+The network's weights do not change its speed, so it is trained for one epoch. Each distinct query
+is timed on its own database's catalog.
 """
 
 import gc
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 from statistics import median, quantiles
 
-import click
+import pandas as pd
+from experiments import run_on_cosql
+from harness import stored, stored_model, timed
 
-from plancast.postgres.cluster import private_cluster
-from plancast.postgres.load import load_tables
-from plancast.postgres.statistics import read_catalog
-from plancast.prediction.folder import load_model, save_model
+from plancast.prediction.folder import save_model
 from plancast.prediction.predictor import Predictor
-from plancast.workloads.cosql import read_cosql
 
 
-def seconds(function, *arguments, **options):
+def seconds(function, *arguments):
     started = time.perf_counter()
-    function(*arguments, **options)
+    function(*arguments)
     return time.perf_counter() - started
 
 
-def command(*arguments, repeats=7):
-    line = [Path(sys.executable).with_name("plancast"), *arguments]
-    options = {"check": True, "stdout": subprocess.DEVNULL}
-    return median(seconds(subprocess.run, line, **options) for _ in range(repeats))
+def measure(setup):
+    project = setup.work
 
+    def command(*line, repeats=7):
+        return median(timed(project, *line).seconds for _ in range(repeats))
 
-@click.command()
-@click.option("--model", required=True, type=click.Path(exists=True))
-@click.argument("cosql", type=click.Path(exists=True, path_type=Path))
-def main(model, cosql):
-    tables, queries = read_cosql(cosql)
-    with private_cluster() as dsn:
-        catalog = read_catalog(dsn, load_tables(dsn, tables))
-    network, _ = load_model(model)
+    run_on_cosql(setup, "operator_impl", ["graph.max_epochs=1"], "--to-outputs=graph_model")
+    network, catalog = stored_model(project)
+    queries = pd.read_parquet(stored(project, "queries.parquet"))
     usable = queries[queries["problem"].isna()].drop_duplicates(["database", "sql"])
     work = [
         (Predictor(network, catalog.of(database)), list(rows["sql"]))
@@ -59,16 +46,13 @@ def main(model, cosql):
     print(f"batches, warm: {len(usable) / warm:,.0f} queries a second")
 
     predictor, texts = max(work, key=lambda each: len(each[1]))
-    with tempfile.TemporaryDirectory() as folder:
-        save_model(folder, network, predictor.catalog)
-        file = Path(folder, "queries.sql")
-        for count in (1, 10_000, 100_000):
-            file.write_text(";\n".join(texts[i % len(texts)] for i in range(count)))
-            options = ("--model", folder, "--format", "json", file)
-            taken = command("predict", *options, repeats=7 if count == 1 else 1)
-            print(f"plancast predict, {count:,} queries: {taken:.2f} s")
-    print(f"plancast --help: {command('--help'):.2f} s")
-
-
-if __name__ == "__main__":
-    main()
+    save_model(project / "model", network, predictor.catalog)
+    for count in (1, 10_000, 100_000):
+        (project / "queries.sql").write_text(
+            ";\n".join(texts[i % len(texts)] for i in range(count))
+        )
+        options = ("--model=model", "--format=json", "queries.sql")
+        taken = command("plancast", "predict", *options, repeats=7 if count == 1 else 1)
+        print(f"plancast predict, {count:,} queries: {taken:.2f} s")
+    for line in ("plancast --help", "kedro registry list"):
+        print(f"{line}: {command(*line.split()):.2f} s")

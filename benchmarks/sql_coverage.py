@@ -1,13 +1,8 @@
 """How many queries of a benchmark suite encode, align and get a prediction.
 
-python benchmarks/sql_coverage.py FOLDER...
-
-Each folder has schema.sql and queries/*.sql, as JOB, TPC-H and TPC-DS do. Rows are optional.
+Each folder has schema.sql and queries/*.sql. Rows are optional.
 """
 
-from pathlib import Path
-
-import click
 from databases import load_database
 
 from plancast.evaluation.examples import encode_examples
@@ -20,11 +15,9 @@ from plancast.vectorizers.graph import vectorize_all
 from plancast.workloads.readers.workload import read_workload
 
 
-@click.command()
-@click.argument("folders", nargs=-1, type=click.Path(exists=True, path_type=Path))
-def main(folders):
+def measure(setup):
     with private_cluster() as server:
-        for folder in folders:
+        for folder in map(setup.data, ("job", "tpch", "tpcds")):
             dsn = load_database(server, folder)
             catalog = read_catalog(dsn, None)
             queries, _ = read_workload(folder / "queries", folder.name)
@@ -36,7 +29,3 @@ def main(folders):
                 f"{folder.name} on PostgreSQL {catalog.server_version // 10_000}: {len(queries)} "
                 f"read, {len(plans)} planned, {len(examples)} aligned, {predicted} predicted"
             )
-
-
-if __name__ == "__main__":
-    main()

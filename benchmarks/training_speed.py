@@ -1,16 +1,12 @@
-"""Examples a second: plancast's training against the same network under a plain `model.fit`.
+"""Examples a second: plancast's training against the same network under a plain `model.fit`."""
 
-    python benchmarks/training_speed.py EXAMPLES.parquet TASK
-
-EXAMPLES is a task's examples, as the encoding stage stores them.
-"""
-
-import argparse
 import time
 from pathlib import Path
 
 import pandas as pd
 import yaml
+from experiments import run_on_cosql
+from harness import stored
 
 from plancast.models.backend import keras, tf
 from plancast.models.seq2seq.batches import padded
@@ -22,6 +18,7 @@ from plancast.vectorizers.bow import fit_bow
 from plancast.vectorizers.settings import BowSettings
 
 CONFIGURATION = Path(__file__).parents[1] / "conf/base"
+TASK = "operator_impl"
 
 
 def parameters(topic: str) -> dict:
@@ -43,20 +40,15 @@ def plain_epoch_seconds(network: Network, samples: Samples, batch_size: int) -> 
     return time.perf_counter() - started
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("examples")
-    parser.add_argument("task")
-    arguments = parser.parse_args()
-    examples = pd.read_parquet(arguments.examples)
-    if "split" in examples:
-        examples = examples[examples["split"] == "train"]
-    values = parameters("modeling")["seq2seq"][arguments.task]
+def measure(setup) -> None:
+    run_on_cosql(setup, TASK, [], f"--to-outputs={TASK}/training")
+    examples = pd.read_parquet(stored(setup.work, f"{TASK}/training.parquet"))
+    values = parameters("modeling")["seq2seq"][TASK]
     settings = Seq2SeqSettings(**values | {"max_epochs": 2, "token_budget": 10**12})
     vectorizer = fit_bow(examples, BowSettings(**parameters("vectorization")["bow"]))
 
     # Neither side's time includes tracing or validation (but for one example here).
-    model = train_seq2seq(examples, examples[:1], vectorizer, arguments.task, settings, seed=0)
+    model = train_seq2seq(examples, examples[:1], vectorizer, TASK, settings, seed=0)
     ours = model.history[-1]["seconds"]
     every = [distinct_pairs(examples[i : i + 1])[0] for i in range(len(examples))]
     network = Network(model.codec, vectorizer.width, False, settings)
@@ -67,7 +59,3 @@ def main() -> None:
     print(f"model.fit: {len(examples) / plain:,.0f} a second")
     print(f"plancast:  {len(examples) / ours:,.0f} a second, {plain / ours:.1f} times as many")
     print(f"counting only distinct ones: {plain / ours * distinct / len(examples):.1f} times")
-
-
-if __name__ == "__main__":
-    main()

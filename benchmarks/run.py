@@ -1,0 +1,107 @@
+"""Every figure and plot of the docs.
+
+    python benchmarks/run.py --data FOLDER --out DIR [PART...]
+
+With no PART, all are run. A PART may be cut short at a hyphen: `scale` is the three scale parts.
+Run it on an otherwise idle machine. docs/results.md lists the parts and the data that they need.
+"""
+
+import shutil
+import sys
+from contextlib import redirect_stdout
+from importlib import import_module
+from multiprocessing import get_context
+from pathlib import Path
+
+import click
+from experiments import RUNS
+from harness import Setup
+
+# name: its module, its function, and any arguments after the setup
+PARTS = {
+    **{f"accuracy-{name}": ("experiments", "measure", name) for name in RUNS},
+    "coverage": ("sql_coverage", "measure"),
+    "wide-joins": ("planning_time", "measure"),
+    "training": ("training_speed", "measure"),
+    "prediction": ("prediction_speed", "measure"),
+    "scale-queries": ("scale", "many_queries"),
+    "scale-schema": ("scale", "many_tables"),
+    "scale-logs": ("scale", "long_logs"),
+    "hints": ("hint_obedience", "measure"),
+    "tuning": ("tuning_part", "measure"),
+}
+
+
+class _Shown:
+    """A file whose text also goes to the console, as soon as it is written."""
+
+    def __init__(self, file):
+        self._streams = (file, sys.stderr)
+
+    def write(self, text):
+        for stream in self._streams:
+            stream.write(text)
+            stream.flush()
+
+    def flush(self):
+        pass
+
+
+def run_part(name, setup):
+    module, function, *arguments = PARTS[name]
+    with (setup.figures / f"{name}.md").open("w") as file, redirect_stdout(_Shown(file)):
+        print(f"\n## {name}\n")
+        try:
+            getattr(import_module(module), function)(setup, *arguments)
+        except click.ClickException as error:
+            print(f"Not measured: {error.message}")
+            sys.exit(1)
+
+
+def parts_named(prefix):
+    if names := [name for name in PARTS if f"{name}-".startswith(f"{prefix}-")]:
+        return names
+    raise click.BadParameter(f"there is no part {prefix}. Choose from {', '.join(PARTS)}.")
+
+
+@click.command(help=__doc__, epilog=f"Parts: {', '.join(PARTS)}.")
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="The folder of the outside data.",
+)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="Outside any project folder. It gets figures/ and work/.",
+)
+@click.option(
+    "--shrink",
+    default=1,
+    type=click.IntRange(1, 50),
+    help="Divide the sizes of the scale parts by this, for a rehearsal.",
+)
+@click.argument("prefixes", metavar="[PART]...", nargs=-1)
+def main(data, out, shrink, prefixes):
+    names = dict.fromkeys(name for prefix in prefixes for name in parts_named(prefix)) or PARTS
+    figures, failed = out / "figures", []
+    figures.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        work = out / "work" / name
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir(parents=True)
+        # In a process of its own, no part meets another's imports or garbage.
+        setup = Setup(data, work, figures, shrink)
+        process = get_context("spawn").Process(target=run_part, args=(name, setup))
+        process.start()
+        process.join()
+        if process.exitcode:
+            failed.append(name)
+    click.echo("".join((figures / f"{name}.md").read_text() for name in names))
+    if failed:
+        raise click.ClickException(f"These parts did not finish: {', '.join(failed)}.")
+
+
+if __name__ == "__main__":
+    main()
