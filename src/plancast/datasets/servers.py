@@ -48,7 +48,7 @@ class Servers:
         if then != now:
             raise PlancastError(
                 f"The statistics are from PostgreSQL {then}, but {first} runs {now}. Run the"
-                " ingestion stage again. On a cluster, give all workers the same PostgreSQL."
+                " ingestion stage again."
             )
         distinct = distinct_copies(named)
         if len(distinct) < len(named):

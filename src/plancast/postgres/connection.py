@@ -1,12 +1,13 @@
 """Connections whose failures are explained, and never show a password."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 
 import psycopg2
 from psycopg2.errors import QueryCanceled
 from psycopg2.extensions import connection as Connection
+from psycopg2.extensions import cursor as Cursor
 from psycopg2.extensions import parse_dsn
 
 from plancast.errors import PlancastError
@@ -37,6 +38,13 @@ def read_only(dsn: str) -> AbstractContextManager[Connection]:
 def writable(dsn: str) -> AbstractContextManager[Connection]:
     """A connection to a scratch server. The caller commits."""
     return _session(dsn, readonly=False)
+
+
+def set_local(cursor: Cursor, settings: Mapping[str, str]) -> None:
+    """For the rest of the transaction, in one round trip."""
+    if settings:
+        calls = ", ".join(["set_config(%s, %s, true)"] * len(settings))
+        cursor.execute(f"SELECT {calls}", [part for each in settings.items() for part in each])
 
 
 def roll_back(connection: Connection) -> None:

@@ -17,7 +17,7 @@ from psycopg2.extensions import cursor as Cursor
 from psycopg2.extras import register_default_json
 
 from plancast.plans.tree import explained_nodes
-from plancast.postgres.connection import message_of, read_only, roll_back, server_is_lost
+from plancast.postgres.connection import message_of, read_only, roll_back, server_is_lost, set_local
 from plancast.postgres.statement import single_select
 from plancast.queries.aliases import with_unique_aliases
 from plancast.queries.build import build_graph
@@ -75,9 +75,7 @@ def explain(connection: Connection, sql: str, settings: dict[str, str]) -> Plan:
     try:
         with connection.cursor() as cursor:
             register_default_json(cursor, loads=msgspec.json.decode)
-            calls = ", ".join(["set_config(%s, %s, true)"] * len(settings))
-            values = [part for setting in settings.items() for part in setting]
-            cursor.execute(f"SELECT {calls}", values)
+            set_local(cursor, settings)
             if not statement.has_parameters:
                 plan = _root(cursor, f"EXPLAIN (FORMAT JSON) {statement.text}")
             elif connection.server_version >= _GENERIC_PLAN_SINCE:

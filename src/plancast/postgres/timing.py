@@ -16,7 +16,7 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 from psycopg2.extras import register_default_json
 
-from plancast.postgres.connection import message_of, read_only, roll_back, server_is_lost
+from plancast.postgres.connection import message_of, read_only, roll_back, server_is_lost, set_local
 from plancast.postgres.statement import single_select
 from plancast.queries.errors import QueryError
 from plancast.queries.names import quoted
@@ -72,7 +72,7 @@ class Stopwatch:
         connection.set_session(isolation_level="REPEATABLE READ")
         register_default_json(connection, loads=msgspec.json.decode)
         with suppress(QueryError):  # A server on Windows refuses it.
-            self._transaction(lambda cursor: _set(cursor, _WATCH_CLIENT))
+            self._transaction(lambda cursor: set_local(cursor, _WATCH_CLIENT))
             self._guards |= _WATCH_CLIENT
 
     def explain(self, run: Run, limit_ms: float) -> Explained:
@@ -101,7 +101,7 @@ class Stopwatch:
                 described = [(each.name, each.type_code) for each in cursor.description or ()]
                 floats = [i for i, (_, kind) in enumerate(described) if kind in _FLOAT_TYPES]
                 started = time.perf_counter()
-                _set(cursor, run.settings)
+                set_local(cursor, run.settings)
                 # A cursor would stream too, but is never given a parallel plan.
                 cursor.copy_expert(f"COPY ({text}) TO STDOUT", SimpleNamespace(write=read))
                 outcomes.append((_since(started), Columns(described, floats)))
@@ -126,7 +126,7 @@ class Stopwatch:
                     cursor.execute(f"EXPLAIN {statement}", values)
             self._limit(cursor, limit_ms)
             started = time.perf_counter()
-            _set(cursor, run.settings)
+            set_local(cursor, run.settings)
             cursor.execute(prefix + statement, values)
             return _since(started), cursor.fetchall()[0][0][0] if prefix else None
 
@@ -138,7 +138,7 @@ class Stopwatch:
                     self._transaction(lambda cursor: cursor.execute(f"DEALLOCATE {name}"))
 
     def _limit(self, cursor: Cursor, limit_ms: float) -> None:
-        _set(cursor, self._guards | {"statement_timeout": str(max(math.ceil(limit_ms), 1))})
+        set_local(cursor, self._guards | {"statement_timeout": str(max(math.ceil(limit_ms), 1))})
 
     def _transaction(self, work: Callable[[Cursor], T]) -> T:
         connection = self._connection
@@ -161,12 +161,6 @@ class Stopwatch:
         finally:
             if not connection.closed:
                 roll_back(connection)
-
-
-def _set(cursor: Cursor, settings: Mapping[str, str]) -> None:
-    if settings:
-        calls = ", ".join(["set_config(%s, %s, true)"] * len(settings))
-        cursor.execute(f"SELECT {calls}", [part for each in settings.items() for part in each])
 
 
 def _since(started: float) -> float:
