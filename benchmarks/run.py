@@ -28,7 +28,7 @@ PARTS = {
     "scale-schema": ("scale", "many_tables"),
     "scale-logs": ("scale", "long_logs"),
     "hints": ("hint_obedience", "measure"),
-    "tuning": ("tuning_part", "measure"),
+    **{f"tuning-{name}": ("tuning", f"measure_{name}") for name in ("workloads", "slow", "tpch")},
 }
 
 
@@ -80,7 +80,7 @@ def parts_named(prefix):
     "--shrink",
     default=1,
     type=click.IntRange(1, 50),
-    help="Divide the sizes of the scale parts by this, for a rehearsal.",
+    help="Divide the scale parts' sizes and the tuning parts' budgets by this, for a rehearsal.",
 )
 @click.argument("prefixes", metavar="[PART]...", nargs=-1)
 def main(data, out, shrink, prefixes):
