@@ -1,5 +1,6 @@
 """TensorFlow and Keras, imported quietly. Import them from here, only where a model is built."""
 
+import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -13,6 +14,8 @@ import tensorflow as tf
 __all__ = ["keras", "make_repeatable", "tf"]
 
 tf.get_logger().setLevel("ERROR")
+# TensorFlow's objects stay to the end. Searching them for garbage would slow all else by a third.
+gc.freeze()
 
 
 def make_repeatable(seed: int) -> None:
