@@ -13,6 +13,12 @@ tune/outcomes:
   holds: plancast.tuning.outcomes.Tuned
   metadata: *tuned
 
+# A run that fails after measuring goes on from here. After one that ends, the next measures more.
+tune/earlier_outcomes:
+  type: plancast.datasets.stored.Earlier
+  of: [tune/outcomes]
+  until: tune/run
+
 tune/scores:
   type: plancast.datasets.formats.Summary
   filepath: ${globals:data}/08_reporting/tune/scores.json

@@ -1,7 +1,10 @@
 """A stored object as a folder: versioned JSON beside NumPy arrays, with no pickle."""
 
+import fcntl
 import json
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -9,6 +12,22 @@ from zipfile import BadZipFile
 import numpy as np
 
 from plancast.errors import PlancastError
+
+
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """An empty, private folder in `folder`, for files that are moved into place once all exist."""
+    draft, lock_path = folder / ".draft", folder / ".draft.lock"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock_path.touch(mode=0o600)
+    with lock_path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(draft, ignore_errors=True)  # A killed run leaves it.
+        draft.mkdir(mode=0o700)
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_folder(

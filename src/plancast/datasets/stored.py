@@ -198,24 +198,38 @@ class Stored(AbstractVersionedDataset[Any, Any]):
 
 
 class Earlier(AbstractDataset[None, list[Any] | None]):
-    """A node's stored outputs if nothing that made them has changed, and otherwise None."""
+    """A node's stored outputs if nothing that made them has changed, and otherwise None.
 
-    def __init__(self, of: list[str], metadata: dict[str, Any] | None = None) -> None:
-        self.of = of
+    Measurements differ each time, and are reused only `until` that dataset is made from them.
+    """
+
+    def __init__(
+        self, of: list[str], until: str | None = None, metadata: dict[str, Any] | None = None
+    ) -> None:
+        self.of, self.until = of, until
         self.metadata = metadata
-        self.outputs: list[Stored] = []
+        self.datasets: dict[str, Stored] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.of, self.until] if self.until else self.of
 
     @_unwrapped()
     def load(self) -> list[Any] | None:
         found = []
-        for output in self.outputs:
-            if not (version := output.reusable_version()):
+        for name in self.of:
+            output = self.datasets[name]
+            if not (version := output.reusable_version()) or self._is_used_up(name, version):
                 return None
             try:
                 found.append(output.load_version(version))
             except PlancastError:
                 return None  # A damaged copy is made again.
-        return found or None
+        return found
+
+    def _is_used_up(self, name: str, version: str) -> bool:
+        later = self.datasets[self.until].manifests() if self.until else ()
+        return any(each.made_from[name].version == version for _, each in later)
 
     def save(self, data: None) -> None:
         raise NotImplementedError("It only reads what other datasets saved.")

@@ -40,7 +40,7 @@ class Lineage:
                 dataset.will_be_made(self.parameters_of(name), self._stored(node.inputs))
             for earlier in map(self._catalog.get, node.inputs):
                 if isinstance(earlier, Earlier):
-                    earlier.outputs = list(self._stored(earlier.of).values())
+                    earlier.datasets = self._stored(earlier.names)
 
     def parameters_of(self, name: str) -> dict[str, Any]:
         """This run's value of each parameter upstream of a dataset."""

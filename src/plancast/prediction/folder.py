@@ -1,21 +1,19 @@
 """A user's model folder: the graph model with the catalog that it was trained on."""
 
-import fcntl
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
 from plancast.errors import PlancastError
+from plancast.folders import drafting
 from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import KIND, SpeedModel
 from plancast.queries.catalog import Catalog
 
 _VERSION = 1
 _SUBFOLDER = "predictor"
-_DRAFT, _REPLACED = ".draft", ".replaced"
+_REPLACED = ".replaced"
 _CATALOG = "catalog.json"
 
 
@@ -28,10 +26,9 @@ def save_model(
     folder: Path | str, model: GraphModel, catalog: Catalog, speed: SpeedModel | None = None
 ) -> None:
     """For its owner's eyes alone, since statistics hold sample values. It appears whole."""
-    target, draft, replaced = (Path(folder, name) for name in (_SUBFOLDER, _DRAFT, _REPLACED))
+    target, replaced = Path(folder, _SUBFOLDER), Path(folder, _REPLACED)
     try:
-        Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
-        with _drafting(draft):
+        with drafting(Path(folder)) as draft:
             model.save(draft)
             if speed:
                 speed.save(draft)
@@ -79,17 +76,3 @@ def _source(folder: Path | str) -> Path:
     """The earlier model serves if a save was killed between its two renamings."""
     current, replaced = Path(folder, _SUBFOLDER), Path(folder, _REPLACED)
     return replaced if replaced.exists() and not current.exists() else current
-
-
-@contextmanager
-def _drafting(draft: Path) -> Iterator[None]:
-    """An empty draft, for one process at a time."""
-    draft.with_suffix(".lock").touch(mode=0o600)
-    with draft.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        shutil.rmtree(draft, ignore_errors=True)  # A killed save leaves it.
-        draft.mkdir(mode=0o700)
-        try:
-            yield
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)

@@ -6,6 +6,7 @@ import msgspec
 
 from plancast.advice.stored import FILE, Entry
 from plancast.errors import PlancastError
+from plancast.folders import drafting
 from plancast.queries.catalog import Catalog
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.report import render_report
@@ -28,15 +29,17 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog) -> None:
             # The extension reads only the first comment.
             files[f"hints/query_{number:03}.sql"] = f"{advice.hints}\n{advice.sql};\n".encode()
     try:
-        for name, content in files.items():
-            path, draft = folder / name, folder / ".writing"
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft.touch(mode=0o600)
-            draft.write_bytes(content)
-            draft.replace(path)
-        for old in [*folder.glob("sql/query_*.sql"), *folder.glob("hints/query_*.sql")]:
-            if old.relative_to(folder).as_posix() not in files:
+        # Numbers may mean other queries now, so this run's files never stand among the last one's.
+        with drafting(folder) as draft:
+            for name, content in files.items():
+                (draft / name).parent.mkdir(mode=0o700, exist_ok=True)
+                (folder / name).parent.mkdir(mode=0o700, exist_ok=True)
+                (draft / name).touch(mode=0o600)
+                (draft / name).write_bytes(content)
+            for old in [*folder.glob("sql/query_*.sql"), *folder.glob("hints/query_*.sql")]:
                 old.unlink()
+            for name in files:
+                (draft / name).replace(folder / name)
     except OSError as error:
         raise PlancastError(
             f"Cannot write to {folder}: {error.strerror}. The measurements are kept. Check the "

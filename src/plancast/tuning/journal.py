@@ -140,7 +140,7 @@ def open_journal(
                     path.with_suffix(".outdated.jsonl").write_bytes(content)
                 content = msgspec.json.encode(Opened(VERSION, catalog, server)) + b"\n"
                 records = []
-                file.seek(0)
+                file.truncate(file.seek(0))  # First, or a kill would leave old times under it.
                 file.write(content)
             file.truncate(file.seek(content.rfind(b"\n") + 1))  # A kill can tear the last line.
             yield Journal(file, records)

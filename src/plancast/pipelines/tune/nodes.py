@@ -43,19 +43,19 @@ def measure(
     workload: str,
     settings: TuneSettings,
     seed: int,
+    earlier: list[Tuned] | None,
 ) -> Tuned:
     from plancast.prediction.folder import load_model
     from plancast.tuning.run import tune_workload
 
+    if earlier:
+        say("Reusing the outcome of a run that stopped after it had measured everything.")
+        return earlier[0]
     model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
     copies = servers.copies(tables, workload, statistics)
     where = f" on {len(copies)} servers" if copies[1:] else ""
-    try:
-        with step(f"Tuning{where} (seconds)") as progress:
-            tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress)
-    except KeyboardInterrupt:
-        say("Stopped. The measurements are kept: run the same command to go on.")
-        raise
+    with step(f"Tuning{where} (seconds)") as progress:
+        tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress)
     if tuned.resumed_at:
         say(f"This run went on from one that had stopped after {tuned.resumed_at:,.0f} s.")
     return tuned
