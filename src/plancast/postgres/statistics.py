@@ -8,6 +8,7 @@ from msgspec import structs
 from psycopg2.extensions import cursor as Cursor
 
 from plancast.postgres.connection import read_only
+from plancast.postgres.definitions import definitions_digest
 from plancast.postgres.partitions import read_partitionings
 from plancast.queries.catalog import Catalog, Column, ForeignKey, Function, Index, Statistics, Table
 
@@ -137,6 +138,7 @@ def read_catalog(dsn: str, databases: Mapping[str, Sequence[str]] | None = None)
             server_version=connection.server_version,
             settings=settings,
             functions={name: Function(*facts) for name, *facts in _rows(cursor, _FUNCTIONS)},
+            digest=definitions_digest(cursor, schemas),
         )
 
 

@@ -105,6 +105,8 @@ class Catalog(Struct, frozen=True, dict=True):
     server_version: int = 0  # server_version_num
     settings: dict[str, str] = {}  # pg_settings.setting of the planner's parameters
     functions: dict[str, Function] = {}
+    # Of all else that steers the planner, so that plans are not reused once that has changed.
+    digest: str = ""
 
     @cached_property
     def search_path(self) -> tuple[str, ...]:

@@ -1,0 +1,50 @@
+"""Which runs on a user's own database reuse their plans, and which notice a change."""
+
+import json
+from contextlib import closing
+
+import psycopg2
+import pytest
+from psycopg2.extensions import make_dsn
+
+QUERIES = "SELECT * FROM t WHERE a = 1 AND b = 1; SELECT * FROM u"
+
+
+def connected(dsn):
+    connection = psycopg2.connect(dsn)
+    connection.autocommit = True
+    return closing(connection)
+
+
+@pytest.fixture
+def source(server):
+    with connected(server) as connection:
+        connection.cursor().execute("CREATE DATABASE reused")
+    with connected(dsn := make_dsn(server, dbname="reused")) as connection:
+        cursor = connection.cursor()
+        cursor.execute(
+            "CREATE TABLE t AS SELECT n % 10 AS a, n % 10 AS b FROM generate_series(1, 1000) n;"
+            "CREATE TABLE u (a int); ANALYZE"
+        )
+        yield dsn, cursor
+
+
+def test_plans_are_reused_until_the_database_the_file_or_a_parameter_changes(new_project, source):
+    (dsn, cursor), project = source, new_project()
+    (project.folder / "queries.sql").write_text(QUERIES)
+
+    def run(timeout=10):
+        """Whether the plans were reused, and the rows that the first expects."""
+        parameters = f"--params=workload.path=queries.sql,explain.timeout_seconds={timeout}"
+        arguments = ("--pipelines=ingestion,plan_extraction", "--env=source", parameters)
+        printed = project.run(*arguments, PLANCAST_SOURCE_DSN=dsn)
+        plans = project.catalog.load("plans")["plan"]
+        return "Reusing" in printed, json.loads(plans[0])["Plan Rows"]
+
+    assert run() == (False, 10)
+    assert run() == (True, 10)
+    cursor.execute("CREATE STATISTICS s (dependencies) ON a, b FROM t; ANALYZE t")
+    assert run() == (False, 100)
+    (project.folder / "queries.sql").write_text(QUERIES.replace("AND b = 1", "OR a = 2"))
+    assert run() == (False, 190)
+    assert run(timeout=20) == (False, 190)
