@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import click
 
 from plancast.errors import PlancastError
+from plancast.plans.render import printable_lines
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -23,7 +24,7 @@ def explained() -> Iterator[None]:
     except Exception as error:
         # Kedro wraps what a dataset raises as it is built, loaded or saved.
         if message := _message(error) or _message(error.__cause__):
-            raise CommandError(message) from None
+            raise CommandError(printable_lines(message)) from None
         raise
 
 

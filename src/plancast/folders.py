@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -49,7 +48,9 @@ def read_folder(folder: Path | str, kind: str, version: int) -> tuple[Any, dict[
             )
         with Path(folder, f"{kind}.npz").open("rb") as file:
             return stored["data"], dict(np.load(file, allow_pickle=False))
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+    except PlancastError:
+        raise
+    except Exception as error:  # A damaged archive fails in many ways, even in Python's tokenizer.
         raise PlancastError(
             f"{folder} holds no complete {kind} ({error}). Copy it again, or train again."
         ) from error

@@ -95,6 +95,14 @@ def test_bad_credentials_are_refused_without_being_shown(project, text):
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("name", ["parameters", "credentials"])
+def test_broken_yaml_is_named_with_its_line(project, name):
+    (project.folder / f"conf/local/{name}.yml").write_text("\ufeffsource:\r\n\tdsn: hunter2\r\n")
+    with pytest.raises(PlancastError, match=rf"local/{name}\.yml, line 2\. Write") as refusal:
+        load(project, name)
+    assert "hunter2" not in str(refusal.value)
+
+
 def test_init_overwrites_nothing(project):
     (project.folder / "conf/base/parameters.yml").write_text("mine")
     with pytest.raises(PlancastError, match="already there"):

@@ -16,10 +16,20 @@ CREATE TABLE clinic.patients AS
 CREATE TABLE clinic.visits AS
     SELECT n AS id, n % 500 + 1 AS patient_id, n % 40 AS fee FROM generate_series(1, 2000) n;
 ALTER TABLE clinic.patients ADD PRIMARY KEY (id);
+CREATE TABLE clinic.bills (visit_id int, year int) PARTITION BY LIST (year);
+CREATE TABLE clinic.paid PARTITION OF clinic.bills FOR VALUES IN (2023);
+CREATE TABLE clinic.due PARTITION OF clinic.bills DEFAULT;
+INSERT INTO clinic.bills SELECT id, 2023 + id % 2 FROM clinic.visits;
+CREATE VIEW clinic.late AS SELECT * FROM clinic.bills WHERE year > 2023;
+CREATE TABLE clinic.notes AS SELECT generate_series(1, 9) AS patient_id;
+ALTER TABLE clinic.notes ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON clinic.notes USING (patient_id IN (SELECT id FROM clinic.patients));
 ANALYZE;
+CREATE TABLE clinic."new\x1b[2J" AS SELECT 1 AS n;
 CREATE ROLE clinic_reader LOGIN;
 GRANT USAGE ON SCHEMA clinic TO clinic_reader;
 GRANT SELECT ON ALL TABLES IN SCHEMA clinic TO clinic_reader;
+CREATE TABLE clinic.wages (amount int);
 ALTER ROLE clinic_reader SET search_path = clinic;
 """
 FILTERS = [f"name = '{LITERAL}'", "age > 3", "p.id = 4", f"age = 1 AND name < '{LITERAL}'"]
@@ -27,6 +37,10 @@ SOURCES = ["patients p", "patients p JOIN visits v ON v.id = p.id", "patients p,
 STATEMENTS = [
     *(f"SELECT p.* FROM {source} WHERE {test}" for source in SOURCES for test in FILTERS),
     f"SELECT * FROM patients WHERE age = '{LITERAL}'",
+    "SELECT * FROM late JOIN visits ON id = visit_id",
+    "SELECT * FROM notes WHERE patient_id = 1",
+    "SELECT * FROM wages",
+    "SELECT * FROM pg_class",
     f"ALTER ROLE somebody PASSWORD '{DROPPED}'",
 ]
 
@@ -57,16 +71,24 @@ def holding(folder, text):
 def test_it_reports_links_dropped_statements_and_accuracy(trained):
     _, printed = trained
     assert "visits.patient_id -> patients.id (inferred)" in printed
-    assert "Left out: ALTER (1)" in printed and "Rejected 1 of 13" in printed
+    assert "Left out: ALTER (1)" in printed and "Rejected 2 of 17" in printed
     assert "rule" in printed and "operator_impl  graph" in printed
+
+
+def test_it_names_what_it_could_not_use(trained):
+    _, printed = trained
+    assert "clinic.new\\x1b[2J. Run ANALYZE" in printed and "\x1b[2J" not in printed
+    assert "Row-level security applies to this role on: clinic.notes" in printed
+    assert "insufficient privilege (1, such as: permission denied for table wages)" in printed
+    assert 'full_plan leaves out 1: unknown table "pg_class"' in printed
 
 
 def test_the_model_predicts(trained, program):
     folder, _ = trained
-    (folder / "one.sql").write_text("SELECT * FROM visits WHERE fee = 3")
-    assert "Seq Scan on visits" in program(
-        folder, "plancast", "predict", "--model=model", "one.sql"
-    )
+    (folder / "some.sql").write_text("SELECT * FROM visits WHERE fee = 3; TABLE late; TABLE notes")
+    printed = program(folder, "plancast", "predict", "--model=model", "some.sql")
+    assert "Seq Scan on visits" in printed and "Seq Scan on due bills" in printed
+    assert printed.count("Confidence: unknown") == 1
 
 
 def test_only_the_owner_can_read_what_it_wrote(trained):

@@ -181,6 +181,11 @@ def test_a_missing_right_is_a_reject(database, outcome):
     assert outcome("SELECT * FROM t", stranger).startswith("insufficient privilege")
 
 
+def test_a_query_past_a_limit_does_not_reach_the_server(outcome):
+    tables = ", ".join(f"t t{n}" for n in range(251))
+    assert outcome(f"SELECT slow() FROM {tables}").startswith("more than 250 tables")
+
+
 def test_a_lost_server_is_an_error_and_not_a_reject(database, catalog):
     def disconnect(done, total):
         database.run(

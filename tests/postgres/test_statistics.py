@@ -134,6 +134,24 @@ def test_a_role_with_select_rights_sees_its_own_settings(database):
     assert catalog.find("named").readable and not catalog.find("grown").readable
 
 
+def test_values_whose_arrays_are_not_divided_by_commas_are_left_out(new_database):
+    database = new_database(
+        """
+        CREATE TYPE shape;
+        CREATE FUNCTION shape_in(cstring) RETURNS shape LANGUAGE internal STRICT AS 'int4in';
+        CREATE FUNCTION shape_out(shape) RETURNS cstring LANGUAGE internal STRICT AS 'int4out';
+        CREATE TYPE shape (INPUT = shape_in, OUTPUT = shape_out, LIKE = int, DELIMITER = ':');
+        CREATE CAST (shape AS int) WITHOUT FUNCTION AS IMPLICIT;
+        CREATE TABLE t AS SELECT (n % 5)::text::shape AS area FROM generate_series(1, 500) n;
+        ANALYZE t
+        """
+    )
+    catalog = read_catalog(database.dsn)
+    statistics = catalog.find("t").column["area"].statistics
+    assert (statistics.distinct, statistics.common_values) == (5, ())
+    assert find_drift(catalog, catalog) == []
+
+
 def test_the_catalog_survives_json(catalog):
     assert msgspec.json.decode(msgspec.json.encode(catalog), type=Catalog) == catalog
 

@@ -30,17 +30,29 @@ class Entry(msgspec.Struct):
     version: int = VERSION
 
 
+class _Stamp(msgspec.Struct):
+    version: int = VERSION
+
+
 def read_entries(path: Path | str) -> list[Entry]:
     """`path` is the file, or the folder that holds it."""
     file = Path(path, FILE) if Path(path).is_dir() else Path(path)
+    entries, place = [], str(file)
     try:
-        text = file.read_text(encoding="utf-8-sig")
-        entries = msgspec.json.Decoder(Entry).decode_lines(text)
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+        for number, line in enumerate(file.read_text(encoding="utf-8-sig").split("\n"), start=1):
+            place = f"{file}, line {number}"
+            if not line.strip():
+                continue
+            if msgspec.json.decode(line, type=_Stamp).version != VERSION:
+                raise PlancastError(
+                    f"Another release of plancast wrote {file}. Use it, or tune again."
+                )
+            entries.append(msgspec.json.decode(line, type=Entry))
+        if not entries:
+            raise ValueError("it is empty")
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise PlancastError(
-            f"Cannot read advice from {file}: {error}. Give the folder that `plancast tune --out` "
+            f"Cannot read advice from {place}: {error}. Give the folder that `plancast tune --out` "
             "wrote."
         ) from None
-    if any(entry.version != VERSION for entry in entries):
-        raise PlancastError(f"Another release of plancast wrote {file}. Use it, or tune again.")
     return entries

@@ -60,8 +60,14 @@ class LayeredLoader(OmegaConfigLoader):
             config = self._layered(key)
         except (YAMLError, OmegaConfBaseException, ValueError, TypeError, OSError) as error:
             # These errors can quote the text around the fault.
-            reason = _CREDENTIALS_FORM if key == "credentials" else " ".join(str(error).split())
-            raise PlancastError(f"Cannot read the {key} in {self.conf_source}. {reason}") from None
+            place, reason = self.conf_source, " ".join(str(error).split())
+            if mark := getattr(error.__cause__, "problem_mark", None):
+                # Kedro's message names the file, but counts its lines from 0.
+                file = reason.partition(" file ")[2].rpartition(", unable")[0]
+                place = f"{file or place}, line {mark.line + 1}"
+                reason = "Write YAML: `name: value`, indented with spaces."
+            reason = _CREDENTIALS_FORM if key == "credentials" else reason
+            raise PlancastError(f"Cannot read the {key} in {place}. {reason}") from None
         return _with_servers(config) if key == "credentials" else config
 
     @staticmethod

@@ -21,6 +21,13 @@ _KEEPALIVES = {
     "keepalives_count": "3",
     "tcp_user_timeout": "60000",
 }
+# What to look at, by an error's class.
+_SUSPECTS = {
+    "22": "that its text is valid in the database's encoding,",
+    "53": "its free space and memory",
+    "55": "what holds a lock on its tables",
+    "58": "its free space and memory",
+}
 
 
 class ServerError(PlancastError):
@@ -81,8 +88,7 @@ def _session(dsn: str, readonly: bool) -> Iterator[Connection]:
                     f"Lost the connection to PostgreSQL at {place}: {message_of(error)}."
                     " Check that the server is running, then run again."
                 ) from None
-            is_short = str(error.pgcode).startswith(("53", "58"))  # resources, system errors
-            suspect = "its free space and memory" if is_short else "the role's rights"
+            suspect = _SUSPECTS.get(str(error.pgcode)[:2], "the role's rights")
             raise ServerError(
                 f"PostgreSQL at {place} refused: {message_of(error)}."
                 f" Check {suspect} and the server's log, then run again."

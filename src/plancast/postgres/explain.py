@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from threading import Event
 from typing import Any
 from uuid import uuid4
@@ -22,7 +21,7 @@ from plancast.postgres.statement import single_select
 from plancast.queries.aliases import with_unique_aliases
 from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
+from plancast.queries.errors import LimitError, QueryError
 from plancast.queries.names import quoted
 
 Plan = dict[str, Any]
@@ -134,8 +133,12 @@ def _outcome(
 ) -> _Outcome:
     if database not in catalog.databases:
         return None, f"the database is missing: {database}"
-    with suppress(QueryError):  # The server may take what our parser does not.
+    try:
         sql = with_unique_aliases(build_graph(sql, catalog.of(database)))
+    except LimitError as error:
+        return None, str(error)
+    except QueryError:
+        pass  # The server may take what our parser does not.
     settings = {
         "search_path": ", ".join(map(quoted, catalog.databases[database])),
         "statement_timeout": str(math.ceil(timeout_seconds * 1000)),

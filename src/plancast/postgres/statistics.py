@@ -228,6 +228,9 @@ def _read_columns(
     for row in _rows(cursor, _STATISTICS, schemas):
         nulls, width, distinct, common, frequencies, histogram, correlation = row[3:]
         lists = tuple(common or ()), tuple(frequencies or ()), tuple(histogram or ())
+        # Arrays of some types, such as PostGIS's, are not divided by commas.
+        if len(lists[0]) != len(lists[1]) or len(lists[2]) == 1:
+            lists = (), (), ()
         statistics[row[:3]] = Statistics(nulls, width, distinct, *lists, correlation)
     columns: dict[int, dict[int, Column]] = {oid: {} for oid in tables}
     for oid, number, name, kind, not_null, deterministic in _rows(cursor, _COLUMNS, tables):

@@ -19,7 +19,7 @@ _CATALOG = "catalog.json"
 
 class _Snapshot(msgspec.Struct):
     version: int
-    catalog: msgspec.Raw
+    catalog: msgspec.Raw = msgspec.Raw()  # Another format need only have a version.
 
 
 def save_model(
@@ -57,13 +57,12 @@ def load_model(folder: Path | str) -> tuple[GraphModel, Catalog]:
                 f"{folder} holds a model of format {snapshot.version}, and this release reads "
                 f"format {_VERSION}. Use the release that wrote it, or train again."
             )
-        catalog = msgspec.json.decode(snapshot.catalog, type=Catalog)
-    except (OSError, msgspec.DecodeError) as error:
+        return GraphModel.load(source), msgspec.json.decode(snapshot.catalog, type=Catalog)
+    except (OSError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise PlancastError(
             f"{folder} holds no complete model ({error}). Give the folder that "
             "`plancast train --out` wrote, or train again."
         ) from None
-    return GraphModel.load(source), catalog
 
 
 def load_speed(folder: Path | str) -> SpeedModel | None:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from plancast.queries.aliases import assign_aliases
 from plancast.queries.catalog import Catalog, Table
-from plancast.queries.errors import QueryError
+from plancast.queries.errors import LimitError, QueryError
 from plancast.queries.graph import (
     Block,
     ColumnRef,
@@ -53,7 +53,7 @@ def build_graph(sql: str, catalog: Catalog) -> QueryGraph:
     try:
         root = builder.block(tree, None, "root")
     except RecursionError:
-        raise QueryError("the statement is nested too deeply; flatten it") from None
+        raise LimitError("the statement is nested too deeply; flatten it") from None
     assign_aliases(builder.relations)
     return QueryGraph(sql, tokens, catalog, root, builder.relations, builder.resolved)
 
@@ -204,7 +204,7 @@ class _Builder:
 
     def _relation(self, node: exp.Expr, scope: Scope) -> Relation:
         if len(self.relations) >= MAX_RELATIONS:
-            raise QueryError(f"more than {MAX_RELATIONS} tables; split the query", start_of(node))
+            raise LimitError(f"more than {MAX_RELATIONS} tables; split the query", start_of(node))
         kind: RelationKind
         table = source = None
         inner = node.this if isinstance(node, exp.Lateral) else node
@@ -263,7 +263,7 @@ class _Builder:
         self.relations.append(relation)
         self.unfolded += 1
         if self.unfolded > MAX_UNFOLDED:
-            raise QueryError(
+            raise LimitError(
                 f"its WITH queries unfold into more than {MAX_UNFOLDED:,} tables; split it",
                 start_of(relation.node),
             )
@@ -280,11 +280,11 @@ class _Builder:
             tree, _ = parse_select(view.definition or "")
             return self.block(tree, Scope(scope.block, None), "from")
         except QueryError as error:
-            raise QueryError(f'in the view "{view.name}": {error}') from None
+            raise type(error)(f'in the view "{view.name}": {error}') from None
 
     def _set_outputs(self, block: Block, outputs: list[Term]) -> None:
         if len(outputs) > MAX_COLUMNS:
-            raise QueryError(f"a select list has more than {MAX_COLUMNS:,} columns; shorten it")
+            raise LimitError(f"a select list has more than {MAX_COLUMNS:,} columns; shorten it")
         block.outputs = outputs
         for position, term in enumerate(outputs):
             # A repeated name can only be read through a column list or `*`.

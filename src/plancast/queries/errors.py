@@ -9,3 +9,7 @@ class QueryError(PlancastError):
     def __init__(self, problem: str, offset: int | None = None) -> None:
         super().__init__(problem)
         self.offset = offset
+
+
+class LimitError(QueryError):
+    """A statement past a stated limit. It is not worth a server's time either."""

@@ -8,7 +8,7 @@ from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokens import Token, TokenType
 
-from plancast.queries.errors import QueryError
+from plancast.queries.errors import LimitError, QueryError
 
 MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 100
@@ -42,7 +42,7 @@ def parse_select(sql: str) -> tuple[exp.Expr, list[Token]]:
             raise QueryError("too ambiguous to parse; does a JOIN lack its ON?") from None
         raise QueryError("syntax error", _offset(error, tokens)) from None
     except RecursionError:
-        raise QueryError("the statement is nested too deeply; flatten it") from None
+        raise LimitError("the statement is nested too deeply; flatten it") from None
     except (AttributeError, IndexError, KeyError, TypeError, ValueError):
         # The parser meets some malformed calls with one of Python's own errors.
         raise QueryError("syntax error") from None
@@ -54,7 +54,7 @@ def parse_select(sql: str) -> tuple[exp.Expr, list[Token]]:
 def tokenize_select(sql: str) -> list[Token]:
     """The tokens of a statement that begins as a SELECT does, without closing semicolons."""
     if len(sql) > MAX_CHARACTERS:
-        raise QueryError(f"the statement is longer than {MAX_CHARACTERS:,} characters; shorten it")
+        raise LimitError(f"the statement is longer than {MAX_CHARACTERS:,} characters; shorten it")
     if "\0" in sql:
         raise QueryError("the statement holds a NUL character")
     try:
@@ -127,7 +127,7 @@ def _check_nesting(tokens: list[Token]) -> None:
         elif kind in _CLOSERS:
             depth = max(depth - 1, 0)
         if depth + prefixes > MAX_NESTING:
-            raise QueryError(f"nested more than {MAX_NESTING} deep; flatten it", token.start)
+            raise LimitError(f"nested more than {MAX_NESTING} deep; flatten it", token.start)
 
 
 def _offset(error: ParseError, tokens: list[Token]) -> int | None:

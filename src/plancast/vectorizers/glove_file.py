@@ -7,6 +7,7 @@ import numpy as np
 
 from plancast.errors import PlancastError
 
+_LARGEST = float(np.finfo(np.float32).max)
 _REMEDY = (
     "Set glove.path to an unzipped UTF-8 text file in Stanford's format (a word and its numbers "
     "on each line, separated by spaces), or to null to fit vectors to the training corpus."
@@ -40,7 +41,7 @@ def _wanted_vectors(lines: Iterable[str], wanted: Collection[str]) -> dict[str, 
             if len(values) < max(len(fields), 2):
                 continue  # a title, or the "count width" line of word2vec's format
             width = len(values)
-        if len(values) != width or not np.isfinite(values).all():
+        if len(values) != width or not (np.abs(values) < _LARGEST).all():
             raise ValueError(f"line {number} does not hold {width} numbers, as the first one does")
         # More fields than numbers: a phrase such as ". . .", which the 840B file has.
         if word in wanted and len(fields) == width:

@@ -95,7 +95,8 @@ def _files(path: Path) -> Iterator[dict[tuple[str, ...], _File]]:
                     for each in archive.infolist()
                 ]
             )
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    # zipfile meets encryption, and methods that it lacks, with a RuntimeError.
+    except (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
         raise PlancastError(f"Cannot read {path}: {error}. {_DOWNLOAD}") from None
 
 
@@ -120,7 +121,7 @@ def _turns(
     try:
         text = _content(files[key]).decode("utf-8-sig")
         dialogues = msgspec.json.decode(text, type=list[_Dialogue])
-    except (UnicodeDecodeError, msgspec.DecodeError) as error:
+    except (UnicodeDecodeError, RecursionError, msgspec.DecodeError) as error:
         raise PlancastError(
             f"{files[key].name} is not CoSQL's JSON in UTF-8: {error}. {_DOWNLOAD}"
         ) from None
@@ -134,5 +135,5 @@ def _turns(
 def _tables(file: _File) -> tuple[TableData, ...]:
     try:
         return read_database(_content(file))
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:
         raise PlancastError(f"Cannot read {file.name}: {error}. {_DOWNLOAD}") from None

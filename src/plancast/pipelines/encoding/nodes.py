@@ -69,6 +69,8 @@ def encode(
     with step(f"Encoding {task}") as progress:
         examples, unencoded = encode_examples(plans, statistics, task, all_operators, progress)
     examples = examples.merge(splits[["query_id", "split"]], on="query_id", validate="one_to_one")
+    if len(unencoded):
+        say(f"{task} leaves out {len(unencoded):,}: {commonest_reasons(unencoded)}.")
     if empty := [part for part in PARTS if not (examples["split"] == part).any()]:
         raise PlancastError(
             f"The workload is too small for {task}, which takes {len(examples):,} of its "

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plancast.errors import PlancastError
 from plancast.pipelines.console import say, step
 
 if TYPE_CHECKING:
@@ -80,8 +79,6 @@ def _given_queries(
     queries, dropped = read_workload(path, "", progress)
     if counts := ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items()):
         say(f"Read {len(queries):,} different queries. Left out: {counts}.")
-    if queries.empty:
-        raise PlancastError(f"{path} holds no SELECT statement. Give a file that does, or none.")
     return queries, dict(dropped)
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from plancast.workloads.tables import Tables
 
 _REASONS_SHOWN = 3
+_ONLY_NAMES = ("insufficient privilege", "undefined table")
 _PLANNED_ON_ALL = 40
 
 
@@ -85,5 +86,11 @@ def reason_counts(rejects: pd.DataFrame) -> dict[str, int]:
 
 
 def commonest_reasons(rejects: pd.DataFrame) -> str:
-    counts = [f"{reason} ({count:,})" for reason, count in reason_counts(rejects).items()]
+    """Each with its first case, where that holds a place or a name and never a literal."""
+    cases: dict[str, str] = {}
+    for stage, reason in zip(rejects["stage"], rejects["reason"], strict=True):
+        kind, _, case = reason.partition(":")
+        if case and (stage != "plan_extraction" or kind in _ONLY_NAMES):
+            cases.setdefault(kind, f", such as:{case}")
+    counts = [f"{kind} ({n:,}{cases.get(kind, '')})" for kind, n in reason_counts(rejects).items()]
     return "; ".join(counts[:_REASONS_SHOWN]) + ("; and others" if counts[_REASONS_SHOWN:] else "")

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 
 from plancast.errors import PlancastError
-from plancast.workloads.readers.statements import split_statements
+from plancast.workloads.readers.statements import UNKNOWN, split_statements
 from plancast.workloads.readers.tally import Tally
 
 EXPORT = r"\copy (SELECT query, calls, total_exec_time FROM pg_stat_statements) TO FILE CSV HEADER"
@@ -41,7 +41,10 @@ def read_stat_statements(lines: Iterable[str], delimiter: str, name: str, tally:
             tally.dropped["hidden from the role that made the export"] += calls
         elif calls:
             for statement in split_statements(cells["query"]):
-                tally.add(statement, statement.kind, place, calls, time)
+                if (kind := statement.kind) == UNKNOWN:
+                    tally.refuse("not a SQL statement; remove its row", place, calls)
+                else:
+                    tally.add(statement, kind, place, calls, time)
 
 
 def _heading(cell: str) -> str:

@@ -137,7 +137,7 @@ def _nothing_found(path: Path, queries: pd.DataFrame, dropped: dict[str, int]) -
         return f"{path} holds no usable SELECT. The first problem is: {queries['problem'].iloc[0]}."
     counts = ", ".join(f"{count:,} {kind}" for kind, count in dropped.items())
     return (
-        f"{path} holds no SELECT statement{f' (dropped: {counts})' if counts else ''}. A log has"
-        " them only if log_min_duration_statement, log_statement or auto_explain was on, with"
-        " lc_messages = 'C' or English."
+        f"{path} holds no SELECT statement{f' (dropped: {counts})' if counts else ''}. Give a file"
+        " that does. A log has them only if log_min_duration_statement, log_statement or"
+        " auto_explain was on, with lc_messages = 'C' or English."
     )

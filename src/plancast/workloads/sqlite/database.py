@@ -17,7 +17,8 @@ from plancast.workloads.tables import Columns, Keys, Reference, TableData
 
 _TABLES = """
 SELECT name FROM sqlite_master
-WHERE type = 'table' AND rootpage > 0 AND name NOT GLOB 'sqlite_*' ORDER BY name
+WHERE type = 'table' AND rootpage > 0 AND typeof(name) = 'text' AND name NOT GLOB 'sqlite_*'
+ORDER BY name
 """
 _INDEXES = """
 SELECT list.name, list."unique", lower(info.name)
