@@ -30,13 +30,21 @@ def extract_plans(
     earlier: list[pd.DataFrame] | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each query ends in either the plans or the rejects."""
+
+    def planned(some: pd.DataFrame, title: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+        with step(title) as progress:
+            copies = servers.copies(tables, workload, statistics)
+            return explain_on(copies, statistics, some, timeout_seconds, progress)
+
+    # A timeout may have come from a lock or a busy server, which no snapshot shows.
+    if earlier and len(late := _timed_out(queries, earlier[1])):
+        recovered, _ = planned(late, f"Retrying {len(late):,} queries that timed out")
+        earlier = earlier if recovered.empty else None
     if earlier:
         say("Reusing the stored plans: nothing has changed.")
         plans, rejects = earlier
     else:
-        with step(f"Planning {len(queries):,} queries") as progress:
-            copies = servers.copies(tables, workload, statistics)
-            plans, rejects = explain_on(copies, statistics, queries, timeout_seconds, progress)
+        plans, rejects = planned(queries, f"Planning {len(queries):,} queries")
     if plans.empty:
         raise PlancastError(
             f"PostgreSQL planned none of {len(queries):,} queries: {commonest_reasons(rejects)}."
@@ -45,6 +53,11 @@ def extract_plans(
     if len(rejects):
         say(f"Rejected {len(rejects):,} of {len(queries):,}: {commonest_reasons(rejects)}.")
     return plans, rejects
+
+
+def _timed_out(queries: pd.DataFrame, rejects: pd.DataFrame) -> pd.DataFrame:
+    late = [reason.startswith("timed out") for reason in rejects["reason"]]
+    return queries[queries["query_id"].isin(rejects.loc[late, "query_id"])]
 
 
 def explain_on(
