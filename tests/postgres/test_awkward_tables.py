@@ -31,7 +31,8 @@ CREATE TABLE old.z PARTITION OF orders FOR VALUES FROM (MINVALUE) TO (-5);
 CREATE TABLE y PARTITION OF orders FOR VALUES FROM (-5) TO (100);
 CREATE TABLE x PARTITION OF orders FOR VALUES FROM (100) TO (300);
 INSERT INTO orders SELECT n / 50 - 100, n * 7 % 2000, n % 97 FROM generate_series(0, 19999) n;
-CREATE INDEX ON orders (day); CREATE INDEX ON orders (client);
+CREATE INDEX ON orders (day);
+CREATE INDEX ON old.z (client); CREATE INDEX ON y (client); CREATE INDEX ON x (client);
 
 CREATE TABLE grid (a int, b int) PARTITION BY RANGE (a);
 CREATE TABLE grid_low PARTITION OF grid FOR VALUES FROM (1) TO (3);

@@ -173,6 +173,11 @@ def test_a_terminals_codes_stay_in_a_piped_literal_and_never_reach_a_terminal(fo
         assert rb"SELECT '\x1b[31m<script>';" in shown.read(1000)
 
 
+def test_an_error_cannot_steer_the_terminal(tmp_path):
+    result = CliRunner().invoke(cli, ["predict", "--model", str(tmp_path / "\x1b]0;x\a"), "-"])
+    assert result.exit_code == 1 and r"\x1b]0;x\x07 holds no complete model" in result.stderr
+
+
 def test_a_guess_has_no_confidence_and_no_advice_unless_asked_for(folder):
     known = plancast.load(folder)
     tables = [msgspec.structs.replace(each, row_security=True) for each in known.catalog.tables]

@@ -93,10 +93,13 @@ class Predictor:
             (plan, confidence), *alternatives = plans
             advice, note = advice_for(self.planner, ranking, plan, advise)
             if reason := blind_spot(ranking.graph):
-                advice = advice if advise == "always" else None
-                yield Prediction(statement.text, plan, None, f"a guess, since {reason}", advice)
+                yield guessed(statement, plan, reason, advice if advise == "always" else None)
                 continue
             yield Prediction(statement.text, plan, confidence, note, advice, alternatives)
+
+
+def guessed(statement: Statement, plan: PlanNode, reason: str, advice: Advice | None) -> Prediction:
+    return Prediction(statement.text, plan, None, f"a guess, since {reason}", advice)
 
 
 def not_understood(statement: Statement, error: QueryError) -> Prediction:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 
 from plancast.queries.catalog import Catalog
@@ -30,7 +31,11 @@ def expand_partitions(
         part.filters = [in_partition(clause, part, whole) for clause in base.filters]
         part.rows = whole_rows(part.tuples * combined(part.filters))
         base.parts.append(part)
-    problem.pages += sum(part.profile.pages for part in base.parts if part.profile) - whole.pages
+    profiles = [part.profile for part in base.parts if part.profile]
+    # An index that only the partitions have can be probed too.
+    base.profile = copy(whole)
+    base.profile.indexes = list({i.columns: i for each in profiles for i in each.indexes}.values())
+    problem.pages += sum(each.pages for each in profiles) - whole.pages
     problem.contradictory |= not leaves and all(each.kind == "Semi" for each in problem.specials)
     base.rows = whole_rows(sum(part.rows for part in base.parts))
     counts_all = problem.costs.version >= 18

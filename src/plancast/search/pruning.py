@@ -111,9 +111,8 @@ class _Bounds:
         """Whether a range of values meets no gap between partitions, which is the default's."""
         lows: list[Any] = [each.values[0] for each in tests if each.operator in (">", ">=")]
         highs: list[Any] = [
-            (each.values[0], each.operator == "<=") for each in tests if each.operator[0] == "<"
-            if each.operator != "<>"
-        ]  # fmt: skip
+            (values[0], operator == "<=") for operator, values in tests if operator in ("<", "<=")
+        ]
         if not lows or not highs:
             return False
         reached = max(lows)
