@@ -78,7 +78,7 @@ def _slot(sql: str, tokens: list[Token], first: int, is_operand: bool) -> tuple[
         i, sign = i + 1, "-"
     elif kind in _TYPES_BEFORE and following is T.STRING:
         i, cast = i + 1, tokens[i].text.lower()
-    elif kind is T.PARAMETER and following is T.NUMBER and tokens[i + 1].text.isdigit():
+    elif kind is T.PARAMETER and following is T.NUMBER and _is_position(tokens[i + 1].text):
         i, number = i + 1, int(tokens[i + 1].text)
     elif kind not in _LITERALS:
         return None
@@ -92,6 +92,14 @@ def _slot(sql: str, tokens: list[Token], first: int, is_operand: bool) -> tuple[
     start, stop = tokens[first].start, tokens[i].end + 1
     value = sign + token.text if is_plain and is_operand else None
     return Slot(start, stop, sql[start:stop], value, cast, number), i + 1
+
+
+def _is_position(text: str) -> bool:
+    """
+    >>> _is_position("65535"), _is_position("²"), _is_position("9" * 5000)
+    (True, False, False)
+    """
+    return text.isdecimal() and len(text) <= 5
 
 
 def _is_one_word_type(tokens: list[Token], i: int) -> bool:
