@@ -25,6 +25,13 @@ CREATE VIEW lucky AS SELECT * FROM sale WHERE random() < 0.5;
 CREATE FUNCTION flatten(int) RETURNS int LANGUAGE sql VOLATILE AS 'SELECT 1';
 CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 2 * $1';
 CREATE AGGREGATE glue(text) (sfunc = textcat, stype = text);
+CREATE TABLE note (
+    note_id int PRIMARY KEY, size int, price numeric(4, 1), unit text COLLATE "C",
+    key text COLLATE "POSIX", body jsonb, interval int
+);
+CREATE TABLE old_note () INHERITS (note);
+INSERT INTO old_note
+    SELECT n, n % 3, n % 2, 'item 1', 'item 1', '[1]', n % 2 FROM generate_series(1, 6) n;
 ANALYZE city, client, sale, item;
 """
 

@@ -16,6 +16,7 @@ from plancast.workloads.generator.settings import GeneratorSettings
 
 STAR = """FROM client c, sale a, sale b, item i
     WHERE a.client_id = c.client_id AND b.client_id = c.client_id AND i.item_id = b.item_id"""
+NOTED = "FROM note n, item i WHERE n.size = i.size"
 
 EQUIVALENT = [
     f"SELECT count(*) {STAR}",
@@ -33,7 +34,8 @@ EQUIVALENT = [
     f"SELECT upper(label) AS name, count(*) {STAR} GROUP BY upper(label) ORDER BY count, name",
     "SELECT CASE WHEN size > 1 THEN 0 ELSE count(*) END, sum(count(*)) OVER (), grouping(size)"
     f" {STAR} GROUP BY ROLLUP (size, a.day)",
-    f"SELECT DISTINCT size, count(*) {STAR} GROUP BY size, name ORDER BY count(*), size LIMIT 4",
+    f"SELECT DISTINCT size, count(*) {STAR} GROUP BY size, name ORDER BY count, size LIMIT 4",
+    f"SELECT DISTINCT ON (size) size, name {STAR} GROUP BY 1, 2 ORDER BY 1, count(*), 2",
     f"SELECT DISTINCT name, b.day {STAR}",
     f"SELECT FROM (SELECT {STAR} GROUP BY label) x",
     f"SELECT count(*) {STAR} AND a.day BETWEEN '2020-01-03' AND b.day AND (size = 1 OR c.left = 2)"
@@ -50,6 +52,16 @@ EQUIVALENT = [
     "WITH w AS (SELECT * FROM sale) SELECT n FROM (SELECT count(*) n, x.size FROM w, client c,"
     " (SELECT item_id, size FROM item) x WHERE w.item_id = x.item_id AND c.left = x.size"
     " GROUP BY x.size) y",
+    f"SELECT count(body -> 0), count(note_id::oid) {NOTED} AND coalesce(body -> 0, '2') = '1'",
+    f"SELECT count(*) {NOTED} AND length(unit || 'a\rb\u2028c') = 11",
+    f"SELECT unit, count(*) {NOTED} GROUP BY note_id::int",
+    "SELECT count(*) FROM note a, item, note b WHERE a.unit = label AND label = b.key",
+    'SELECT"label"x,count(*)n FROM(note CROSS JOIN item)WHERE(note_id=item_id)GROUP BY"label"',
+    # ORDER BY means the output.
+    f"SELECT CASE WHEN size > 0 THEN 'z' ELSE name END {STAR} GROUP BY size, name"
+    " ORDER BY name LIMIT 3",
+    f"SELECT (-item_id)::text {NOTED.replace('item i', 'item i(item_id, text)')}"
+    " GROUP BY item_id, i.text ORDER BY text LIMIT 3",
 ]
 
 LEFT_ALONE = [
@@ -65,6 +77,20 @@ LEFT_ALONE = [
     f"SELECT DISTINCT name, count(*) OVER () {STAR}",
     f"SELECT (SELECT count(a.day)), max(size) {STAR}",
     f"SELECT count(*) {STAR} AND size = %s AND name = %s",
+    f"SELECT count(*) {STAR} AND size = ? AND name = ?",
+    f"SELECT count(*) {STAR} AND size = $1 AND a.price > $1",
+    f"SELECT DISTINCT sum(size) {STAR} GROUP BY name ORDER BY sum(i.size)",
+    f"SELECT DISTINCT ON (1) sum(size) {STAR} GROUP BY name ORDER BY sum(i.size)",
+    f"SELECT +count(*) {STAR}",
+    f"SELECT count(*) {STAR} HAVING {' AND '.join(f'avg(size + {n}) > 0' for n in range(900))}",
+    f"SELECT max(date_trunc(unit, now())) {NOTED}",
+    f"SELECT max(interval - 1) {NOTED}",
+    f"SELECT count(*) {NOTED} AND EXISTS (SELECT n.* FROM city)",
+    f"SELECT count(*) {NOTED} AND EXISTS (SELECT FROM jsonb_each('{{}}') WHERE key = 'a')",
+    f"SELECT count(*) {NOTED} AND EXISTS (SELECT FROM (city CROSS JOIN sale) n WHERE key = code)",
+    "SELECT price::text, count(*) FROM note JOIN sale USING (price) GROUP BY 1",
+    "SELECT sum(size) FROM (SELECT size FROM note JOIN item USING (size)) x, city",
+    "SELECT count(*) FROM note asof JOIN item ON note_id = item_id",
     "SELECT count(*) FROM client c LEFT JOIN sale s ON s.client_id = c.client_id",
     "SELECT count(*) FROM client c, LATERAL (SELECT FROM sale WHERE item_id = c.left) s",
 ]
@@ -103,7 +129,7 @@ def test_any_order_and_any_places_give_the_same_result(shop, sql):
         build_graph(rewritten, catalog)
 
 
-@pytest.mark.parametrize("sql", LEFT_ALONE)
+@pytest.mark.parametrize("sql", LEFT_ALONE, ids=lambda sql: sql[:200])
 def test_what_needs_every_row_is_left_alone(shop, sql):
     assert block_of(sql, shop[1]) is None
 
@@ -119,6 +145,16 @@ def test_what_needs_every_row_is_left_alone(shop, sql):
 )
 def test_equal_values_that_differ_are_not_merged(shop, rest):
     assert block_of(f"SELECT count(*) {rest}", shop[1]).keys(1) == []
+
+
+def test_huge_expressions_are_left_alone(shop):
+    doubled = [f"w{n + 1} AS (SELECT price + price AS price FROM w{n})" for n in range(60)]
+    for sql in (
+        f"SELECT sum({' + '.join(['a.price'] * 3000)}) {STAR}",
+        f"WITH w0 AS (SELECT price FROM sale), {', '.join(doubled)}"
+        " SELECT sum(price) FROM w60, item",
+    ):
+        assert block_of(sql, shop[1]) is None
 
 
 def test_it_aggregates_where_keys_repeat(shop):

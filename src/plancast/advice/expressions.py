@@ -1,6 +1,6 @@
 """What can be proved about an expression: its kind of type, and that it raises no error."""
 
-from collections.abc import Iterable
+from itertools import islice
 
 from sqlglot import exp
 
@@ -22,8 +22,10 @@ _NUMBERS = ("integer", "numeric", "float")
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
 _KEEPS_TYPE = (
     *(*_ARITHMETIC, exp.Paren, exp.Coalesce, exp.Nullif, exp.Greatest, exp.Least, exp.Distinct),
-    *(exp.Min, exp.Max, exp.Sum, exp.Avg),
+    *(exp.Min, exp.Max, exp.Sum, exp.Avg, exp.Case, exp.Filter, exp.Window),
 )
+_KEEPS_WIDTH = (*_ARITHMETIC, exp.Paren, exp.Coalesce, exp.Greatest, exp.Least, exp.Case)
+_MOST_PARTS = 500  # The type of a larger expression, with the subqueries behind it, is not known.
 _LEAVES = {exp.Column, exp.Literal, exp.Parameter, exp.Placeholder, exp.Null, exp.Boolean}
 _NEVER_RAISES = {
     *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Is),
@@ -54,46 +56,40 @@ def type_kind(name: str) -> str:
 
 def kind_of(graph: QueryGraph, node: exp.Expr) -> str | None:
     """integer, numeric, float, text, moment or a type's own name; None if it is not known."""
-    if isinstance(node, exp.Column):
-        ref = graph.column(node)
-        return _column_kind(graph, ref) if ref else None
-    if isinstance(node, exp.Literal):
-        return None if node.is_string else "integer" if node.is_int else "numeric"
-    if isinstance(node, exp.Cast):
-        return type_kind(node.to.this.name.lower()) if node.to.this else None
-    if isinstance(node, exp.Count | exp.Length):
-        return "integer"
-    if isinstance(node, exp.Filter | exp.Window):
-        return kind_of(graph, node.this)
-    if isinstance(node, exp.Case):
-        parts = [*(each.args["true"] for each in node.args["ifs"]), node.args.get("default")]
-    elif isinstance(node, _KEEPS_TYPE):
-        parts = list(node.iter_expressions())
-    else:
+    kinds: set[str | None] = set()
+    parts: list[exp.Expr | ColumnRef | None] = [node]
+    for each in islice(parts, _MOST_PARTS):
+        part = graph.column(each) if isinstance(each, exp.Column) else each
+        if isinstance(part, ColumnRef) and not part.column and (terms := terms_behind(part)):
+            parts += [term.column or term.expression for term in terms]
+        elif isinstance(part, _KEEPS_TYPE):
+            parts += _operands(part) or [None]
+        else:
+            kinds.add(_own_kind(part))
+    if len(parts) > _MOST_PARTS:
         return None
-    kind = _common(kind_of(graph, part) for part in parts if part and type(part) is not exp.Null)
-    return "numeric" if kind == "integer" and isinstance(node, exp.Avg) else kind
+    if kinds == {"integer"} and any(type(part) is exp.Avg for part in parts):
+        return "numeric"
+    if kinds.issubset(_NUMBERS):
+        return next(kind for kind in reversed(_NUMBERS) if kind in kinds)
+    return kinds.pop() if len(kinds) == 1 else None
 
 
 def is_narrow_integer(graph: QueryGraph, node: exp.Expr) -> bool | None:
     """True for smallint or integer, False for bigint, and None for anything else or in doubt."""
-    if isinstance(node, exp.Column):
-        column = (ref := graph.column(node)) and ref.origin.column
-        return _IS_NARROW.get(column.type) if column else None
-    if isinstance(node, exp.Cast):
-        return _IS_NARROW.get(node.to.this.name.lower()) if node.to.this else None
-    if isinstance(node, exp.Literal):
-        return True if node.is_int and int(node.name) < 2**31 else None
-    if isinstance(node, exp.Case):
-        parts = [*(each.args["true"] for each in node.args["ifs"]), node.args.get("default")]
-    elif isinstance(node, (*_ARITHMETIC, exp.Paren, exp.Coalesce, exp.Greatest, exp.Least)):
-        parts = list(node.iter_expressions())
-    else:
-        return None
-    found = {
-        is_narrow_integer(graph, each) for each in parts if each and type(each) is not exp.Null
-    }
-    return None if None in found or not found else all(found)
+    found: set[bool | None] = set()
+    parts = [node]
+    for part in parts:
+        if isinstance(part, _KEEPS_WIDTH) and (operands := _operands(part)):
+            parts += operands
+        elif isinstance(part, exp.Cast):
+            found.add(_IS_NARROW.get(_target(part)))
+        elif isinstance(part, exp.Literal):
+            found.add(True if part.is_int and int(part.name) < 2**31 else None)
+        else:
+            column = (ref := graph.column(part)) and ref.origin.column
+            found.add(_IS_NARROW.get(column.type) if column else None)
+    return None if None in found else all(found)
 
 
 def failing_part(graph: QueryGraph, expression: exp.Expr) -> str | None:
@@ -146,19 +142,26 @@ def _is_total(graph: QueryGraph, node: exp.Expr) -> bool:
     return isinstance(node, _ARITHMETIC) and kind_of(graph, node) == "numeric"
 
 
-def _column_kind(graph: QueryGraph, ref: ColumnRef) -> str | None:
-    if column := ref.column:
-        return type_kind(column.type)
-    return _common(
-        _column_kind(graph, term.column)
-        if term.column
-        else (kind_of(graph, term.expression) if term.expression else None)
-        for term in terms_behind(ref)
-    )
+def _operands(node: exp.Expr) -> list[exp.Expr]:
+    """Those that decide its type."""
+    if isinstance(node, exp.Case):
+        parts = [*(each.args["true"] for each in node.args["ifs"]), node.args.get("default")]
+    else:
+        is_call = isinstance(node, exp.Filter | exp.Window)
+        parts = [node.this] if is_call else list(node.iter_expressions())
+    return [part for part in parts if part and type(part) is not exp.Null]
 
 
-def _common(kinds: Iterable[str | None]) -> str | None:
-    found = set(kinds)
-    if found and found.issubset(_NUMBERS):
-        return next(kind for kind in reversed(_NUMBERS) if kind in found)
-    return found.pop() if len(found) == 1 else None
+def _own_kind(part: exp.Expr | ColumnRef | None) -> str | None:
+    if isinstance(part, ColumnRef):
+        return type_kind(part.column.type) if part.column else None
+    if isinstance(part, exp.Literal):
+        return None if part.is_string else "integer" if part.is_int else "numeric"
+    if isinstance(part, exp.Cast):
+        return type_kind(_target(part)) or None
+    return "integer" if isinstance(part, exp.Count | exp.Length) else None
+
+
+def _target(cast: exp.Cast) -> str:
+    kind = cast.to.this
+    return kind.name.lower() if isinstance(kind, exp.DType) else ""

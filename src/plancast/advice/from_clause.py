@@ -81,6 +81,8 @@ class Layout:
 
     def conjuncts(self, span: Span, node: exp.Expr) -> list[Span]:
         """Where each part of `syntax.conjuncts(node)` stands, given where the whole does."""
+        if type(node) not in (exp.And, exp.Paren):
+            return [span]
         first, stop = self.at(span[0]), self.at(span[1])
         if type(node) is exp.Paren and self.partner.get(first) == stop - 1:
             return self.conjuncts(self.span(first + 1, stop - 1), node.this)
@@ -88,8 +90,6 @@ class Layout:
         while type(node) is exp.And:
             operands.append(node.expression)
             node = node.this
-        if not operands and type(node) is not exp.Paren:
-            return [span]
         cuts = [first - 1, *self._ands(first, stop), stop]
         if not operands or len(cuts) != len(operands) + 2:
             raise CannotPin("a condition is written in a way that plancast cannot take apart")
@@ -156,7 +156,8 @@ class FromClause:
             return i
         while layout.kind(i) is T.R_PAREN:
             i += 1
-        if layout.kind(i) not in (T.ON, T.USING) or item.node.kind not in ("", "INNER", "OUTER"):
+        is_standard = item.node.kind in ("", "INNER", "OUTER") and not item.node.method
+        if layout.kind(i) not in (T.ON, T.USING) or not is_standard:
             raise CannotPin("a JOIN is written in a way that plancast cannot rearrange")
         stop = layout.forward(i + 1, _AFTER_PART)
         if layout.kind(i) is T.ON:

@@ -65,7 +65,8 @@ WITH RECURSIVE domains (oid, base) AS (
 SELECT a.attrelid, a.attnum, a.attname, t.typname,
        a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
            SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated),
-       coalesce(l.collisdeterministic, true) AND t.typname <> 'citext'
+       coalesce(l.collisdeterministic, true) AND t.typname <> 'citext',
+       coalesce(nullif(l.collname, 'default'), '')
 FROM pg_attribute a
 LEFT JOIN domains d ON d.oid = a.atttypid
 JOIN pg_type t ON t.oid = coalesce(d.base, a.atttypid) AND t.typtype <> 'd'
@@ -233,7 +234,8 @@ def _read_columns(
             lists = (), (), ()
         statistics[row[:3]] = Statistics(nulls, width, distinct, *lists, correlation)
     columns: dict[int, dict[int, Column]] = {oid: {} for oid in tables}
-    for oid, number, name, kind, not_null, deterministic in _rows(cursor, _COLUMNS, tables):
+    for row in _rows(cursor, _COLUMNS, tables):
+        oid, number, name, kind, not_null, deterministic, collation = row
         table = tables[oid]
         columns[oid][number] = Column(
             name,
@@ -241,6 +243,7 @@ def _read_columns(
             not_null=not_null and table.kind != "foreign",  # There it is never checked.
             statistics=statistics.get((table.schema, table.name, name)),
             deterministic=deterministic,
+            collation=collation,
         )
     return columns
 

@@ -5,7 +5,7 @@ Explaining a text in which none repeats makes alignment exact, and changes no pl
 """
 
 from collections.abc import Iterable
-from itertools import count
+from itertools import count, pairwise
 
 from sqlglot import exp
 
@@ -70,16 +70,23 @@ def alias_edits(relation: Relation) -> list[Edit]:
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
-    """
-    >>> edited("a, b", [(3, 4, "c"), (1, 1, " x")])
-    'a x, c'
+    """Words that come to touch are kept apart.
+
+    >>> edited("a, (b)c", [(3, 6, "d"), (1, 1, " x")])
+    'a x, d c'
     """
     parts: list[str] = []
     position = 0
     for start, stop, replacement in sorted(set(edits)):
         parts += (text[position:start], replacement)
         position = stop
-    return "".join(parts) + text[position:]
+    parts = [*filter(None, parts), text[position:]]
+    gaps = (" " * (_is_word(a[-1]) and _is_word(b[:1])) + b for a, b in pairwise(parts))
+    return parts[0] + "".join(gaps)
+
+
+def _is_word(character: str) -> bool:
+    return character.isalnum() or character in ("_", "$", '"')
 
 
 def inside_views(relations: list[Relation]) -> set[Block]:

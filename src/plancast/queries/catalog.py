@@ -25,6 +25,7 @@ class Column(Struct, frozen=True):
     statistics: Statistics | None = None
     # False where equal values can differ in their bytes, as under a case-insensitive collation.
     deterministic: bool = True
+    collation: str = ""  # unless it is the database's
 
 
 class Index(Struct, frozen=True):

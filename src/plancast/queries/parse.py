@@ -34,6 +34,10 @@ def parse_select(sql: str) -> tuple[exp.Expr, list[Token]]:
     tokens = tokenize_select(sql)
     if len(tokens) > MAX_NESTING:
         _check_nesting(tokens)
+    for token in tokens if "->" in sql else ():
+        # The parser would take `f(column -> 'key')` for a lambda, and so lose the column.
+        if token.token_type is TokenType.ARROW:
+            token.token_type = TokenType.HASH_ARROW
     try:
         # The parser backtracks, and would take for ever on some texts without this bound.
         trees = _DIALECT.parser(max_nodes=5000 + 10 * len(tokens)).parse(tokens, sql)

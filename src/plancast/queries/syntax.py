@@ -83,15 +83,45 @@ def function_name(call: exp.Expr) -> str:
 
 
 def output_name(node: exp.Expr) -> str:
-    """The name that PostgreSQL gives a select-list entry."""
+    """The name that PostgreSQL gives a select-list entry.
+
+    >>> entries = exp.maybe_parse("SELECT CASE WHEN a THEN b ELSE c[1] END, (a + b)::date, a + b")
+    >>> [output_name(each) for each in entries.expressions]
+    ['c', 'date', '?column?']
+    """
+    if name := _own_name(named_after(node)):
+        return name
+    while isinstance(node, exp.Paren | exp.Collate):
+        node = node.this
+    if isinstance(node, exp.Cast):
+        return node.to.sql("postgres").partition("(")[0].lower()
+    return "case" if isinstance(node, exp.Case) else "?column?"
+
+
+def named_after(node: exp.Expr) -> exp.Expr | None:
+    """The part of a select-list entry that gives it its name."""
+    while isinstance(node, exp.Paren | exp.Cast | exp.Collate | exp.Bracket | exp.Case):
+        if not (inner := node.args.get("default" if isinstance(node, exp.Case) else "this")):
+            return None
+        node = inner
+    return node
+
+
+def _own_name(node: exp.Expr | None) -> str | None:
     if isinstance(node, exp.Alias):
         return name_of(node.args["alias"])
     if isinstance(node, exp.Column):
         return name_of(node.this)
-    if isinstance(node, exp.Paren | exp.Cast | exp.Window | exp.Filter | exp.WithinGroup):
-        return output_name(node.this)
-    if isinstance(node, exp.Count | exp.Sum | exp.Avg | exp.Min | exp.Max | exp.Case):
+    if isinstance(node, exp.Identifier):
+        return name_of(node)
+    if isinstance(node, exp.Dot):
+        return _own_name(node.expression)
+    if isinstance(node, exp.Window | exp.Filter | exp.WithinGroup):
+        return _own_name(node.this)
+    if isinstance(node, exp.Count | exp.Sum | exp.Avg | exp.Min | exp.Max):
         return node.key
     if isinstance(node, exp.Subquery) and (inner := node.unnest().expressions):
         return output_name(inner[0])
-    return function_name(node) if isinstance(node, exp.Func) else "?column?"
+    # Some operators are functions to sqlglot.
+    name = function_name(node) if isinstance(node, exp.Func) else ""
+    return name if name.isidentifier() or isinstance(node, exp.Anonymous) else None

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from plancast.advice.aggregation.calls import calls_of
+from plancast.advice.aggregation.reading import Mention, mentions_of
 from plancast.advice.expressions import type_kind
 from plancast.advice.from_clause import (
-    POSITIONAL,
     CannotPin,
     FromClause,
     Layout,
@@ -20,6 +20,7 @@ from plancast.advice.from_clause import (
 )
 from plancast.advice.grouping import Masks, equal_columns
 from plancast.queries.aliases import edited, inside_views
+from plancast.queries.build import MAX_COLUMNS
 from plancast.queries.graph import Block, ColumnRef, Relation, Term
 
 # Equal values of these types are the same value, so one can stand for all in any expression.
@@ -29,13 +30,7 @@ _IDENTICAL = {
 }
 # Equal values of these can be told apart, as 1.0 and 1.00: they may be joined or grouped by.
 _COMPARABLE = {*_IDENTICAL, "numeric", "bpchar"}
-
-
-class Mention(NamedTuple):
-    start: int
-    stop: int
-    ref: ColumnRef
-    node: exp.Expr
+_BLOCKS_TRIED = 8  # Each try reads the whole statement.
 
 
 class Condition(NamedTuple):
@@ -49,7 +44,7 @@ def aggregating_block(masks: Masks) -> "AggregatingBlock | None":
     graph = masks.graph
     hidden = inside_views(graph.relations)
     blocks = [b for b in graph.root.walk() if b not in hidden and _ignores_single_rows(b)]
-    for block in sorted(blocks, key=lambda block: -len(block.relations)):
+    for block in sorted(blocks, key=lambda block: -len(block.relations))[:_BLOCKS_TRIED]:
         with suppress(CannotPin):
             return AggregatingBlock(masks, block)
     return None
@@ -70,14 +65,18 @@ class AggregatingBlock:
         self.layout = layout = Layout(self.graph.tokens)
         self.clause = FromClause(layout, block)
         self.calls = calls_of(self.graph, layout, block)
-        self._mentions = sorted(self._find_mentions(), key=lambda each: each.start)
+        self._mentions = mentions_of(self.graph, layout, block)
+        if len(self._mentions) + len(self.calls) + len(block.predicates) >= MAX_COLUMNS:
+            raise CannotPin("a subquery could need too many columns")
         self._starts = [each.start for each in self._mentions]
         equalities = [term for term in block.predicates if _is_transitive(term)]
         self.classes = equal_columns(equalities)
         self.conditions = list(self._conditions(set(equalities)))
-        inside = [self.clause.whole, *(call.span for call in self.calls)]
-        self.shown = [m for m in self._mentions if not any(a <= m.start < b for a, b in inside)]
+        spans = [self.clause.whole, *(call.span for call in self.calls)]
+        inside = {each.start for span in spans for each in self._within(span)}
+        self.shown = [each for each in self._mentions if each.start not in inside]
         self._fixed = sum(mask for each, mask in self.mask_of.items() if self._is_grouped_by(each))
+        self._bare = {id(term.expression) for term in block.terms if term.column}
         self._keys: dict[int, list[ColumnRef]] = {}
 
     def mask_in(self, span: Span) -> int:
@@ -109,11 +108,10 @@ class AggregatingBlock:
         spans = [each.span for each in self.conditions if each.mask & ~mask]
         spans += [c.span for c in self.calls if not self.moves_into(c.span, c.can_fail, mask)]
         computed = [each for span in spans for each in self._within(span)]
-        bare = {id(t.expression) for t in self.block.terms if t.column}
         keys: dict[ColumnRef, None] = {}
         for mention in [*self.shown, *computed]:
             if self.mask_of[mention.ref.relation] & mask:
-                types = _COMPARABLE if id(mention.node) in bare else _IDENTICAL
+                types = _COMPARABLE if id(mention.node) in self._bare else _IDENTICAL
                 if _type(mention.ref) not in types:
                     return []
                 keys[mention.ref] = None
@@ -124,14 +122,15 @@ class AggregatingBlock:
         return list(keys)
 
     def _within(self, span: Span) -> list[Mention]:
-        first, stop = (bisect_left(self._starts, position) for position in span)
-        return self._mentions[first:stop]
+        starts = self._starts
+        return self._mentions[bisect_left(starts, span[0]) : bisect_left(starts, span[1])]
 
     def _check(self) -> None:
         block, masks = self.block, self.mask_of.values()
         written = set(block.walk()) - inside_views(self.graph.relations)
         aliases = [each.written_alias for inner in written for each in inner.relations]
         subqueries = [inner for term in block.terms for inner in term.subqueries]
+        joins = [join for inner in self.graph.root.walk() for join in inner.joins]
         if (
             any(join.kind != "inner" for join in block.joins)
             or any(inner.outer_columns for inner in [block, *subqueries])
@@ -140,27 +139,16 @@ class AggregatingBlock:
             or sum(masks).bit_count() < sum(mask.bit_count() for mask in masks)  # one CTE, twice
             or any(term.expression is None for term in block.outputs)
             or block.node.args.get("windows")
-            or POSITIONAL in self.graph.sql
+            or any(column.is_star for each in block.relations for column in each.mentions)
+            or not all(_is_either(term) for join in joins if join.using for term in join.predicates)
         ):
             raise CannotPin("its joins cannot be moved into subqueries")
-
-    def _find_mentions(self) -> Iterator[Mention]:
-        for node in self.block.node.root().find_all(exp.Column):
-            ref = self.graph.resolved.get(id(node))
-            if ref and ref.relation.block is self.block:
-                if ref.name == "*":
-                    raise CannotPin("it reads a whole row")
-                parts = node.parts  # type: ignore[attr-defined]
-                yield Mention(parts[0].meta["start"], parts[-1].meta["end"] + 1, ref, node)
 
     def _conditions(self, equalities: set[Term]) -> Iterator[Condition]:
         block, clause = self.block, self.clause
         written = [(span, j.node.args["on"], j.predicates) for j, span in clause.conditions.items()]
         if clause.where:
             written.append((clause.where, block.node.args["where"].this, block.where))
-        for term in (term for join in block.joins if join.using for term in join.predicates):
-            if term not in equalities or len(set(map(_type, term.columns))) > 1:
-                raise CannotPin("USING merges two columns into a new one")
         for span, node, terms in written:
             for term, own in zip(terms, self.layout.conjuncts(span, node), strict=True):
                 if term not in equalities:
@@ -168,12 +156,12 @@ class AggregatingBlock:
 
     def _is_grouped_by(self, relation: Relation) -> bool:
         """By its primary key: then its other columns may be shown, but not through a subquery."""
-        grouped = {term.column for term in self.block.group}
-        return any(
-            index.primary
-            and all(ColumnRef(relation, name or "") in grouped for name in index.columns)
-            for index in (relation.table.indexes if relation.table else ())
-        )
+        if not (table := relation.table):
+            return False
+        grouped = {r.name for t in self.block.group for r in t.columns if r.relation is relation}
+        is_inherited = table.kind == "table" and table.children  # The catalog hides its key.
+        keys = (index.columns for index in table.indexes if index.primary or is_inherited)
+        return any(map(grouped.issuperset, keys))
 
 
 def _stands_alone(relation: Relation) -> bool:
@@ -190,6 +178,15 @@ def _is_transitive(term: Term) -> bool:
     """Whether it is an equality from which others follow."""
     if not term.equality or term.equality[0] == term.equality[1]:
         return False
-    left, right = (_type(ref) or "" for ref in term.equality)
-    is_alike = left == right or (type_kind(left) == type_kind(right) in ("integer", "text"))
-    return left in _COMPARABLE and is_alike
+    left, right = (ref.origin.column for ref in term.equality)
+    if not (left and right and left.deterministic and left.collation == right.collation):
+        return False
+    kinds = type_kind(left.type), type_kind(right.type)
+    is_alike = left.type == right.type or kinds in (("integer", "integer"), ("text", "text"))
+    return left.type in _COMPARABLE and right.deterministic and is_alike
+
+
+def _is_either(using: Term) -> bool:
+    """Whether the column that USING merges has the type and the value of each of the two."""
+    left, right = map(_type, using.columns)
+    return left == right and left in _IDENTICAL and _is_transitive(using)

@@ -7,7 +7,7 @@ from sqlglot.tokens import TokenType as T
 
 from plancast.advice.expressions import failing_part, is_narrow_integer, kind_of
 from plancast.advice.from_clause import CannotPin, Layout, Span
-from plancast.queries.graph import Block, QueryGraph
+from plancast.queries.graph import Block, QueryGraph, Term
 from plancast.queries.syntax import window_function
 
 # The others give the same however often a row is repeated.
@@ -31,9 +31,18 @@ class Call(NamedTuple):
 def calls_of(graph: QueryGraph, layout: Layout, block: Block) -> list[Call]:
     """Those that need rewriting. Raises CannotPin for one that takes every row as it comes."""
     _check_all_are_known(graph, layout)
+    if any(term.aggregates for term in _compared(block)):
+        raise CannotPin("two spellings of one aggregate would no longer be the same expression")
     nodes = [node for term in block.terms for node in term.aggregates]
     kept = (node for node in nodes if type(node) is not exp.Grouping and not _is_distinct(node))
     return [_call(graph, layout, node) for node in kept]
+
+
+def _compared(block: Block) -> list[Term]:
+    """The terms that PostgreSQL looks for in another clause, because of DISTINCT."""
+    if block.distinct is not block.outputs:
+        return block.distinct or []
+    return [key.term for key in block.order if key.term not in block.outputs]
 
 
 def _is_distinct(node: exp.Expr) -> bool:
@@ -42,7 +51,8 @@ def _is_distinct(node: exp.Expr) -> bool:
 
 def _call(graph: QueryGraph, layout: Layout, node: exp.Expr) -> Call:
     function, value = _FUNCTIONS.get(type(node)), node.this
-    if not function or not value or type(value) is exp.Order or "start" not in node.meta:
+    is_plain = value and type(value) is not exp.Order and not node.expressions
+    if not function or not is_plain or "start" not in node.meta:
         raise CannotPin("an aggregate cannot be computed in steps")
     gives_bigint: bool | None = function == "count"
     if function in ("sum", "avg") and kind_of(graph, value) != "numeric":

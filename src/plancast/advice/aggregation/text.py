@@ -4,12 +4,11 @@ A subquery keeps one row for each value of the columns that are read later, with
 that it stands for. Whatever counts or sums above it multiplies by that number.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count, pairwise
-from textwrap import indent
-
-from sqlglot import exp
 
 from plancast.advice.aggregation.block import AggregatingBlock
 from plancast.advice.aggregation.calls import COUNTING, Call
@@ -18,7 +17,7 @@ from plancast.advice.grouping import Joins, tree_over
 from plancast.queries.aliases import Edit, edited
 from plancast.queries.graph import ColumnRef
 from plancast.queries.names import quoted
-from plancast.queries.syntax import output_name
+from plancast.queries.syntax import named_after, output_name
 
 _OFTEN_NULL = 0.1
 _Step = tuple[str, str, str]  # a function, and the texts of its argument and its FILTER
@@ -39,9 +38,12 @@ class _From:
     subqueries: list[_Subquery]
     is_join: bool = False
 
-    @property
+    @cached_property
     def names(self) -> dict[ColumnRef, str]:
         return {ref: name for each in self.subqueries for ref, name in each.names.items()}
+
+    def subquery_with(self, mask: int) -> _Subquery | None:
+        return next((each for each in self.subqueries if each.mask & mask), None)
 
 
 def aggregate_early(block: AggregatingBlock, joins: Joins, places: Collection[int]) -> str:
@@ -55,7 +57,14 @@ class _Writer:
         self._taken = {token.text.lower() for token in block.graph.tokens}
         self._taken.update(name for each in block.mask_of for name in each.columns)
         # A line break inside a quote is part of its value.
-        self._margin = "" if any("\n" in text for text in self._taken) else "  "
+        self._new_line = "\n" if any("\n" in text for text in self._taken) else "\n  "
+        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
+        self._texts = {
+            span: block.text_of(span, {})
+            for call in block.calls
+            for span in (call.argument, call.condition)
+            if span
+        }
         self._is_counted = any(call.function in COUNTING for call in block.calls)
 
     def statement(self, tree: Joins) -> str:
@@ -101,23 +110,29 @@ class _Writer:
                     if (step := self._step(call, function)) not in subquery.steps:
                         subquery.steps[step] = output(self._value(call, function, source), function)
         positions = ", ".join(str(i + 1) for i in range(len(keys)))
-        select = f"SELECT {', '.join(outputs)}\nFROM {source.text}{self._where(source)}"
-        select = indent(f"{select}\nGROUP BY {positions}", self._margin)
-        return _From(f"(\n{select}\n) {alias}", mask, [subquery])
+        select = f"(\nSELECT {', '.join(outputs)}\nFROM {source.text}{self._where(source)}"
+        select = f"{select}\nGROUP BY {positions}".replace("\n", self._new_line)
+        return _From(f"{select}\n) {alias}", mask, [subquery])
 
     def _member(self, ref: ColumnRef, source: _From, names: dict[ColumnRef, str]) -> str:
         """A column's name; or, where only an equal one is still to be seen, that one's."""
-        mask = self.block.mask_of[ref.relation]
-        if ref in names or not any(each.mask & mask for each in source.subqueries):
+        if ref in names or not source.subquery_with(self.block.mask_of[ref.relation]):
             return names.get(ref) or spelled(ref)
         members = next(each for each in self.block.classes if ref in each)
         return next(names[each] for each in members if each in names)
 
     def _where(self, source: _From, is_last: bool = False) -> str:
         block, names, tests = self.block, source.names, []
+        homes = {
+            r: source.subquery_with(own) for r, own in block.mask_of.items() if own & source.mask
+        }
         for members in block.classes:
-            ours = [ref for ref in members if block.mask_of[ref.relation] & source.mask]
-            entries = {self._entry(ref, source): ref for ref in ours if self._shows(ref, source)}
+            if not (ours := [ref for ref in members if ref.relation in homes]):
+                continue
+            # Inside one subquery, equal columns have been compared already.
+            entries = {
+                homes[r.relation] or r: r for r in ours if r in names or not homes[r.relation]
+            }
             equal = [names.get(ref) or spelled(ref) for ref in entries.values()]
             tests += [f"{left} = {right}" for left, right in pairwise(equal)]
             if len(ours) == 1 and ours[0] not in names and _is_often_null(ours[0]):
@@ -129,19 +144,8 @@ class _Writer:
                 tests.append(f"({text})" if each.needs_parentheses else text)
         return "\nWHERE " + "\n  AND ".join(tests) if tests else ""
 
-    def _entry(self, ref: ColumnRef, source: _From) -> object:
-        """Inside one subquery, equal columns have been compared already."""
-        mask = self.block.mask_of[ref.relation]
-        return next((each for each in source.subqueries if each.mask & mask), ref)
-
-    def _shows(self, ref: ColumnRef, source: _From) -> bool:
-        entry = self._entry(ref, source)
-        return not isinstance(entry, _Subquery) or ref in entry.names
-
     def _step(self, call: Call, function: str) -> _Step:
-        argument, condition = (
-            self.block.text_of(span, {}) if span else "" for span in (call.argument, call.condition)
-        )
+        argument, condition = (self._texts[s] if s else "" for s in (call.argument, call.condition))
         return function, argument, condition
 
     def _value(self, call: Call, function: str, source: _From) -> str:
@@ -174,24 +178,14 @@ class _Writer:
     def _output_names(self) -> Iterator[Edit]:
         """For the outputs that were named after what has been replaced."""
         block = self.block
-        replaced = {id(each.node) for each in (*block.calls, *block.shown)}
+        replaced = {id(call.node) for call in block.calls} | {id(m.node) for m in block.shown}
         written = block.block.node.expressions
         for node, stop in zip(written, block.clause.output_stops(len(written)), strict=True):
-            while node and id(node) not in replaced:
-                node = _named_after(node)
-            if node:
+            if id(named_after(node)) in replaced:
                 yield stop, stop, f" AS {quoted(output_name(node))}"
 
     def _fresh(self, stem: str) -> str:
-        name = next(name for n in count(1) if (name := f"{stem}{n}") not in self._taken)
-        self._taken.add(name)
-        return name
-
-
-def _named_after(node: exp.Expr) -> exp.Expr | None:
-    if isinstance(node, exp.Case):
-        return node.args.get("default")
-    return node.this if isinstance(node, exp.Paren | exp.Cast | exp.Collate | exp.Bracket) else None
+        return next(name for n in self._numbers[stem] if (name := f"{stem}{n}") not in self._taken)
 
 
 def _is_often_null(ref: ColumnRef) -> bool:
