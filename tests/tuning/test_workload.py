@@ -4,16 +4,20 @@ import shutil
 import pytest
 from click.testing import CliRunner
 from msgspec import structs
+from msgspec.json import encode
+from psycopg2.extensions import TRANSACTION_STATUS_INTRANS
 from psycopg2.extras import RealDictCursor
 
-from plancast.advice.stored import read_entries
+from plancast.advice.pinning import Advice
+from plancast.advice.stored import Entry, read_entries
 from plancast.cli import cli
 from plancast.errors import PlancastError
 from plancast.postgres.advisor import Advisor
-from plancast.postgres.connection import read_only
+from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
 from plancast.tuning.export import export
 from plancast.tuning.journal import FILE, Trial, open_journal, read_journal
+from plancast.tuning.proof import Prover
 
 LEFT_ALONE = {
     "SELECT * FROM a LIMIT 3": "total order",
@@ -87,6 +91,23 @@ def test_the_advisor_applies_advice_and_restores_the_settings(exported, dsn, slo
         assert cursor.fetchall() == before
 
 
+def test_the_advisor_leaves_the_callers_transaction_open(exported, dsn, slow):
+    with read_only(dsn) as connection:
+        connection.autocommit = True
+        with connection, connection.cursor() as cursor:
+            assert Advisor(exported).execute(cursor, slow(7))
+            assert connection.info.transaction_status == TRANSACTION_STATUS_INTRANS
+
+
+def test_the_advisor_takes_only_values_of_the_tuned_type(tmp_path):
+    query = "SELECT sum(x * {}) FROM a WHERE y > {}".format
+    tuned = query("$1::int", "$2::numeric")
+    (tmp_path / "advice.jsonl").write_bytes(encode(Entry(tuned, advice=Advice(tuned, {}, ""))))
+    advice_for = Advisor(tmp_path).advice_for
+    assert advice_for(query("2::INT", "5")) and advice_for(query("2::int", "5.5"))
+    assert not advice_for(query("1.5", "5")) and not advice_for(query("2::int", "5::real"))
+
+
 def test_check_fails_where_advice_no_longer_helps_and_says_why(exported, dsn, execute, tmp_path):
     folder = shutil.copytree(exported, tmp_path / "copy")
     first = (folder / "advice.jsonl").read_text().splitlines()[0]
@@ -126,6 +147,21 @@ def test_a_stopped_run_resumes_and_repeats_no_measurement(tmp_path, tune, slow):
     assert tuned.advised and tuned.resumed_at > 0 and path.read_bytes().startswith(kept)
     trials = [each for each in read_journal(path.read_bytes(), path)[1] if isinstance(each, Trial)]
     assert len({each.signature for each in trials}) == len(trials) > 2
+
+
+def test_a_table_locked_after_the_proof_does_not_end_the_run(
+    tmp_path, dsn, tune, slow, monkeypatch
+):
+    with writable(dsn) as other:
+
+        def prove_and_lock(*arguments, prove=Prover.prove):
+            verdict = prove(*arguments)
+            other.cursor().execute("LOCK a")
+            return verdict
+
+        monkeypatch.setattr(Prover, "prove", prove_and_lock)
+        (outcome,) = tune(tmp_path, [slow(1)]).outcomes
+    assert outcome.entry.advice is None and "lock timeout" in outcome.entry.note
 
 
 def test_a_default_that_times_out_is_tuned_but_not_exported(tmp_path, tune, settings):

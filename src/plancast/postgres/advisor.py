@@ -34,16 +34,13 @@ class Advisor:
             return False
         text, settings = found
         names = list(settings)
-        # SET LOCAL does nothing outside a transaction.
-        is_alone = (
-            connection.autocommit and connection.info.transaction_status == TRANSACTION_STATUS_IDLE
-        )
         with connection.cursor() as aside:
-            if is_alone:
+            aside.execute(_SHOW, [names])
+            before = [row["value"] if isinstance(row, dict) else row[0] for row in aside]
+            # SET LOCAL needs a transaction. One of the caller's begins with its first statement.
+            if is_alone := connection.info.transaction_status == TRANSACTION_STATUS_IDLE:
                 aside.execute("BEGIN")
             try:
-                aside.execute(_SHOW, [names])
-                before = [row["value"] if isinstance(row, dict) else row[0] for row in aside]
                 aside.execute(_SET, [names, list(settings.values())])
                 cursor.execute(text)
                 aside.execute(_SET, [names, before])
@@ -61,6 +58,15 @@ class Advisor:
         for slots, advice in self._by_words.get(words, ()):
             pairs = list(zip(slots, given, strict=True))
             literals = {ours.number: theirs.text for ours, theirs in pairs if ours.number}
-            if all(literals.get(ours.number or 0, ours.text) == each.text for ours, each in pairs):
+            if all(_fits(theirs, ours, literals) for ours, theirs in pairs):
                 return with_values(advice.sql, literals), advice.settings
         return None
+
+
+def _fits(given: Slot, tuned: Slot, literals: dict[int, str]) -> bool:
+    """A rewritten sum or average relies on the types of the placeholders in it."""
+    if not tuned.number:
+        return given.text == tuned.text
+    is_compared_number = tuned.cast == "numeric" and given.value is not None and not given.cast
+    has_type = tuned.cast.lower() in ("", given.cast.lower()) or is_compared_number
+    return has_type and given.text == literals[tuned.number]

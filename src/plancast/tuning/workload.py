@@ -56,7 +56,10 @@ class Tuner:
 
         for each in sorted(self.trials, key=worth, reverse=True):
             if each.target not in self._notes:
-                outcomes[each.target] = conclude(each, prover, self.bench.journal)
+                try:
+                    outcomes[each.target] = conclude(each, prover, self.bench.journal)
+                except QueryError as error:
+                    self._notes[each.target] = f"its best plan could not be read: {error}"
         return [outcomes.get(each) or self.left_alone(each) for each in targets]
 
     def left_alone(self, target: Target) -> Outcome:
