@@ -8,12 +8,14 @@ from time import monotonic
 
 import click
 
+from plancast.plans.render import printable
+
 _SECONDS_BETWEEN_LINES = 20
 
 
 def say(text: str) -> None:
     # A table's name may hold anything, and must not be able to steer a terminal.
-    click.echo(text if text.isprintable() else text.encode("unicode_escape").decode(), err=True)
+    click.echo(printable(text), err=True)
 
 
 @contextmanager
