@@ -1,6 +1,7 @@
 """A statement apart from its values, so that its repeats can be recognized."""
 
 from collections.abc import Mapping
+from sys import intern
 from typing import NamedTuple
 
 from sqlglot.tokens import Token
@@ -60,7 +61,7 @@ def shape_of(sql: str) -> Shape:
             in_list.pop()
         word = sql[token.start : token.end + 1]
         is_folded = word.isascii() and word[-1] not in "\"'$"
-        words.append(" ".join(word.lower().split()) if is_folded else word)
+        words.append(intern(" ".join(word.lower().split()) if is_folded else word))
         i += 1
     return Shape(tuple(words), slots)
 

@@ -14,6 +14,7 @@ from plancast.tuning.rows import complete_nodes
 
 _FAR_OFF, _FEW_ROWS = 4, 100  # An estimate is marked from this factor and this difference on.
 _NOTES_SHOWN = 5
+_MOST_LISTED = 1000
 
 Numbered = list[tuple[int, Outcome]]
 
@@ -91,7 +92,7 @@ def _advised(number: int, outcome: Outcome, longest: float) -> str:
 
 def _listed(outcomes: Numbered) -> str:
     rows = []
-    for number, outcome in outcomes:
+    for number, outcome in outcomes[:_MOST_LISTED]:
         entry, cut_off = outcome.entry, outcome.cut_off_ms
         time = (
             f"over {duration(cut_off)}"
@@ -105,6 +106,8 @@ def _listed(outcomes: Numbered) -> str:
             f"<tr><th>{number}<td><code>{escape(entry.query[:200])}</code><td class=number>{time}"
             f"<td>{found}{escape(entry.note or '')}"
         )
+    if more := len(outcomes) - len(rows):
+        rows.append(f"<tr><th><td colspan=3>And {more:,} more, in advice.jsonl.")
     return f'<table class="listed">{"".join(rows)}</table>' if rows else "<p>None.</p>"
 
 
