@@ -126,6 +126,8 @@ def test_placeholders_keep_their_places(shop):
         ("client c LEFT JOIN sale s ON s.client_id = c.client_id, item i", "outer join"),
         ("client c FULL JOIN city t USING (city_id), sale s, item i", "USING"),
         ("(SELECT * FROM client c WHERE name = %s) c2, (SELECT %s) s, item i", "placeholders"),
+        ("(SELECT * FROM client c WHERE name = ?) c2, (SELECT ?) s, item i", "placeholders"),
+        ("client c JOIN sale s ON price = $1 JOIN item i ON size = $1", "its type"),
     ],
 )
 def test_what_the_text_cannot_express_is_refused(shop, sql, reason):

@@ -31,6 +31,7 @@ SAFE = [
     "SELECT * FROM client c, (SELECT client_id, sum(price) FROM sale GROUP BY 1) s(id, total)"
     " WHERE s.id = c.client_id ORDER BY c.client_id LIMIT 2",
     "SELECT name FROM city UNION SELECT name FROM client ORDER BY 1 LIMIT 2",
+    f"SELECT 1 {JOINED} WHERE date_trunc('Month', day) = '2020-01-01'",
     "SELECT * FROM city WHERE code = 'a' LIMIT 1",
     "SELECT * FROM cheap JOIN item USING (item_id)",
 ]
@@ -73,6 +74,7 @@ UNSAFE = {
         "SELECT day, sum(weight) w FROM sale GROUP BY day ORDER BY w, day LIMIT 3",
     ],
     Hazard.ERROR: [
+        f"SELECT 1 {JOINED} WHERE date_trunc(name, day) = '2020-01-01'",
         "SELECT 1 FROM sale s JOIN client c ON c.name::int = s.client_id",
         f"SELECT 1 {JOINED} WHERE 10 / s.item_id > 1",
         f"SELECT 1 {JOINED} WHERE s.item_id * c.city_id > 1",

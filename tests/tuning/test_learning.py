@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 
 import plancast
 from plancast.advice.recipes import RECIPES
@@ -14,6 +15,7 @@ from plancast.models.graph.ranking import Calibration
 from plancast.pipelines.launch import source_parameters
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.folder import save_model
+from plancast.prediction.tuned import TunedPredictor
 from plancast.tuning.learning import learn
 from plancast.tuning.outcomes import Lesson
 
@@ -52,6 +54,10 @@ def test_it_advises_what_was_faster_and_abstains_where_runs_were_cut_off(
     assert execute(dsn, joined.advice.transaction().removesuffix("COMMIT;")) == [(56,)]
     assert single.advice is None and "not confident" in single.note
     assert unsafe.advice is None and "LIMIT" in unsafe.note and "syntax" in broken.note
+    guarded = [structs.replace(table, row_security=True) for table in catalog.tables]
+    blind = TunedPredictor(untrained, structs.replace(catalog, tables=tuple(guarded)), speed)
+    guess = blind.predict(slow(7))
+    assert guess.advice is guess.confidence is None and "guess" in guess.note
 
 
 def test_the_command_works_anywhere_and_logs_no_literal(tmp_path, dsn, slow):

@@ -149,6 +149,15 @@ def test_a_stopped_run_resumes_and_repeats_no_measurement(tmp_path, tune, slow):
     assert len({each.signature for each in trials}) == len(trials) > 2
 
 
+def test_a_resumed_run_keeps_no_proof_from_other_thresholds(tmp_path, tune, slow, settings):
+    assert tune(tmp_path, [slow(1)]).advised
+    *unfinished, _ = (tmp_path / FILE).read_bytes().splitlines(keepends=True)
+    (tmp_path / FILE).write_bytes(b"".join(unfinished))
+    stricter = settings.proof.model_copy(update={"float_tolerance": 0})
+    assert tune(tmp_path, [slow(1)], proof=stricter).resumed_at > 0
+    assert (tmp_path / FILE).read_bytes().count(b'"verdict"') == 2
+
+
 def test_a_table_locked_after_the_proof_does_not_end_the_run(
     tmp_path, dsn, tune, slow, monkeypatch
 ):

@@ -44,9 +44,9 @@ _NEVER_RAISES = {
 _NEEDS_CONSTANTS: dict[type, str] = {
     **dict.fromkeys((exp.Like, exp.ILike, exp.SimilarTo, exp.Escape), "this"),
     **dict.fromkeys((exp.RegexpLike, exp.RegexpILike, exp.Substring, exp.SplitPart), "this"),
-    exp.TimestampTrunc: "this",
     exp.Extract: "expression",
 }
+_UNITS = ("second", "minute", "hour", "day", "week", "month", "quarter", "year")
 
 
 def type_kind(name: str) -> str:
@@ -126,6 +126,9 @@ def terms_behind(ref: ColumnRef) -> list[Term]:
 
 
 def _is_total(graph: QueryGraph, node: exp.Expr) -> bool:
+    if isinstance(node, exp.TimestampTrunc):
+        # The parser keeps its unit as a word, even where that is a column.
+        return node.text("unit").lower() in _UNITS
     if free := _NEEDS_CONSTANTS.get(type(node)):
         return all(is_constant(part) for part in node.iter_expressions() if part.arg_key != free)
     if isinstance(node, exp.Cast):

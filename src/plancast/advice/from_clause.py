@@ -4,6 +4,7 @@ The syntax tree records the positions of names only, so the rest is found from t
 """
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -55,6 +56,15 @@ class Layout:
 
     def kind(self, i: int) -> T | None:
         return self.kinds[i] if i < len(self.kinds) else None
+
+    def places(self, kind: T) -> list[int]:
+        return [i for i, each in enumerate(self.kinds[:-1]) if each is kind]
+
+    def repeated_parameters(self) -> list[int]:
+        """Where a `$1` stands that is used again. It takes its type from the use read first."""
+        numbers = {i: self.tokens[i + 1].text for i in self.places(T.PARAMETER)}
+        uses = Counter(numbers.values())
+        return [self.tokens[i].start for i, number in numbers.items() if uses[number] > 1]
 
     def span(self, first: int, stop: int) -> Span:
         return self.tokens[first].start, self.tokens[stop - 1].end + 1

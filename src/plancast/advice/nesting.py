@@ -79,6 +79,8 @@ class _Rewrite:
             return self.edits
         self._check_movable()
         self.clause = clause = FromClause(layout, self.block)
+        if any(clause.span[0] <= at < clause.span[1] for at in layout.repeated_parameters()):
+            raise CannotPin("a placeholder that is used twice could change its type")
         self._qualify_columns()
         self._expand_stars()
         text = self._render(tree)
@@ -89,9 +91,10 @@ class _Rewrite:
                 conditions.append(self._operand(where, self.block.node.args["where"].this))
                 stop = where[1]
             text += "\nWHERE " + "\n  AND ".join(conditions)
-        bound = [span for span in self.moved if self.graph.sql.find(POSITIONAL, *span) >= 0]
+        find = self.graph.sql.find
+        bound = [span for span in self.moved if max(find(POSITIONAL, *span), find("?", *span)) >= 0]
         if bound != sorted(bound):
-            raise CannotPin("its %s placeholders would change places; name them, as in %(name)s")
+            raise CannotPin("its placeholders would change places; name them, as in %(name)s")
         return [edit for edit in self.edits if not start <= edit[0] < stop] + [(start, stop, text)]
 
     def _take_apart(self, item: FromItem) -> None:

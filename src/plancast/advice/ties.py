@@ -149,23 +149,30 @@ def has_grouping_sets(block: Block) -> bool:
 
 def has_lookalikes(graph: QueryGraph, value: Value) -> bool:
     """Whether two values can be equal and yet differ, as under a case-insensitive collation."""
-    if isinstance(value, ColumnRef):
-        if (column := value.column) and not column.deterministic:
-            return True
-        return any(has_lookalikes(graph, term) for term in terms_behind(value))
-    if isinstance(value, Term):
-        inner = value.column or value.expression
-        return inner is not None and has_lookalikes(graph, inner)
-    for node in value.walk():
-        if isinstance(node, exp.Column):
-            if (ref := graph.column(node)) and has_lookalikes(graph, ref):
+    pending: list[Value | None] = [value]
+    seen: set[ColumnRef] = set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Term):
+            pending.append(part.column or part.expression)
+        elif isinstance(part, ColumnRef):
+            if (column := part.column) and not column.deterministic:
                 return True
-        elif isinstance(node, exp.Collate):
-            if node.expression.name not in _BYTEWISE_COLLATIONS:
+            pending += () if part in seen else terms_behind(part)
+            seen.add(part)
+        elif isinstance(part, exp.Column):
+            pending.append(graph.column(part))
+        elif part:
+            if _ignores_bytes(part):
                 return True
-        elif isinstance(node, exp.Cast) and "citext" in node.to.sql().lower():
-            return True
+            pending += part.iter_expressions()
     return False
+
+
+def _ignores_bytes(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Collate):
+        return node.expression.name not in _BYTEWISE_COLLATIONS
+    return isinstance(node, exp.Cast) and "citext" in node.to.sql().lower()
 
 
 def _is_exact(ref: ColumnRef) -> bool:

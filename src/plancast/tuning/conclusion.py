@@ -55,11 +55,12 @@ def conclude(trials: Trials, prover: Prover, journal: Journal) -> Outcome:
     if not saving_ms(trials, prover):
         entry.note = f"no clearly faster plan was found (plans run: {outcome.plans_run:,})"
         return outcome
-    if not (verdict := journal.verdicts.get(trials.key)):
+    verdict, terms = journal.verdicts.get(trials.key), repr((trials.values, prover.settings))
+    if not verdict or verdict.terms != terms:
         sql, settings = _simplified(trials, _winner(trials, prover))
         advised = Candidate(sql, settings | (_CUSTOM_PLAN if target.uses else {}))
         verdict = prover.prove(trials.graph, target.sql, advised, trials.values)
-        verdict.target = trials.key
+        verdict.target, verdict.terms = trials.key, terms
         journal.add(verdict)
     if verdict.default_ms:
         entry.default_ms, outcome.cut_off_ms = verdict.default_ms, None

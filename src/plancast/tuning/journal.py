@@ -48,6 +48,7 @@ class Verdict(Record, tag="verdict"):
     """The outcome of a proof."""
 
     target: str = ""
+    terms: str = ""  # the values and thresholds that it was reached with
     sql: str = ""
     settings: dict[str, str] = {}
     problem: str | None = None

@@ -25,7 +25,8 @@ def mentions_of(graph: QueryGraph, layout: Layout, block: Block) -> list[Mention
     nodes = list(block.node.root().walk())
     names = {node.meta_get("start") for node in nodes if type(node) is exp.Identifier}
     _check_tokens(layout, block, names)
-    _check_placeholders(graph, layout)
+    if POSITIONAL in graph.sql or T.PLACEHOLDER in layout.kinds or layout.repeated_parameters():
+        raise CannotPin("its placeholders must keep their order")
     return sorted(_mentions(graph, block, nodes), key=lambda each: each.start)
 
 
@@ -47,7 +48,7 @@ def _mentions(graph: QueryGraph, block: Block, nodes: list[exp.Expr]) -> Iterato
 def _check_tokens(layout: Layout, block: Block, names: set[int | None]) -> None:
     """The parser drops a leading `+`, and takes the column in `date_trunc(unit, t)` for a word."""
     kinds = layout.kinds
-    if any(kinds[i - 1] in _BEFORE_VALUE for i in _places(layout, T.PLUS)):
+    if any(kinds[i - 1] in _BEFORE_VALUE for i in layout.places(T.PLUS)):
         raise CannotPin("a sign hides the name of a column")
     columns = {name.lower() for each in block.relations for name in each.columns}
     for i, token in enumerate(layout.tokens):
@@ -55,14 +56,3 @@ def _check_tokens(layout: Layout, block: Block, names: set[int | None]) -> None:
             is_alone = kinds[i - 1] in _BEFORE_VALUE and layout.kind(i + 1) in (T.COMMA, T.R_PAREN)
             if is_alone or kinds[i] in _KEYWORDS:
                 raise CannotPin("a column could be taken for a keyword")
-
-
-def _check_placeholders(graph: QueryGraph, layout: Layout) -> None:
-    """`%s` and `?` are bound by their place, and `$1` takes its type from its first use."""
-    numbers = [graph.tokens[i + 1].text for i in _places(layout, T.PARAMETER)]
-    if POSITIONAL in graph.sql or T.PLACEHOLDER in layout.kinds or len(set(numbers)) < len(numbers):
-        raise CannotPin("its placeholders must keep their order")
-
-
-def _places(layout: Layout, kind: T) -> list[int]:
-    return [i for i, each in enumerate(layout.kinds[:-1]) if each is kind]
