@@ -45,7 +45,7 @@ ALTER TABLE orders ADD PRIMARY KEY (o_orderkey);
 ALTER TABLE lineitem ADD PRIMARY KEY (l_orderkey, l_linenumber);
 CREATE INDEX ON lineitem (l_partkey, l_suppkey)
 """
-BUDGET, SIDE_BUDGET = 600, 180  # seconds; the second is for TPC-H and slow.sql
+BUDGET, SLOW_BUDGET, TPCH_BUDGET = 600, 300, 180  # seconds
 ROUNDS = {"lahman": 9, "travel": 3, "tpch": 3, "unseen": 5}
 
 
@@ -235,7 +235,7 @@ def measure_slow(setup: Setup) -> None:
     folder = setup.data("travel")
     with private_cluster() as server:
         dsn = load_database(server, folder)
-        show("slow", slow(setup.work, dsn, folder / "slow.sql", SIDE_BUDGET / setup.shrink))
+        show("slow", slow(setup.work, dsn, folder / "slow.sql", SLOW_BUDGET / setup.shrink))
 
 
 def measure_tpch(setup: Setup) -> None:
@@ -245,5 +245,5 @@ def measure_tpch(setup: Setup) -> None:
         with writable(dsn) as connection:
             connection.cursor().execute(TPCH_KEYS)
             connection.commit()
-        budget = SIDE_BUDGET / setup.shrink
+        budget = TPCH_BUDGET / setup.shrink
         show("tpch", compare(setup.work, "tpch", dsn, folder / "queries", budget))

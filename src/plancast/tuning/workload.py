@@ -7,7 +7,7 @@ from plancast.advice.safety import Hazard, why_unsafe
 from plancast.advice.stored import Entry
 from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
-from plancast.tuning.conclusion import conclude, conclusion_ms, saving_ms
+from plancast.tuning.conclusion import conclude, conclusion_ms, saving_ms, urgency
 from plancast.tuning.options import Options
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.proof import Prover
@@ -21,6 +21,7 @@ TOLERATED = (Hazard.ROUNDING, Hazard.VIEW)
 
 _RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.5
 _PROOF_MARGIN = 1.4
+_SETTLED = 0.1  # what is left of a query's time, beside what has been saved
 _SHORTEST_FIRST_LIMIT_MS = 1000
 
 
@@ -51,10 +52,7 @@ class Tuner:
             self._search(spared)
         prover, outcomes = self.prover, {}
 
-        def worth(each: Trials) -> float:
-            return each.target.weight * saving_ms(each, prover) / (conclusion_ms(each, prover) + 1)
-
-        for each in sorted(self.trials, key=worth, reverse=True):
+        for each in sorted(self.trials, key=lambda each: -urgency(each, prover)):
             if each.target not in self._notes:
                 try:
                     outcomes[each.target] = conclude(each, prover, self.bench.journal)
@@ -122,6 +120,8 @@ class Tuner:
                 break
             _, i = heapq.heappop(waiting)
             search, started = searches[i], journal.seconds
+            if margin > most and self._is_settled(search.trials):
+                continue  # Proofs are short of time, and have more to gain from it.
             try:
                 search.step(left)
             except QueryError as error:
@@ -132,3 +132,6 @@ class Tuner:
             is_trivial = search.trials.best_ms < settings.proof.min_saving_ms
             if not (search.exhausted or is_trivial or search.fruitless >= settings.patience):
                 heapq.heappush(waiting, (search.seconds / search.stake_ms, i))
+
+    def _is_settled(self, trials: Trials) -> bool:
+        return trials.best_ms / len(trials.searched) < _SETTLED * saving_ms(trials, self.prover)
