@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import fsspec
 import msgspec
 from fsspec.implementations.local import LocalFileSystem
 from kedro.io import AbstractDataset, AbstractVersionedDataset, DatasetError, Version
@@ -20,6 +19,7 @@ from plancast.datasets.manifest import (
     fingerprint_of,
     recipe_of,
 )
+from plancast.datasets.remote_files import file_system_of
 from plancast.errors import PlancastError
 
 _MANIFEST = "manifest.json"
@@ -54,7 +54,7 @@ class Stored(AbstractVersionedDataset[Any, Any]):
         credentials: dict[str, Any] | None = None,
         metadata: dict[str, Any] | None = None,
     ) -> None:
-        self._fs, path = fsspec.core.url_to_fs(filepath, **(credentials or {}))
+        self._fs, path = file_system_of(filepath, credentials or {})
         super().__init__(PurePosixPath(path), version, self._fs.exists, self._complete_paths)
         self.metadata = metadata
         self._parameters: dict[str, Any] = {}
@@ -141,8 +141,7 @@ class Stored(AbstractVersionedDataset[Any, Any]):
                 )
                 self._publish(Path(staging), folder, manifest)
         except BaseException as error:
-            with suppress(OSError):
-                self._fs.rm(str(folder), recursive=True)
+            self.discard()
             if not isinstance(error, OSError):
                 raise
             raise PlancastError(
@@ -150,6 +149,11 @@ class Stored(AbstractVersionedDataset[Any, Any]):
                 f"Check the rights and free space there and in {tempfile.gettempdir()}, "
                 "then run the same command to go on."
             ) from None
+
+    def discard(self) -> None:
+        """Remove what there is of the version that this run saves."""
+        with suppress(OSError, PlancastError):
+            self._fs.rm(str(self._folder(self.resolve_save_version())), recursive=True)
 
     def _publish(self, staging: Path, folder: PurePosixPath, manifest: Manifest) -> None:
         self._fs.makedirs(str(folder), exist_ok=True)
@@ -181,7 +185,6 @@ class Stored(AbstractVersionedDataset[Any, Any]):
 
     def _complete_paths(self, _pattern: str) -> list[str]:
         """Stands in for Kedro's glob, which finds partial versions and misreads `[x]`."""
-        self._fs.invalidate_cache()
         if not self._fs.isdir(str(self._filepath)):
             return []
         folders = map(PurePosixPath, self._fs.ls(str(self._filepath), detail=False))

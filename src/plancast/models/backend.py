@@ -2,6 +2,7 @@
 
 import gc
 import os
+from random import Random
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # oneDNN prints a notice that no log level silences, and is slower on matrices this small.
@@ -10,6 +11,7 @@ os.environ["KERAS_BACKEND"] = "tensorflow"
 
 import keras
 import tensorflow as tf
+from keras.src.random import seed_generator
 
 __all__ = ["keras", "make_repeatable", "tf"]
 
@@ -21,4 +23,6 @@ gc.freeze()
 def make_repeatable(seed: int) -> None:
     """Call before building a network: its weights and its training then depend on `seed` alone."""
     keras.utils.set_random_seed(seed)
+    # Keras seeds its layers from Python's shared generator, which a Dask worker's threads also use.
+    seed_generator.python_random = Random(seed)
     tf.config.experimental.enable_op_determinism()
