@@ -44,7 +44,7 @@ def wait_until(condition):
 class Command:
     """A `kedro` or `plancast` command in a process group of its own, as under a terminal."""
 
-    def __init__(self, folder, arguments, pause_at="", **variables):
+    def __init__(self, folder, arguments, pause_at="", waits=True, **variables):
         inherited = {name: each for name, each in os.environ.items() if "MLFLOW" not in name}
         self.process = subprocess.Popen(
             [sys.executable, Path(__file__).with_name("pausing.py"), pause_at, *arguments],
@@ -58,10 +58,13 @@ class Command:
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.printed = ""
-        while pause_at and not (line := self.process.stdout.readline()).startswith("PAUSED"):
+        self.paused_pid = self._wait_for_pause() if pause_at and waits else None
+
+    def _wait_for_pause(self):
+        while not (line := self.process.stdout.readline()).startswith("PAUSED"):
             assert line, self.printed
             self.printed += line
-        self.paused_pid = int(line.split()[1]) if pause_at else None
+        return int(line.split()[1])
 
     def stop(self, number):
         """Ctrl-C goes to the whole group, and `kill` to one process. Returns what it printed."""

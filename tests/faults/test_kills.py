@@ -6,6 +6,7 @@ import sqlite3
 import tempfile
 import threading
 from contextlib import closing
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from signal import SIGHUP, SIGINT, SIGKILL, SIGTERM
@@ -97,30 +98,29 @@ def test_kedro_goes_on_after_each_signal(tmp_path, database, command):
     assert versions(tmp_path, "model") == 1
 
 
-@pytest.mark.parametrize(
-    ("number", "victim"), [(SIGKILL, "parent"), (SIGINT, "parent"), (SIGKILL, "worker")]
-)
-def test_no_worker_or_private_cluster_outlives_its_run(tmp_path, command, until, number, victim):
+@pytest.fixture
+def parallel(tmp_path, command):
     create_project(tmp_path)
     arguments = ["kedro", "run", "--pipelines=ingestion", "--runner=ParallelRunner"]
+    return partial(command, tmp_path, arguments, KEDRO_MP_CONTEXT="fork")  # Forks pause too.
+
+
+@pytest.mark.parametrize("number", [SIGKILL, SIGINT])
+def test_no_worker_or_private_cluster_outlives_its_run(parallel, until, number):
     # Short and open to all, or the cluster would go elsewhere.
     with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
         Path(temporary).chmod(0o1777)
-        run = command(
-            tmp_path,
-            arguments,
-            TMPDIR=temporary,
-            KEDRO_MP_CONTEXT="fork",
-            pause_at=saving("statistics.json"),
-        )
-        (cluster,) = Path(temporary).glob("plancast-*")
-        assert (cluster / "data/postmaster.pid").exists()
-        if victim == "parent":
-            run.stop(number)
-        else:
-            os.kill(run.paused_pid, number)
-            assert "A worker process was killed" in run.end(1)
+        run = parallel(pause_at=saving("statistics.json"), waits=False, TMPDIR=temporary)
+        (cluster,) = until(lambda: list(Path(temporary).glob("plancast-*")))
+        until((cluster / "data/.s.PGSQL.5432").exists)
+        run.stop(number)
         until(lambda: not cluster.exists())  # It is removed once the server has stopped.
+
+
+def test_a_killed_worker_is_explained(parallel):
+    run = parallel(pause_at=saving("tables"))
+    os.kill(run.paused_pid, SIGKILL)
+    assert "A worker process was killed" in run.end(1)
 
 
 def test_tune_goes_on_after_each_failure(tmp_path, database, misplanned, command, until):

@@ -1,7 +1,9 @@
 """A store that is out of reach, full, or holds what a dead process left."""
 
+import shutil
 import socket
 import time
+from pathlib import Path
 
 import pytest
 from kedro.io import Version
@@ -80,6 +82,17 @@ def test_a_run_that_is_refused_in_part_has_failed(tmp_path, store, monkeypatch, 
     with dataset.tracker.run("next") as (client, run):
         (found,) = client.search_runs([run.experiment_id], f"run_name = '{is_async} bow'")
     assert found.info.status == "FAILED"
+
+
+def test_a_store_that_has_moved_keeps_its_files_beside_it(tmp_path, store):
+    with Tracker(store).run("before") as (client, before):
+        client.log_text(before.run_id, "kept", "note.txt")
+    moved = shutil.copytree(Path(store).parent, tmp_path / "50% [moved]?")
+    with Tracker(str(moved / "mlflow.db")).run("after") as (client, after):
+        client.log_text(after.run_id, "new", "note.txt")
+        assert client.get_run(before.run_id).info.artifact_uri.startswith(moved.as_uri())
+    assert {path.read_text() for path in moved.rglob("note.txt")} == {"kept", "new"}
+    assert len([*Path(store).parent.rglob("note.txt")]) == 1
 
 
 def test_only_our_own_abandoned_runs_are_ended(store):

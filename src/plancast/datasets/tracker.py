@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from plancast.errors import PlancastError
@@ -17,6 +17,7 @@ from plancast.errors import PlancastError
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import RunInfo
+    from sqlalchemy import Connection
 
 EXPERIMENT = "plancast"
 URI_VARIABLE = "MLFLOW_TRACKING_URI"
@@ -71,7 +72,11 @@ class Tracker:
 
     @property
     def _scheme(self) -> str:
-        return self.uri.partition(":")[0].partition("+")[0]
+        return (self.override or "sqlite").partition(":")[0].partition("+")[0]
+
+    @property
+    def _artifacts(self) -> str:
+        return self.path.with_name("mlruns").as_uri()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -96,7 +101,9 @@ class Tracker:
             engine = create_engine(self.uri, poolclass=NullPool)
             if self._scheme == "sqlite" and engine.url.database:
                 self._create_file(Path(engine.url.database))
-            engine.connect().close()  # MLflow would try this for 100 seconds.
+            with engine.begin() as connection:  # MLflow would try to connect for 100 seconds.
+                if not self.override:
+                    _follow_move(connection, self._artifacts)
         client = MlflowClient(self.uri)
         return client, self._experiment_id(client)
 
@@ -125,7 +132,7 @@ class Tracker:
         from mlflow.exceptions import MlflowException
 
         if not (found := client.get_experiment_by_name(EXPERIMENT)):
-            location = None if self.is_served else self.path.with_name("mlruns").as_uri()
+            location = None if self.is_served else self._artifacts
             tags = {"mlflow.experimentKind": "custom_model_development"}
             try:
                 return client.create_experiment(EXPERIMENT, location, tags)
@@ -135,7 +142,8 @@ class Tracker:
         if found.lifecycle_stage == "deleted":
             raise PlancastError(
                 f"The MLflow experiment `{EXPERIMENT}` was deleted. Bring it back with "
-                f"`mlflow experiments restore -x {found.experiment_id}`."
+                f"`mlflow experiments restore -x {found.experiment_id}`, with {URI_VARIABLE} set "
+                f"to {self.shown_uri}"
             )
         return found.experiment_id
 
@@ -144,6 +152,22 @@ class Tracker:
         for password in filter(None, [address.password, *_passwords(address.query)]):
             text = text.replace(password, "***")
         return text
+
+
+def _follow_move(connection: Connection, location: str) -> None:
+    """MLflow keeps absolute paths, and has no call to change them once their folder has moved."""
+    from sqlalchemy import inspect
+
+    execute = connection.exec_driver_sql
+    if not inspect(connection).has_table("experiments"):
+        return
+    query = "SELECT experiment_id, artifact_location FROM experiments WHERE name = ?"
+    for number, old in execute(query, (EXPERIMENT,)).all():
+        # Any other place is one that the user chose.
+        if old != location and old.startswith("file:") and old.endswith("/mlruns"):
+            for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):
+                change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                execute(f"{change} WHERE experiment_id = ?", (old, location, number))
 
 
 def _end_abandoned_runs(client: MlflowClient, experiment_id: str) -> None:
@@ -167,13 +191,14 @@ def _variables(defaults: dict[str, str]) -> Iterator[None]:
 
 
 def _reason(error: BaseException) -> str:
-    """The system's own words if it has any, since MLflow buries them under three libraries'."""
+    """The system's or the database's own words, which MLflow buries under other libraries'."""
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, TimeoutError):
             return "it does not answer"
         if isinstance(cause, OSError) and cause.strerror:
             return f"{cause.strerror}: {cause.filename}" if cause.filename else cause.strerror
+        error = getattr(cause, "orig", None) or error
         cause = cause.__cause__ or cause.__context__
     return str(error).partition("\n")[0]
 
@@ -183,4 +208,7 @@ def _passwords(query: str) -> list[str]:
 
 
 def _sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{quote(str(path))}"
+    from sqlalchemy import URL
+
+    # Whether a path is escaped depends on SQLAlchemy's version.
+    return URL.create("sqlite", database=str(path)).render_as_string()
