@@ -52,6 +52,8 @@ def test_a_mistyped_parameter_is_named(project, overrides, message):
         (["--env=cosq"], "no environment `cosq`"),
         (["--pipeline=operator"], "no pipeline `operator`"),
         (["--tags=glov"], "no tag `glov`"),
+        (["--to-outputs=plan"], "datasets named ['plan']"),
+        (["--load-versions=plan:1"], "[plan] are not found"),
         (["--env=source", "--pipeline=raw_plan"], "literals included"),
         (["--env=cosql"], "yale-lily.github.io/cosql"),
     ],

@@ -7,6 +7,7 @@ from typing import Any
 import click
 from kedro.framework.project import pipelines
 from kedro.framework.session import KedroSession
+from kedro.io import DatasetNotFoundError
 from kedro.pipeline import Pipeline
 from kedro.runner import ParallelRunner
 
@@ -29,6 +30,8 @@ class Session(KedroSession):
 
             try:
                 return super().run(*arguments, **self._completed(options))
+            except DatasetNotFoundError as error:
+                raise PlancastError(f"{error} Check the name in conf/base/catalog.yml.") from None
             finally:
                 stop_private_cluster()
 
@@ -40,6 +43,7 @@ class Session(KedroSession):
         chosen = sum((pipelines[name] for name in names or ["__default__"]), Pipeline([]))
         tags = {tag for node in chosen.nodes for tag in node.tags}
         _check_known("tag", options.get("tags") or [], tags)
+        _check_selection(chosen, options)
         if names and set(names) <= set(STAGES) and not options.get("node_names"):
             options["node_names"] = self._nodes_of_stored_tasks(chosen)
         return options
@@ -58,6 +62,18 @@ class Session(KedroSession):
         for task in absent:
             say(f"Leaving out {task}: it has no stored examples for these parameters.")
         return [node.name for node in stages.nodes if not any(task in node.name for task in absent)]
+
+
+def _check_selection(pipeline: Pipeline, options: dict[str, Any]) -> None:
+    """Kedro would end in a traceback."""
+    filters = ("tags", "from_nodes", "to_nodes", "node_names", "from_inputs", "to_outputs")
+    chosen = {name: options.get(name) for name in filters}
+    try:
+        pipeline.filter(**chosen, node_namespaces=options.get("namespaces"))
+    except ValueError as error:
+        raise PlancastError(
+            f"{str(error).rstrip('.')}. `kedro registry describe PIPELINE` lists the nodes."
+        ) from None
 
 
 def _check_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
