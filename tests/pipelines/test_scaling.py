@@ -256,7 +256,7 @@ def test_a_server_that_would_plan_otherwise_plans_nothing(dsns, capsys):
 
 
 def test_a_killed_tune_command_leaves_no_query_running_on_either_server(dsns, tmp_path):
-    endless = "SELECT count(*) FROM books a, books b, books c, {} d WHERE a.id + b.id > c.id"
+    endless = "SELECT count(*) FROM books a, books b, books c, {} d WHERE a.id < b.id"
     (tmp_path / "slow.sql").write_text(";".join(map(endless.format, ("loans", "shelves"))))
     command = [Path(sys.executable).with_name("plancast"), "tune", "--queries=slow.sql", "--out=o"]
     command += ["--budget=10h", "--timeout=1h", *(f"--dsn={dsn}" for dsn in dsns)]
@@ -269,6 +269,7 @@ def test_a_killed_tune_command_leaves_no_query_running_on_either_server(dsns, tm
                     cursor.execute(TIMINGS)
                     if cursor.fetchone() == (count,):
                         break
+                    assert not count or process.poll() is None
                     time.sleep(0.1)
                 else:
                     pytest.fail(f"A server never had {count} timings running.")
