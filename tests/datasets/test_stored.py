@@ -1,6 +1,4 @@
-import errno
 import json
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -56,19 +54,6 @@ def test_what_a_killed_save_leaves_is_invisible(tmp_path):
     (tmp_path / "s/2/s").write_text('"partial"')
     (tmp_path / "s/2/manifest.json.part").write_text("{")
     assert summary(tmp_path / "s").load() == "whole"
-
-
-def test_a_full_disk_is_explained_and_loses_nothing(tmp_path, monkeypatch):
-    made(tmp_path / "s", "1", "whole")
-
-    def half_copied(_, target):
-        Path(target).write_text('"par')
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr("shutil.copyfile", half_copied)
-    with pytest.raises(DatasetError, match=r"No space left on device\. Earlier versions"):
-        made(tmp_path / "s", "2", "partial")
-    assert [path.name for path in (tmp_path / "s").iterdir()] == ["1"]
 
 
 def test_a_changed_file_is_refused(tmp_path):

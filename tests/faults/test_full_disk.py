@@ -42,12 +42,18 @@ def contents(folder):
 
 
 def test_a_dataset_explains_itself_even_from_a_worker(tmp_path, full_disk):
-    dataset = Folder("", filepath=str(tmp_path / "model"), version=Version(None, "1"))
+    def save(version):
+        Folder("", filepath=str(tmp_path / "model"), version=Version(None, version)).save(
+            model(5000)
+        )
+
+    save("1")
+    before = contents(tmp_path)
     with pytest.raises(PlancastError) as refusal, full_disk(1000):
-        dataset.save(model(5000))
-    with pytest.raises(PlancastError, match=r"Cannot save .*model/1: File too large"), explained():
+        save("2")
+    with pytest.raises(PlancastError, match=r"Cannot save .*model/2: File too large"), explained():
         raise pickle.loads(pickle.dumps(refusal.value))
-    assert not contents(tmp_path)
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize("room", [0, 100, 3000])

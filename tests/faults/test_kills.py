@@ -65,7 +65,9 @@ def test_train_goes_on_after_each_failure(tmp_path, database, command, vanishing
         return command(tmp_path, arguments, **options)
 
     out = tmp_path / "out"
-    train(pause_at=saving("statistics.json")).stop(SIGKILL)
+    (temporary := tmp_path / "temporary").mkdir()
+    train(pause_at=saving("statistics.json"), TMPDIR=str(temporary)).stop(SIGKILL)
+    assert not any(temporary.iterdir())
     assert (versions(out, "tables"), versions(out, "statistics.json")) == (1, 0)
 
     train(pause_at=saving("splits.parquet")).stop(SIGINT)

@@ -28,8 +28,12 @@ class Manifest(msgspec.Struct, frozen=True):
 
     @property
     def private(self) -> bool:
-        """Whether the data comes from a user's own database."""
-        return self.parameters.get("workload.name") == "source"
+        return is_private(self.parameters)
+
+
+def is_private(parameters: Mapping[str, Any]) -> bool:
+    """Whether the data comes from a user's own database."""
+    return parameters.get("workload.name") == "source"
 
 
 def recipe_of(parameters: Mapping[str, Any], made_from: Mapping[str, Source]) -> str:

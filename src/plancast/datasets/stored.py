@@ -17,6 +17,7 @@ from plancast.datasets.manifest import (
     Source,
     combined_lineage,
     fingerprint_of,
+    is_private,
     recipe_of,
 )
 from plancast.datasets.remote_files import file_system_of
@@ -132,22 +133,22 @@ class Stored(AbstractVersionedDataset[Any, Any]):
         made_from = self.made_from()
         recipe = recipe_of(self._parameters, made_from)
         try:
-            with tempfile.TemporaryDirectory() as staging:
-                path = Path(staging, self._filepath.name)
+            with self._writable(folder) as local:
+                path = local / self._filepath.name
                 self.write(data, path)
                 fingerprint = _fingerprint(path)
-                manifest = Manifest(
-                    FORMAT_VERSION, fingerprint, recipe, self._parameters, made_from
-                )
-                self._publish(Path(staging), folder, manifest)
+            manifest = Manifest(FORMAT_VERSION, fingerprint, recipe, self._parameters, made_from)
+            unfinished = str(folder / f"{_MANIFEST}.part")
+            self._fs.pipe_file(unfinished, msgspec.json.format(msgspec.json.encode(manifest)))
+            self._fs.mv(unfinished, str(folder / _MANIFEST))
         except BaseException as error:
             self.discard()
             if not isinstance(error, OSError):
                 raise
+            where = "there" if isinstance(self._fs, LocalFileSystem) else "there and in TMPDIR"
             raise PlancastError(
                 f"Cannot save {folder}: {error.strerror or error}. Earlier versions are intact. "
-                f"Check the rights and free space there and in {tempfile.gettempdir()}, "
-                "then run the same command to go on."
+                f"Check the rights and free space {where}, then run the same command to go on."
             ) from None
 
     def discard(self) -> None:
@@ -155,17 +156,21 @@ class Stored(AbstractVersionedDataset[Any, Any]):
         with suppress(OSError, PlancastError):
             self._fs.rm(str(self._folder(self.resolve_save_version())), recursive=True)
 
-    def _publish(self, staging: Path, folder: PurePosixPath, manifest: Manifest) -> None:
+    @contextmanager
+    def _writable(self, folder: PurePosixPath) -> Iterator[Path]:
+        """The folder itself if it is local, so that a kill leaves no one's data elsewhere."""
         self._fs.makedirs(str(folder), exist_ok=True)
-        if manifest.private and isinstance(self._fs, LocalFileSystem):
-            Path(folder).chmod(0o700)
-        for path in (path for path in staging.rglob("*") if path.is_file()):
-            target = folder / path.relative_to(staging)
-            self._fs.makedirs(str(target.parent), exist_ok=True)
-            self._fs.put_file(str(path), str(target))
-        unfinished = str(folder / f"{_MANIFEST}.part")
-        self._fs.pipe_file(unfinished, msgspec.json.format(msgspec.json.encode(manifest)))
-        self._fs.mv(unfinished, str(folder / _MANIFEST))
+        if isinstance(self._fs, LocalFileSystem):
+            if is_private(self._parameters):
+                Path(folder).chmod(0o700)
+            yield Path(folder)
+            return
+        with tempfile.TemporaryDirectory() as staging:
+            yield Path(staging)
+            for path in (path for path in Path(staging).rglob("*") if path.is_file()):
+                target = folder / path.relative_to(staging)
+                self._fs.makedirs(str(target.parent), exist_ok=True)
+                self._fs.put_file(str(path), str(target))
 
     @contextmanager
     def _local_copy(self, version: str) -> Iterator[Path]:
