@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -28,6 +29,7 @@ from plancast.queries.build import build_graph
 from plancast.vectorizers.graph import batch_of, vectorize
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
+from plancast.workloads.readers.statements import Statement
 
 PARAMETERS = yaml.safe_load(
     (Path(__file__).parents[2] / "conf/base/parameters_graph.yml").read_text()
@@ -109,6 +111,16 @@ def test_each_statement_gets_an_answer_or_a_note_with_its_place(folder):
     assert rows[0]["advice"] is None and "quickly" in rows[0]["note"]
     assert rows[1]["note"] == 'line 3, column 8: unknown table "nope"'
     assert rows[3]["note"] == "line 4, column 10: not a SELECT statement"
+
+
+@pytest.mark.parametrize("was_enabled", [False, True])
+def test_the_garbage_collector_is_left_as_the_caller_set_it(folder, was_enabled):
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        answers = plancast.load(folder).stream([Statement(SMALL, 1, 1, "")] * 40)
+        assert [gc.isenabled() for _ in answers] == [was_enabled] * 40
+    finally:
+        gc.enable()
 
 
 def test_advice_on_a_wide_join_keeps_the_result(folder, lahman):

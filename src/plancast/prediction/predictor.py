@@ -1,8 +1,10 @@
 """Query text to a predicted plan and advice."""
 
+import gc
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import tee
+from itertools import islice
 from typing import Any, overload
 
 import msgspec
@@ -18,6 +20,8 @@ from plancast.search.blind_spots import blind_spot
 from plancast.search.planner import Planner
 from plancast.vectorizers.graph import CANDIDATES
 from plancast.workloads.readers.statements import Statement
+
+_CHUNK = 16
 
 
 @dataclass(slots=True)
@@ -78,13 +82,20 @@ class Predictor:
             raise PlancastError(f'advise must be "auto" or "always", not {advise!r}.')
         if not 1 <= k <= CANDIDATES:
             raise PlancastError(f"k must be from 1 to {CANDIDATES}, not {k}.")
-        return self._answers(statements, advise, k)
+        return self._in_chunks(iter(statements), advise, k)
 
-    def _answers(
-        self, statements: Iterable[Statement], advise: Advise, k: int
+    def _in_chunks(
+        self, statements: Iterator[Statement], advise: Advise, k: int
     ) -> Iterator[Prediction]:
-        statements, ahead = tee(statements)
-        rankings = self.model.rank_all(self.planner, ((each.text, self.catalog) for each in ahead))
+        while chunk := list(islice(statements, _CHUNK)):
+            with _collector_paused():
+                answers = list(self._answers(chunk, advise, k))
+            yield from answers
+
+    def _answers(self, statements: list[Statement], advise: Advise, k: int) -> Iterator[Prediction]:
+        rankings = self.model.rank_all(
+            self.planner, ((each.text, self.catalog) for each in statements)
+        )
         for statement, ranking in zip(statements, rankings, strict=True):
             if isinstance(ranking, QueryError):
                 yield not_understood(statement, ranking)
@@ -100,6 +111,18 @@ class Predictor:
 
 def guessed(statement: Statement, plan: PlanNode, reason: str, advice: Advice | None) -> Prediction:
     return Prediction(statement.text, plan, None, f"a guess, since {reason}", advice)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Graphs and plans that outlive a collection can be freed only by a search of all memory."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def not_understood(statement: Statement, error: QueryError) -> Prediction:

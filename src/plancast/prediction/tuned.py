@@ -1,6 +1,6 @@
 """Prediction from a model that `plancast tune` has fine-tuned."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from plancast.advice.recipes import RECIPES, Planners, Steering
 from plancast.advice.safety import why_unsafe
@@ -23,9 +23,7 @@ class TunedPredictor(Predictor):
         self.speed = speed
         self._planners = Planners(catalog)
 
-    def _answers(
-        self, statements: Iterable[Statement], advise: Advise, k: int
-    ) -> Iterator[Prediction]:
+    def _answers(self, statements: list[Statement], advise: Advise, k: int) -> Iterator[Prediction]:
         for statement in statements:
             try:
                 graph = build_graph(statement.text, self.catalog)
