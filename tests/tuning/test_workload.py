@@ -54,7 +54,7 @@ def test_a_misplanned_query_gets_a_ready_file_that_gives_its_result(exported, ds
 def test_queries_that_differ_in_values_are_one_template(exported):
     entry = read_entries(exported)[1]
     assert entry.query.endswith("x = $1 AND y = $2 AND z = $3") and entry.weight == 3
-    assert "x = $1" in entry.advice.sql and len(entry.values) == 3
+    assert all(f"= ${n}" in entry.advice.sql for n in "123") and len(entry.values) == 3
     assert entry.advice.settings["plan_cache_mode"] == "force_custom_plan"
 
 

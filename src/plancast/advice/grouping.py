@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 
 from plancast.plans.alignment import relation_read
-from plancast.plans.node_types import JOINS
+from plancast.plans.node_types import AGGREGATES, JOINS
 from plancast.plans.tree import PlanNode
 from plancast.queries.graph import ColumnRef, FromItem, QueryGraph, Relation, Term
 
 Joins = list[tuple[int, int]]  # the outer and inner side of each, lower joins first
-AGGREGATES = ("Aggregate", "Group", "Unique")
 
 
 class Masks:

@@ -7,7 +7,7 @@ joins that the query does not spell, and removes some that it does.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from plancast.plans.node_types import JOINS
+from plancast.plans.node_types import GATHERS, JOINS
 from plancast.plans.tree import PlanNode
 from plancast.queries.aliases import has_parts, inside_views
 from plancast.queries.errors import QueryError
@@ -17,7 +17,6 @@ from plancast.queries.operators import Operator
 NO_NODE = "removed"
 
 _SORTS = {"Sort": "full_sort", "Incremental Sort": "incremental_sort"}
-_GATHERS = ("Gather", "Gather Merge")
 _SET_NODES = ("Append", "Merge Append", "Recursive Union", "SetOp")
 _KEEPS_ORDER = {
     *("Nested Loop", "Merge Join", "Gather Merge", "Merge Append", "Append", "Materialize"),
@@ -139,7 +138,7 @@ class Alignment:
             for i in range(done, len(chain)):
                 # Work done in parallel is finished by a like node above the Gather.
                 later = [node.type for node in chain[i + 1 :]]
-                gather = next((n for n, name in enumerate(later) if name in _GATHERS), len(later))
+                gather = next((n for n, name in enumerate(later) if name in GATHERS), len(later))
                 if chain[i].type in types and not any(name in types for name in later[gather:]):
                     done = i + 1
                     self._claimed.add(chain[i])

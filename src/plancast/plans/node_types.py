@@ -1,6 +1,8 @@
 """The nodes that EXPLAIN prints in PostgreSQL 14 to 18."""
 
 JOINS = {"Nested Loop": "nested_loop", "Hash Join": "hash_join", "Merge Join": "merge_join"}
+AGGREGATES = ("Aggregate", "Group", "Unique")
+GATHERS = ("Gather", "Gather Merge")
 
 _BY_INPUTS = {
     0: "Seq Scan, Sample Scan, Index Scan, Index Only Scan, Bitmap Index Scan, Tid Scan, "

@@ -2,11 +2,10 @@
 
 import math
 
-from plancast.advice.grouping import AGGREGATES, Grouping
-from plancast.plans.node_types import JOINS
+from plancast.advice.grouping import Grouping
+from plancast.plans.node_types import AGGREGATES, GATHERS, JOINS
 from plancast.plans.tree import PlanNode
 
-_GATHERS = ("Gather", "Gather Merge")
 _READS_ALL = ("Sort", "Hash")
 
 # Rough times for one row in memory, relative to each other.
@@ -92,7 +91,7 @@ class KnownRows:
         elif relation := grouping.relation.get(node):
             size = max(relation.table.rows, rows) if relation.table else rows
             work += size * _SCAN if node.type == "Seq Scan" else rows * _FETCH
-        elif node.type in _GATHERS:
+        elif node.type in GATHERS:
             work = work / _PARALLEL_GAIN + _WORKERS_START + rows * _FETCH
         elif below and node.type in ("Hash", "Sort", "Materialize", "Memoize"):
             rows = below[0][1]
@@ -116,6 +115,6 @@ def _merges_rows(node: PlanNode) -> bool:
 
 def _is_partial(node: PlanNode) -> bool:
     """Whether the processes of a parallel plan share its rows."""
-    while not node.parallel and node.inputs and node.type not in _GATHERS:
+    while not node.parallel and node.inputs and node.type not in GATHERS:
         node = node.inputs[0]
     return node.parallel

@@ -1,7 +1,7 @@
 """One run of tuning, from a workload to its outcomes, on one server or spread over several."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from plancast.advice.recipes import Planners
 from plancast.models.graph.model import GraphModel
+from plancast.models.training import Progress
 from plancast.postgres.copies import Server
 from plancast.postgres.timing import stopwatch
 from plancast.prediction.predictor import Predictor
@@ -26,8 +27,6 @@ from plancast.tuning.workload import Tuner
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Progress = Callable[[int, int], None]
 
 _SEEDS_APART = 100_000  # so that each server practises on generated queries of its own
 

@@ -102,7 +102,8 @@ def fine_tune(
         f"On {held_out['held_out_lessons']:,} held-out queries it advised "
         f"{held_out['held_out_advised']:,}, and ran them all {held_out['held_out_speedup']:.2f}x"
         " as fast, before its own time. One recipe for all of them gave "
-        f"{held_out['fixed_recipe_speedup']:.2f}x."
+        f"{held_out['fixed_recipe_speedup']:.2f}x. "
+        "A run that was cut off counts with its time by then."
     )
     say(f"Model:    plancast predict --model {shlex.quote(str(settings.folder / 'model'))} FILE")
     return Report("tune", "graph", {}, scores | held_out, speed.history, {}, speed.save)
