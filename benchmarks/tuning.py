@@ -210,7 +210,7 @@ def plot(setup: Setup, names: tuple[str, ...]) -> None:
             )
         axes.set(title=name, xlabel="seconds of search", ylabel="times faster", ylim=(1, None))
         axes.grid(alpha=0.3)
-        axes.legend(loc="lower right")
+        axes.legend(loc="center right")
     figure.savefig(setup.figures / "gain_by_budget.png", dpi=110)
 
 
