@@ -16,7 +16,7 @@ from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
 from plancast.tuning.export import export
-from plancast.tuning.journal import FILE, Trial, open_journal, read_journal
+from plancast.tuning.journal import FILE, Trial, Verdict, open_journal, read_journal
 from plancast.tuning.proof import Prover
 
 LEFT_ALONE = {
@@ -173,13 +173,18 @@ def test_a_table_locked_after_the_proof_does_not_end_the_run(
     assert outcome.entry.advice is None and "lock timeout" in outcome.entry.note
 
 
-def test_a_default_that_times_out_is_tuned_but_not_exported(tmp_path, tune, settings):
+def test_a_default_that_times_out_is_tuned_but_proved_last_and_not_exported(
+    tmp_path, tune, settings, slow
+):
     proof = settings.proof.model_copy(update={"timeout": 0.3})
     heavy = (
         "SELECT count(*) FROM a, b WHERE a.k = b.k"
         " AND x % 1 = 0 AND y % 1 = 0 AND p % 1 = 0 AND q % 1 = 0"
     )
-    (outcome,) = tune(tmp_path, [heavy], proof=proof, patience=8).outcomes
+    outcome, quick = tune(tmp_path, [heavy] * 1000 + [slow(1)], proof=proof, patience=8).outcomes
+    records = read_journal((tmp_path / FILE).read_bytes(), tmp_path)[1]
+    assert [each.compared for each in records if isinstance(each, Verdict)] == [True, False]
+    assert quick.entry.advice
     assert outcome.cut_off_ms == 300 and 0 < outcome.unverified_ms < 300
     assert outcome.entry.advice is None and "could not be compared" in outcome.entry.note
 

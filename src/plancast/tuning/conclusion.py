@@ -20,7 +20,6 @@ from plancast.tuning.trials import Candidate, Trials, compact
 _CUSTOM_PLAN = {"plan_cache_mode": "force_custom_plan"}
 _FINALISTS, _FINAL_ROUNDS, _FINAL_BELOW_MS = 4, 5, 50
 _UNFINISHED_TAKES = 4  # times its cut-off, as a guess
-_UNFINISHED_IS_COMPARED = 0.2  # so low that the sure gains are secured first
 
 
 def saving_ms(trials: Trials, prover: Prover) -> float:
@@ -41,16 +40,14 @@ def conclusion_ms(trials: Trials, prover: Prover) -> float:
     return 50 + final + sets * expected_ms(default, best)
 
 
-def urgency(trials: Trials, prover: Prover) -> float:
-    """The saving that a proof secures for each millisecond that it takes."""
-    default = trials.default_trial
-    chance = 1.0 if default and default.finished else _UNFINISHED_IS_COMPARED
-    return (
-        chance
-        * trials.target.weight
-        * saving_ms(trials, prover)
-        / (conclusion_ms(trials, prover) + 1)
-    )
+def urgency(trials: Trials, prover: Prover) -> tuple[bool, float]:
+    """By the saving secured for each millisecond of proof.
+
+    A default that has never finished comes last, since its proof may take all that is left.
+    """
+    saving = trials.target.weight * saving_ms(trials, prover)
+    has_finished = bool(trials.default_trial and trials.default_trial.finished)
+    return has_finished, saving / (conclusion_ms(trials, prover) + 1)
 
 
 def conclude(trials: Trials, prover: Prover, journal: Journal) -> Outcome:

@@ -52,7 +52,7 @@ class Tuner:
             self._search(spared)
         prover, outcomes = self.prover, {}
 
-        for each in sorted(self.trials, key=lambda each: -urgency(each, prover)):
+        for each in sorted(self.trials, key=lambda each: urgency(each, prover), reverse=True):
             if each.target not in self._notes:
                 try:
                     outcomes[each.target] = conclude(each, prover, self.bench.journal)
