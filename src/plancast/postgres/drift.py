@@ -67,16 +67,12 @@ def _statistics_drift(
 ) -> Iterator[str]:
     if abs(old.null_fraction - new.null_fraction) >= _SHARE:
         yield f"was {old.null_fraction:.0%} null, and is now {new.null_fraction:.0%}"
-    before, after = _distinct(old, old_rows), _distinct(new, new_rows)
+    before, after = old.distinct_among(old_rows), new.distinct_among(new_rows)
     if _far_apart(before, after):
         yield f"had {before:,.0f} distinct values, and now has {after:,.0f}"
     was, now = (dict(zip(s.common_values, s.common_frequencies, strict=True)) for s in (old, new))
     if any(abs(was.get(value, 0) - now.get(value, 0)) >= _SHARE for value in was | now):
         yield "has other common values"
-
-
-def _distinct(statistics: Statistics, rows: float) -> float:
-    return statistics.distinct if statistics.distinct >= 0 else -statistics.distinct * rows
 
 
 def _far_apart(old: float, new: float) -> bool:

@@ -17,6 +17,10 @@ class Statistics(Struct, frozen=True, dict=True):
     histogram: tuple[str, ...] = ()
     correlation: float = 0.0
 
+    def distinct_among(self, rows: float) -> float:
+        """0 if it is not known."""
+        return self.distinct if self.distinct >= 0 else -self.distinct * rows
+
 
 class Column(Struct, frozen=True):
     name: str

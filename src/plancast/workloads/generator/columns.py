@@ -63,8 +63,8 @@ def distinct_count(table: Table, names: tuple[str, ...]) -> float:
     count = 1.0
     for name in names:
         statistics = table.column[name].statistics
-        distinct = statistics.distinct if statistics else 0
-        count *= -distinct * rows if distinct < 0 else distinct or _UNANALYZED_DISTINCT
+        distinct = statistics.distinct_among(rows) if statistics else 0
+        count *= distinct or _UNANALYZED_DISTINCT
     return max(min(count, rows), 1.0)
 
 
