@@ -26,6 +26,7 @@ from plancast.tuning.workload import TOLERATED
 
 _CHANGED_BY = 1.5
 _NODES_NAMED = 3
+_ALL_BUT_EFFECTS = set(Hazard) - {Hazard.EFFECTS}
 
 
 class Checked(NamedTuple):
@@ -66,11 +67,8 @@ class Check:
         graph = build_graph(entry.query, self._catalog)
         advised = Candidate(entry.advice.sql, entry.advice.settings)
         # A key that made the advice safe may be gone, and the file may have been edited.
-        rewritten, harmless = (
-            build_graph(advised.sql, self._catalog),
-            set(Hazard) - {Hazard.EFFECTS},
-        )
-        if reason := why_unsafe(graph, TOLERATED) or why_unsafe(rewritten, harmless):
+        rewritten = build_graph(advised.sql, self._catalog)
+        if reason := why_unsafe(graph, TOLERATED) or why_unsafe(rewritten, _ALL_BUT_EFFECTS):
             return False, [f"it is no longer safe: {reason}"]
         values = entry.values or [()]
         verdict = prover.prove(graph, entry.query, advised, values)

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 from plancast.advice.aggregation.block import aggregating_block
 from plancast.advice.aggregation.places import Among, places_in
 from plancast.advice.aggregation.text import aggregate_early
-from plancast.advice.grouping import Grouping, Joins, Masks, tree_over
+from plancast.advice.grouping import Grouping, Joins, Masks
 from plancast.advice.nesting import nest_joins
 from plancast.plans.tree import PlanNode
 from plancast.queries.graph import QueryGraph
@@ -76,5 +76,4 @@ class Layouts:
         """Those that can be aggregated."""
         if not (block := self._block):
             return []
-        tree = tree_over(list(block.mask_of.values()), joins)
-        return [side for join in tree for side in join if block.keys(side)]
+        return [side for join in block.tree(joins) for side in join if block.keys(side)]

@@ -67,10 +67,8 @@ class KnownRows:
         if _merges_rows(node):
             # Its estimate counts distinct keys, which hardly depend on how many rows come in.
             work += below[0][1] * _MERGE
-            is_bounded = node.rows < 0.7 * node.inputs[0].rows
-            rows, error = (
-                (min(estimated_rows(node), below[0][1]), 1) if is_bounded else (rows, error)
-            )
+            if node.rows < 0.7 * node.inputs[0].rows:
+                rows, error = min(estimated_rows(node), below[0][1]), 1
         if (key := _key(grouping, node)) and (known := self.seen.get(key)) is not None:
             rows, error = known, error * (known + 1) / (rows + 1)
         if node.type in JOINS:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from plancast.advice.aggregation.calls import calls_of
+from plancast.advice.aggregation.calls import Call, calls_of
 from plancast.advice.aggregation.reading import Mention, mentions_of
 from plancast.advice.expressions import type_kind
 from plancast.advice.from_clause import (
@@ -18,7 +18,7 @@ from plancast.advice.from_clause import (
     has_aliased_join,
     spelled,
 )
-from plancast.advice.grouping import Masks, equal_columns
+from plancast.advice.grouping import Joins, Masks, equal_columns, tree_over
 from plancast.queries.aliases import edited, inside_views
 from plancast.queries.build import MAX_COLUMNS
 from plancast.queries.graph import Block, ColumnRef, Relation, Term
@@ -79,6 +79,9 @@ class AggregatingBlock:
         self._bare = {id(term.expression) for term in block.terms if term.column}
         self._keys: dict[int, list[ColumnRef]] = {}
 
+    def tree(self, joins: Joins) -> Joins:
+        return tree_over(list(self.mask_of.values()), joins)
+
     def mask_in(self, span: Span) -> int:
         return sum({self.mask_of[each.ref.relation] for each in self._within(span)})
 
@@ -94,9 +97,9 @@ class AggregatingBlock:
             return names.get(mention.ref) or spelled(mention.ref)
         return self.graph.sql[mention.start : mention.stop]
 
-    def moves_into(self, call_span: Span, can_fail: bool, mask: int) -> bool:
-        own = self.mask_in(call_span)
-        return bool(own) and not own & ~mask and not can_fail
+    def moves_into(self, call: Call, mask: int) -> bool:
+        own = self.mask_in(call.span)
+        return bool(own) and not own & ~mask and not call.can_fail
 
     def keys(self, mask: int) -> list[ColumnRef]:
         """The columns that the rest of the query reads; none if they cannot be grouped by."""
@@ -106,7 +109,7 @@ class AggregatingBlock:
 
     def _find_keys(self, mask: int) -> list[ColumnRef]:
         spans = [each.span for each in self.conditions if each.mask & ~mask]
-        spans += [c.span for c in self.calls if not self.moves_into(c.span, c.can_fail, mask)]
+        spans += [call.span for call in self.calls if not self.moves_into(call, mask)]
         computed = [each for span in spans for each in self._within(span)]
         keys: dict[ColumnRef, None] = {}
         for mention in [*self.shown, *computed]:

@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from plancast.advice.aggregation.block import AggregatingBlock
-from plancast.advice.grouping import Joins, tree_over
+from plancast.advice.grouping import Joins
 from plancast.queries.graph import ColumnRef, Relation
 
 # A table that is aggregated cannot be probed through its index. The results of joins can be
@@ -18,7 +18,7 @@ def places_in(block: AggregatingBlock, joins: Joins, among: Among) -> dict[int, 
     """Each with the number of rows that it should merge into one."""
     places: dict[int, float] = {}
     merged: dict[int, float] = {}  # the repeats that are gone by then
-    for outer, inner in tree_over(list(block.mask_of.values()), joins):
+    for outer, inner in block.tree(joins):
         starts = outer not in merged and inner not in merged
         for side in (outer, inner):
             kind = "results" if side in merged else "tables"
@@ -54,5 +54,5 @@ def _rows_for_each(relation: Relation, columns: list[ColumnRef]) -> float:
     if not relation.table or not all(statistics):
         return 1.0
     rows = max(relation.table.rows, 1)
-    counts = (max(s.distinct, -s.distinct * rows, 1) for s in statistics if s)
+    counts = (max(s.distinct_among(rows), 1) for s in statistics if s)
     return max(rows / math.prod(counts), 1.0)

@@ -13,7 +13,7 @@ from itertools import count, pairwise
 from plancast.advice.aggregation.block import AggregatingBlock
 from plancast.advice.aggregation.calls import COUNTING, Call
 from plancast.advice.from_clause import spelled
-from plancast.advice.grouping import Joins, tree_over
+from plancast.advice.grouping import Joins
 from plancast.queries.aliases import Edit, edited
 from plancast.queries.graph import ColumnRef
 from plancast.queries.names import quoted
@@ -48,7 +48,7 @@ class _From:
 
 def aggregate_early(block: AggregatingBlock, joins: Joins, places: Collection[int]) -> str:
     """Joins nest as in `joins`. Those of `places` that are a side of one are aggregated."""
-    return _Writer(block, places).statement(tree_over(list(block.mask_of.values()), joins))
+    return _Writer(block, places).statement(block.tree(joins))
 
 
 class _Writer:
@@ -105,7 +105,7 @@ class _Writer:
             weight = " * ".join(each.rows for each in source.subqueries)
             subquery.rows = output(f"sum({weight})::bigint" if weight else "count(*)", "rows")
         for call in block.calls:
-            if block.moves_into(call.span, call.can_fail, mask):
+            if block.moves_into(call, mask):
                 for function in ("sum", "count") if call.function == "avg" else (call.function,):
                     if (step := self._step(call, function)) not in subquery.steps:
                         subquery.steps[step] = output(self._value(call, function, source), function)
