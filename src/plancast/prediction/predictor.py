@@ -16,6 +16,7 @@ from plancast.plans.tree import PlanNode
 from plancast.prediction.policy import Advise, advice_for
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
+from plancast.queries.graph import QueryGraph
 from plancast.search.blind_spots import blind_spot
 from plancast.search.planner import Planner
 from plancast.vectorizers.graph import CANDIDATES
@@ -103,14 +104,16 @@ class Predictor:
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
             (plan, confidence), *alternatives = plans
             advice, note = advice_for(self.planner, ranking, plan, advise)
-            if reason := blind_spot(ranking.graph):
-                yield guessed(statement, plan, reason, advice if advise == "always" else None)
-                continue
-            yield Prediction(statement.text, plan, confidence, note, advice, alternatives)
+            prediction = Prediction(statement.text, plan, confidence, note, advice, alternatives)
+            yield as_far_as_known(prediction, ranking.graph, advise)
 
 
-def guessed(statement: Statement, plan: PlanNode, reason: str, advice: Advice | None) -> Prediction:
-    return Prediction(statement.text, plan, None, f"a guess, since {reason}", advice)
+def as_far_as_known(prediction: Prediction, graph: QueryGraph, advise: Advise) -> Prediction:
+    """Where the catalog hides what the planner knows, the plan is only a guess."""
+    if not (reason := blind_spot(graph)):
+        return prediction
+    advice = prediction.advice if advise == "always" else None
+    return Prediction(prediction.query, prediction.plan, None, f"a guess, since {reason}", advice)
 
 
 @contextmanager

@@ -7,11 +7,10 @@ from plancast.advice.safety import why_unsafe
 from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import Situation, SpeedModel
 from plancast.prediction.policy import Advise
-from plancast.prediction.predictor import Prediction, Predictor, guessed, not_understood
+from plancast.prediction.predictor import Prediction, Predictor, as_far_as_known, not_understood
 from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.search.blind_spots import blind_spot
 from plancast.workloads.readers.statements import Statement
 
 
@@ -34,12 +33,8 @@ class TunedPredictor(Predictor):
             steering = Steering(graph, plan := choice.candidates[0].plan())
             (pick,) = self.speed.picks([Situation(choice, steering.merges)])
             note = why_unsafe(graph)
-            if reason := blind_spot(graph):
-                wanted = advise == "always" and not note
-                advice = steering.advice(RECIPES[pick.recipe]) if wanted else None
-                yield guessed(statement, plan, reason, advice)
-                continue
             if not note and advise == "auto" and not pick.is_sure:
                 note = "not confident that any advice would make it faster"
             advice = None if note else steering.advice(RECIPES[pick.recipe])
-            yield Prediction(statement.text, plan, pick.chance, note, advice)
+            prediction = Prediction(statement.text, plan, pick.chance, note, advice)
+            yield as_far_as_known(prediction, graph, advise)
