@@ -8,9 +8,9 @@ from psycopg2.extensions import TRANSACTION_STATUS_IDLE, encodings
 from plancast.advice.pinning import Advice
 from plancast.advice.shapes import Slot, shape_of, with_values
 from plancast.advice.stored import read_entries
+from plancast.postgres.connection import set_local
 from plancast.queries.errors import QueryError
 
-_SET = "SELECT set_config(name, value, true) FROM unnest(%s::text[], %s::text[]) AS s (name, value)"
 _SHOW = "SELECT current_setting(name) AS value FROM unnest(%s::text[]) AS name"
 
 
@@ -41,9 +41,9 @@ class Advisor:
             if is_alone := connection.info.transaction_status == TRANSACTION_STATUS_IDLE:
                 aside.execute("BEGIN")
             try:
-                aside.execute(_SET, [names, list(settings.values())])
+                set_local(aside, settings)
                 cursor.execute(text)
-                aside.execute(_SET, [names, before])
+                set_local(aside, dict(zip(names, before, strict=True)))
             finally:
                 if is_alone and not connection.closed:
                     aside.execute("COMMIT")
