@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from plancast.datasets.passwords import masked
 from plancast.errors import PlancastError
 
 
@@ -45,7 +46,7 @@ def _explained(url: str) -> Iterator[None]:
         raise
     except Exception as error:  # Each driver has errors of its own.
         address = urlsplit(url)
-        reason = str(error).replace(address.password, "***") if address.password else error
+        reason = masked(str(error), url)
         raise PlancastError(
             f"Cannot use the catalog at {address.scheme}://{address.netloc.rpartition('@')[2]}: "
             f"{reason}\nCheck `data` in globals.yml, that its fsspec driver is installed, and that "

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 from uuid import uuid4
 
+from plancast.datasets.passwords import masked
 from plancast.errors import PlancastError
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Tracker:
 
     @property
     def shown_uri(self) -> str:
-        return self._masked(self.uri)
+        return masked(self.uri, self.uri)
 
     @property
     def is_served(self) -> bool:
@@ -88,7 +88,7 @@ class Tracker:
             remedy = "Check that it is running" if self.is_served else "Check it and its free space"
             raise PlancastError(
                 f"Cannot record runs in MLflow at {self.shown_uri}: "
-                f"{self._masked(_reason(error))}\n{remedy}, or change {URI_VARIABLE}. "
+                f"{masked(_reason(error), self.uri)}\n{remedy}, or change {URI_VARIABLE}. "
                 "What was finished is kept: run the same command to record it."
             ) from None
 
@@ -147,12 +147,6 @@ class Tracker:
             )
         return found.experiment_id
 
-    def _masked(self, text: str) -> str:
-        address = urlsplit(self.uri)
-        for password in filter(None, [address.password, *_passwords(address.query)]):
-            text = text.replace(password, "***")
-        return text
-
 
 def _follow_move(connection: Connection, location: str) -> None:
     """MLflow keeps absolute paths, and has no call to change them once their folder has moved."""
@@ -201,10 +195,6 @@ def _reason(error: BaseException) -> str:
         error = getattr(cause, "orig", None) or error
         cause = cause.__cause__ or cause.__context__
     return str(error).partition("\n")[0]
-
-
-def _passwords(query: str) -> list[str]:
-    return [each.partition("=")[2] for each in query.split("&") if each.startswith("password=")]
 
 
 def _sqlite_uri(path: Path) -> str:
