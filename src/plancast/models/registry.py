@@ -1,0 +1,35 @@
+"""The models of the study by name: plancast's own, and those of installed packages."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from plancast.errors import PlancastError
+from plancast.models.interface import Model
+
+GROUP = "plancast.models"
+BUILT_IN = {
+    "glove": "plancast.models.seq2seq.adapter:Glove",
+    "bow": "plancast.models.seq2seq.adapter:Bow",
+    "graph": "plancast.models.graph.adapter:Graph",
+}
+
+
+@cache
+def models() -> dict[str, type[Model]]:
+    """Each model's class, under the name of its tag, its parameters and its MLflow runs."""
+    found = {name: EntryPoint(name, target, GROUP).load() for name, target in BUILT_IN.items()}
+    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
+        place = f"The entry point `{entry.name} = {entry.value}` in {GROUP}"
+        if entry.name in found or not entry.name.isidentifier():
+            raise PlancastError(f"{place} needs a name of its own, of letters, digits and `_`.")
+        try:
+            found[entry.name] = model = entry.load()
+        except (ImportError, AttributeError) as error:
+            raise PlancastError(f"{place} does not load: {error}. Fix or uninstall it.") from None
+        if not (isinstance(model, type) and issubclass(model, Model) and hasattr(model, "tasks")):
+            raise PlancastError(f"{place} must name a subclass of Model that sets `tasks`.")
+    return found
+
+
+def models_of(task: str) -> dict[str, type[Model]]:
+    return {name: model for name, model in models().items() if task in model.tasks}
