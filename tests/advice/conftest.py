@@ -32,6 +32,27 @@ CREATE TABLE note (
 CREATE TABLE old_note () INHERITS (note);
 INSERT INTO old_note
     SELECT n, n % 3, n % 2, 'item 1', 'item 1', '[1]', n % 2 FROM generate_series(1, 6) n;
+CREATE EXTENSION citext; CREATE EXTENSION pg_trgm;
+CREATE TYPE state AS ENUM ('open', 'closed');
+CREATE TYPE pair AS (days interval, doc json);
+CREATE DOMAIN period AS interval; CREATE DOMAIN fee AS numeric(6, 2) CHECK (VALUE > 0);
+CREATE TABLE lease (
+    lease_id bigint PRIMARY KEY, client_id int, term period, terms interval[], fee fee,
+    rate numeric, share float8, state state, meta jsonb, doc json, docs json[], tags text[],
+    mail citext, mails citext[], code char(3), wide char(5), loose bpchar, during daterange,
+    band numrange, twin pair, host inet, flags varbit, stamp timestamptz, nick varchar
+);
+CREATE FUNCTION jitter(int) RETURNS float8 LANGUAGE sql AS 'SELECT random()';
+CREATE FUNCTION len(text) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1::int';
+CREATE FUNCTION upper(inet) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT host($1)::int';
+CREATE FUNCTION is_near(inet, int) RETURNS bool LANGUAGE sql IMMUTABLE AS 'SELECT 1 / $2 = 1';
+CREATE FUNCTION is_lucky(date, bool) RETURNS bool LANGUAGE sql AS 'SELECT random() < 0.5';
+CREATE FUNCTION fee_of(state) RETURNS int LANGUAGE sql AS 'SELECT (random() * 9)::int';
+CREATE OPERATOR = (leftarg = inet, rightarg = int, function = is_near);
+CREATE OPERATOR <=> (leftarg = inet, rightarg = int, function = is_near);
+CREATE OPERATOR > (leftarg = date, rightarg = bool, function = is_lucky);
+CREATE CAST (state AS int) WITH FUNCTION fee_of;
+CREATE AGGREGATE sum(text) (sfunc = textcat, stype = text);
 ANALYZE city, client, sale, item;
 """
 

@@ -1,7 +1,13 @@
+import msgspec
 import pytest
 
+from plancast.advice.aggregation.block import aggregating_block
+from plancast.advice.grouping import Masks
 from plancast.advice.safety import Hazard, risks, why_unsafe
+from plancast.postgres.connection import roll_back, writable
+from plancast.postgres.statistics import read_catalog
 from plancast.queries.build import build_graph
+from plancast.queries.catalog import Catalog
 
 JOINED = "FROM sale s JOIN client c ON c.client_id = s.client_id"
 LEFT = "FROM client c LEFT JOIN city t ON t.city_id = c.city_id"
@@ -45,6 +51,7 @@ UNSAFE = {
         "SELECT pg_catalog.nextval('s')",
         "SELECT flatten(1)",
         "SELECT made_later(1)",
+        "SELECT (sale_id).made_later FROM sale",
         "SELECT * FROM lucky",
     ],
     Hazard.RESULT: [
@@ -104,6 +111,171 @@ def test_each_hazard_is_found_and_named(shop, hazard, sql):
     graph = build_graph(sql, shop[1])
     assert next(risks(graph)).hazard is hazard
     assert why_unsafe(graph)
+
+
+def hazards(shop, sql):
+    """Those of a query that the server accepts."""
+    connection, catalog = shop
+    try:
+        connection.cursor().execute(f"SET LOCAL search_path = advice; EXPLAIN {sql}")
+    finally:
+        roll_back(connection)
+    return {risk.hazard for risk in risks(build_graph(sql, catalog))}
+
+
+LEASES = "FROM lease l JOIN client c USING (client_id)"
+ALIKE = [
+    *("state", "fee", "code", "tags", "during", "host", "stamp::date", "lower(nick)", "rate"),
+    *("share", "meta ->> 'a'", "date_trunc('day', stamp)", "initcap(nick)", "fee * 2", "tags[1]"),
+    *("extract(year FROM stamp)", "CASE WHEN fee > 1 THEN 'a' ELSE nick END", "term::text"),
+]
+LOOKALIKES = [
+    *("term", "terms", "meta", "meta -> 'a'", "mail", "mails", "loose", "band", "twin", "l"),
+    *("stamp - now()", "age(stamp)", "ARRAY[rate]", "coalesce(code, wide)", "nick::interval"),
+    "(SELECT min(k.term) FROM lease k)",
+]
+
+
+@pytest.mark.parametrize("value", ALIKE + LOOKALIKES)
+def test_equal_values_are_alike_only_where_that_is_known(shop, value):
+    for sql in (
+        f"SELECT DISTINCT {value} {LEASES}",
+        f"SELECT {value}, count(*) {LEASES} GROUP BY 1",
+        f"SELECT {value} FROM lease l UNION SELECT {value} FROM lease l",
+        f"SELECT {value} {LEASES} ORDER BY 1 LIMIT 1",
+        f"SELECT mode() WITHIN GROUP (ORDER BY {value}) {LEASES}",
+        f"SELECT DISTINCT v FROM (SELECT {value} AS v FROM lease l) t",
+    ):
+        found = {risk.hazard for risk in risks(build_graph(sql, shop[1]))}
+        assert (Hazard.RESULT in found) == (value in LOOKALIKES), sql
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_safe"),
+    [
+        (f"SELECT date '2021-02-01' + max(term) {LEASES}", False),
+        (f"SELECT max(rate)::text {LEASES}", False),
+        (f"SELECT atan2(min(share), -1) {LEASES}", False),
+        ("SELECT scale(r) FROM (SELECT DISTINCT rate r FROM lease) t", False),
+        ("SELECT to_json(t) FROM (SELECT DISTINCT rate FROM lease) t", False),
+        ("SELECT rate::text FROM lease ORDER BY lease.rate LIMIT 1", False),
+        ("SELECT rate::text FROM lease WHERE rate = 1 LIMIT 1", False),
+        ("SELECT json_agg(rate ORDER BY rate) FROM lease", False),
+        ("SELECT code FROM lease UNION SELECT wide FROM lease", False),
+        ("SELECT f::text FROM (SELECT fee f FROM lease UNION SELECT 1.0) t", False),
+        ("SELECT sum(nick) FROM lease", False),
+        ("SELECT * FROM lease WHERE lease_id = SOME ('{1,2}') LIMIT 1", False),
+        ("SELECT * FROM lease WHERE lease_id = ALL ('{}') LIMIT 1", False),
+        ("SELECT * FROM lease WHERE lease_id = 1e16::float8 LIMIT 1", False),
+        ("SELECT (tags).unnest FROM lease ORDER BY lease_id", False),
+        (f"SELECT max(fee)::text, min(code), round(max(rate), 2) + 1 {LEASES}", True),
+        (f"SELECT lease_id, meta, term, count(*) {LEASES} GROUP BY 1, 2, 3", True),
+        (f"SELECT DISTINCT lease_id, meta {LEASES}", True),
+        ("SELECT DISTINCT ON (term) term FROM lease ORDER BY term, lease_id", True),
+        (f"SELECT count(DISTINCT term), sum(term) {LEASES}", True),
+        ("SELECT g, count(*) FROM generate_series(1, 3) g GROUP BY g", True),
+        ("SELECT DISTINCT n FROM (VALUES (1), (2)) v(n) JOIN item ON item_id = n", True),
+        (
+            "WITH RECURSIVE up(id) AS (VALUES (1) UNION SELECT city_id FROM up JOIN client"
+            " ON client_id = id) SELECT * FROM up",
+            True,
+        ),
+    ],
+)
+def test_a_choice_among_equal_values_is_found_wherever_it_shows(shop, sql, is_safe):
+    assert hazards(shop, sql) == (set() if is_safe else {Hazard.RESULT})
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        *("meta ? 'a'", "meta ?| ARRAY['a']", "meta -> 'a' ->> 'b' = 'c'", "meta @> '{}'"),
+        *("tags <@ ARRAY['a']", "tags && ARRAY[c.name]", "nick = ANY (tags)", "tags[1] = 'a'"),
+        *("host << '10.0.0.0/8'", "nick % 'abc'", "mail = 'a'", "state = 'open'", "share < 1.5"),
+        *("during @> stamp::date", "fee < share", "term > '1 day'", "code LIKE 'a%'"),
+        *("(lease_id, nick) > (1, 'a')", "upper(nick) || lease_id = 'A1'", "state::text = 'a'"),
+        *("(l.client_id, nick) IN (SELECT item_id, label FROM item)", "lease_id & 4 = 4"),
+        *("lease_id = SOME ('{1}')", "CASE state WHEN 'open' THEN fee END > 1", "doc IS NULL"),
+        *("lease_id > ALL (SELECT size FROM item)", "replace(nick, 'a', 'b') = 'c'"),
+    ],
+)
+def test_what_is_known_never_to_fail_passes(shop, condition):
+    assert not hazards(shop, f"SELECT 1 {LEASES} WHERE {condition}")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        *("doc ->> 'a' = 'x'", "doc -> 'a' IS NULL", "docs = docs", "twin = twin", "rate = share"),
+        *("coalesce(rate, share) > 1", "tags || tags = tags", "flags & B'1' = B'1'", "host = 1"),
+        *("host = c.city_id", "host IN (1, 2)", "host <=> 1", "len(nick) = 1", "upper(host) = 1"),
+        *("share / 2 > 1", "rate::fee > 1", "nick LIKE 'a\\'", "(l.client_id).twice = 2"),
+        *("ARRAY[tags, tags] = tags", "stamp + term > now()", "length(nick::bytea, 'UTF8') = 1"),
+    ],
+)
+def test_anything_else_can_fail(shop, condition):
+    assert hazards(shop, f"SELECT 1 {LEASES} WHERE {condition}") == {Hazard.ERROR}
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT (s.sale_id).jitter FROM sale s",
+        "SELECT g.jitter FROM generate_series(1, 3) g",
+        "SELECT day > true FROM sale",
+        "SELECT state::int FROM lease",
+    ],
+)
+def test_a_volatile_function_is_found_under_any_spelling(shop, sql):
+    assert Hazard.EFFECTS in hazards(shop, sql)
+
+
+@pytest.mark.parametrize(
+    ("rest", "aggregates"),
+    [
+        ("max(l.fee) {} GROUP BY l.state", True),
+        ("max(l.term) {}", False),
+        ("min(l.rate)::text {}", False),
+        ("sum(l.nick) {}", False),
+        ("count(*) {} GROUP BY l.loose", False),
+        ("count(*) {} WHERE l.rate::text = c.name", False),
+    ],
+)
+def test_early_aggregation_merges_no_values_that_differ(shop, rest, aggregates):
+    graph = build_graph(f"SELECT {rest.format(LEASES)}", shop[1])
+    block = aggregating_block(Masks(graph))
+    assert bool(block and block.keys(block.mask_of[graph.relations[0]])) == aggregates
+
+
+def test_a_virtual_column_can_fail(server, shop):
+    """Before PostgreSQL 18 there are only stored ones, which cannot."""
+    is_virtual = shop[1].server_version >= 18_00_00
+    with writable(server) as connection:
+        connection.autocommit = True
+        connection.cursor().execute(
+            "CREATE SCHEMA computed; CREATE TABLE computed.t (n int, unit int GENERATED ALWAYS AS"
+            f" (100 / n) {'VIRTUAL' if is_virtual else 'STORED'})"
+        )
+        catalog = read_catalog(server, {"computed": ["computed"]})
+        connection.cursor().execute("DROP SCHEMA computed CASCADE")
+    as_virtual = msgspec.to_builtins(catalog) | {"server_version": 18_00_00}
+    as_virtual["tables"][0]["columns"][1]["virtual"] = True
+    for each, fails in ((catalog, is_virtual), (msgspec.convert(as_virtual, Catalog), True)):
+        for rest in ("WHERE a.unit > 3", "WHERE a.unit = b.n", "JOIN t c ON c IS NULL"):
+            graph = build_graph(f"SELECT 1 FROM t a JOIN t b USING (n) {rest}", each)
+            assert bool(why_unsafe(graph)) == fails
+        assert not why_unsafe(build_graph("SELECT a.unit FROM t a JOIN t b USING (n)", each))
+
+
+def test_a_catalog_of_the_first_release_loads_and_errs_on_the_safe_side():
+    stored = """{"tables": [{"schema": "s", "name": "t", "columns": [
+        {"name": "n", "type": "int4"}, {"name": "state", "type": "state"}]}],
+        "databases": {"d": ["s"]}, "server_version": 150000,
+        "functions": {"max": [false, true, false, true], "len": [false, false, false, true]}}"""
+    catalog = msgspec.json.decode(stored, type=Catalog)
+    assert not why_unsafe(build_graph("SELECT max(n) FROM t WHERE n > 1 GROUP BY n", catalog))
+    assert why_unsafe(build_graph("SELECT DISTINCT state FROM t", catalog))
+    assert why_unsafe(build_graph("SELECT 1 FROM t WHERE len(n::text) > 1", catalog))
 
 
 def test_a_tolerated_hazard_hides_no_other(shop):

@@ -8,9 +8,21 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.tokens import Token, TokenType
 
-from plancast.advice.expressions import failing_part, kind_of
-from plancast.advice.ties import Ties, has_grouping_sets, has_lookalikes
-from plancast.queries.graph import Block, QueryGraph, Term, selects_of
+from plancast.advice.expressions import failing_part_of, never_fails
+from plancast.advice.kinds import (
+    MOMENTS,
+    NUMBERS,
+    SYMBOLS,
+    Value,
+    chosen_overloads,
+    fitting,
+    kind_of,
+    outputs_at,
+)
+from plancast.advice.lookalikes import has_lookalikes
+from plancast.advice.ties import Ties, has_grouping_sets
+from plancast.queries.graph import Block, QueryGraph, Term
+from plancast.queries.names import name_of
 from plancast.queries.parse import tokenize
 from plancast.queries.syntax import function_name, window_function
 
@@ -35,10 +47,14 @@ _ANY_ORDER = {
 _SUMS = {"sum", "avg", "stddev", "stddev_pop", "stddev_samp", "variance", "var_pop", "var_samp"}
 _FLOAT_SUMS = ("corr", "covar_", "regr_")
 _RANKS = {"rank", "dense_rank", "percent_rank", "cume_dist"}
+_NEVER_PICK = {*_RANKS, *_ANY_ORDER} - {"min", "max", "range_agg", "range_intersect_agg"}
 _EXACT_KINDS = ("integer", "numeric", "interval", "money")
 _LOCKS = ("update", "share", "no", "key")
 # Written like calls, but part of the grammar.
 _SYNTAX = {"row", "grouping", "all", "some", "any", "array"}
+_OPERATOR_CHARACTERS = frozenset("+-*/<>=~!@#%^&|`?")
+_READ_RIGHTLY = {symbol for symbols in SYMBOLS.values() for symbol in symbols}
+_PICKS = "values that may be equal and yet differ"
 
 
 def why_unsafe(graph: QueryGraph, tolerated: Collection[Hazard] = ()) -> str | None:
@@ -49,10 +65,12 @@ def why_unsafe(graph: QueryGraph, tolerated: Collection[Hazard] = ()) -> str | N
 def risks(graph: QueryGraph) -> Iterator[Risk]:
     """Every reason for doubt. Those about effects come first."""
     views = [relation for relation in graph.relations if relation.kind == "view"]
-    yield from _effects(graph, graph.tokens)
-    for view in views:
-        assert view.table and view.table.definition
-        yield from _effects(graph, tokenize(view.table.definition))
+    texts = [graph.tokens, *(tokenize(v.table.definition or "") for v in views if v.table)]
+    called = [
+        risk for tokens in texts for risk in (*_effects(graph, tokens), *_operators(graph, tokens))
+    ]
+    called += _hidden_calls(graph, texts)
+    yield from sorted(called, key=lambda risk: risk.hazard is not Hazard.EFFECTS)
     final = set(_final_blocks(graph.root))
     for block in graph.root.walk():
         yield from _choices(graph, block)
@@ -92,15 +110,69 @@ def _effects(graph: QueryGraph, tokens: list[Token]) -> Iterator[Risk]:
             yield Risk(Hazard.EFFECTS, "it locks rows (FOR UPDATE or FOR SHARE)")
 
 
+def _operators(graph: QueryGraph, tokens: list[Token]) -> Iterator[Risk]:
+    """The operators that the parser takes for others, as `<=>` for IS NOT DISTINCT FROM."""
+    operators = graph.catalog.operators
+    if not operators and all(token.token_type is not TokenType.NULLSAFE_EQ for token in tokens):
+        return
+    runs, end = [""], -1
+    for token in tokens:
+        if _OPERATOR_CHARACTERS.issuperset(token.text) and token.end - token.start < len(
+            token.text
+        ):
+            runs += [runs.pop() + token.text] if token.start == end + 1 else [token.text]
+            end = token.end
+    # As in `a=-1`, a sign at the end may belong to the operand.
+    for symbol in sorted({*runs, *(run.rstrip("+-") for run in runs)} - _READ_RIGHTLY):
+        overloads = operators.get(symbol, ())
+        if any(each.volatile for each in overloads):
+            yield Risk(Hazard.EFFECTS, f"the operator {symbol} is volatile")
+        elif not all(map(never_fails, overloads)) or (symbol == "<=>" and not overloads):
+            yield Risk(
+                Hazard.ERROR, f"the operator {symbol} can fail on rows that another plan meets"
+            )
+
+
+def _hidden_calls(graph: QueryGraph, texts: list[list[Token]]) -> Iterator[Risk]:
+    """Calls that do not look like one: an operator, a cast, or `(x).f` for `f(x)`."""
+    catalog = graph.catalog
+    volatile = [each for found in catalog.operators.values() for each in found if each.volatile]
+    has_fields = any(relation.opaque for relation in graph.relations) or any(
+        token.token_type is TokenType.DOT and before.token_type is not TokenType.VAR
+        for tokens in texts
+        for before, token in pairwise(tokens)
+    )
+    for node in (n for root in graph.roots for n in root.walk()) if volatile or has_fields else ():
+        if volatile and any(each.volatile for each in chosen_overloads(graph, node)):
+            yield Risk(Hazard.EFFECTS, "it may call a volatile operator or cast")
+        if (name := _field(graph, node)) and (function := catalog.functions.get(name)):
+            if function.volatile:
+                yield Risk(Hazard.EFFECTS, f"it calls the volatile function {name}()")
+            elif function.aggregate or function.returns_set:
+                yield Risk(Hazard.RESULT, f".{name} may be a call; write it as {name}(...)")
+        elif name and kind_of(graph, node.this) in (*NUMBERS, *MOMENTS, "text"):
+            yield Risk(Hazard.EFFECTS, f"it calls {name}(), which is not in the catalog")
+    equals = [each for each in catalog.operators.get("=", ()) if each.volatile]
+    for term in (t for block in graph.root.walk() for t in block.predicates) if equals else ():
+        if not term.expression and fitting(equals, [kind_of(graph, ref) for ref in term.columns]):
+            yield Risk(Hazard.EFFECTS, "it may call a volatile operator or cast")
+
+
+def _field(graph: QueryGraph, node: exp.Expr) -> str | None:
+    """A name after a dot that is not known to be a column's."""
+    if type(node) is exp.Dot and type(node.expression) is exp.Identifier:
+        return name_of(node.expression)
+    ref = graph.column(node) if type(node) is exp.Column and node.table else None
+    is_guess = ref and ref.relation.opaque and ref.name not in ref.relation.columns
+    return ref.name if ref and is_guess else None
+
+
 def _calls(graph: QueryGraph, name: str) -> bool:
     """Whether a word before a parenthesis is a function, and not a keyword or an alias."""
     if name in _SYNTAX:
         return False
-    sources = [relation.source for relation in graph.relations if relation.kind == "view"]
-    roots = [block.node.root() for block in (graph.root, *sources) if block]
-    return any(
-        function_name(call) == name for root in roots for call in root.find_all(exp.Anonymous)
-    )
+    calls = (call for root in graph.roots for call in root.find_all(exp.Anonymous))
+    return any(function_name(call) == name for call in calls)
 
 
 def _choices(graph: QueryGraph, block: Block) -> Iterator[Risk]:
@@ -117,11 +189,20 @@ def _choices(graph: QueryGraph, block: Block) -> Iterator[Risk]:
     on = block.distinct if block.distinct is not block.outputs else None
     if on and not Ties(graph, block, on + order).are_alike(before_distinct=True):
         yield Risk(Hazard.RESULT, "DISTINCT ON has no total order; add a unique key to ORDER BY")
-    merged = [*block.group, *(block.distinct or ())]
+    if _merges_lookalikes(graph, block):
+        yield Risk(Hazard.RESULT, f"it keeps any one of {_PICKS}")
+
+
+def _merges_lookalikes(graph: QueryGraph, block: Block) -> bool:
     if block.set_operation and not (block.set_operation == "union" and block.keeps_duplicates):
-        merged += [term for select in selects_of(block) for term in select.outputs]
-    if any(has_lookalikes(graph, term) for term in merged):
-        yield Risk(Hazard.RESULT, "it keeps any one of values that a collation takes for equal")
+        columns = range(len(block.outputs))
+        return any(has_lookalikes(graph, *outputs_at(block, column)) for column in columns)
+    for keys in (block.group, block.outputs if block.distinct is block.outputs else []):
+        doubtful: list[Value] = [term for term in keys if has_lookalikes(graph, term)]
+        # Beside a table's key, they come from one row.
+        if doubtful and (has_grouping_sets(block) or not Ties(graph, block, keys).share(doubtful)):
+            return True
+    return False
 
 
 def _with_ties(limit: exp.Expr) -> bool:
@@ -130,7 +211,7 @@ def _with_ties(limit: exp.Expr) -> bool:
 
 
 def _aggregate(graph: QueryGraph, block: Block, call: exp.Expr) -> Iterator[Risk]:
-    if type(call) is exp.Count:
+    if type(call) is exp.Count and not graph.catalog.has_own_functions:
         return
     name = call.key if type(call) in (exp.Min, exp.Max, exp.Sum, exp.Avg) else function_name(call)
     ordered_set = call.parent if isinstance(call.parent, exp.WithinGroup) else None
@@ -180,13 +261,18 @@ def _ignores_order(name: str) -> bool:
 
 
 def _inexact(graph: QueryGraph, name: str, call: exp.Expr) -> Iterator[Risk]:
-    if name in _SUMS or (name.startswith(_FLOAT_SUMS) and name not in _ANY_ORDER):
+    if not all(map(never_fails, chosen_overloads(graph, call))):
+        yield Risk(Hazard.RESULT, f"the aggregate {name}() may depend on the order of rows")
+    elif name in _SUMS or (name.startswith(_FLOAT_SUMS) and name not in _ANY_ORDER):
         argument = next(_arguments(call), None)
         if name not in _SUMS or argument is None or kind_of(graph, argument) not in _EXACT_KINDS:
             hazard = Hazard.ROUNDING if _is_only_shown(graph, call) else Hazard.RESULT
             yield Risk(hazard, f"{name}() of floating-point values depends on the order of rows")
-    elif name != "count" and has_lookalikes(graph, call):
-        yield Risk(Hazard.RESULT, f"{name}() picks among values that a collation takes for equal")
+    elif name not in _NEVER_PICK:
+        ordered = isinstance(call, exp.WithinGroup)
+        picked = [key.this for key in call.expression.expressions] if ordered else _arguments(call)
+        if any(has_lookalikes(graph, value) for value in picked):
+            yield Risk(Hazard.RESULT, f"{name}() picks among {_PICKS}")
 
 
 def _is_only_shown(graph: QueryGraph, call: exp.Expr) -> bool:
@@ -215,7 +301,7 @@ def _final_blocks(block: Block) -> Iterator[Block]:
 def _errors(graph: QueryGraph, block: Block, is_final: bool) -> Iterator[Risk]:
     conditions = block.predicates + [term for term in block.having if not term.aggregates]
     for term in conditions if is_final else conditions + block.terms:
-        if not term.equality and (part := _failing(graph, term)):
+        if part := _failing(graph, term):
             place = "a condition" if term in conditions else "a select list"
             yield Risk(Hazard.ERROR, f"{part} in {place} can fail on rows that another plan meets")
     for relation in block.relations:
@@ -233,4 +319,4 @@ def _failing(graph: QueryGraph, term: Term) -> str | None:
         in_doubt = is_one_value and block.outer_columns and block.limit != exp.Literal.number(1)
         if in_doubt and not Ties(graph, block, []).are_one_row():
             return "a subquery that may return several rows"
-    return failing_part(graph, term.expression) if term.expression else None
+    return failing_part_of(graph, term)

@@ -4,15 +4,18 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from plancast.advice.expressions import is_constant, terms_behind, type_kind
+from plancast.advice.expressions import is_constant
+from plancast.advice.kinds import UNTYPED, Value, kind_of, quantified, type_kind
+from plancast.advice.lookalikes import has_lookalikes, ignores_bytes
 from plancast.queries.graph import Block, ColumnRef, QueryGraph, Relation, Term
 from plancast.queries.syntax import function_name
 
-Value = ColumnRef | exp.Expr | Term
-
 _GROUPING_SETS = (exp.Rollup, exp.Cube, exp.GroupingSets)
+_EXACT_WITH = {
+    *(("integer", "numeric"), ("numeric", "integer"), ("float", "integer"), ("float", "numeric")),
+    *(("timestamp", "date"), ("timestamptz", "date"), ("timestamptz", "timestamp")),
+}
 _EXPANDS = (exp.Explode, exp.Unnest, exp.GenerateSeries)
-_BYTEWISE_COLLATIONS = ("C", "POSIX", "default", "ucs_basic")
 
 
 class Ties:
@@ -21,7 +24,7 @@ class Ties:
     def __init__(self, graph: QueryGraph, block: Block, keys: Iterable[Value]) -> None:
         self._graph, self._block = graph, block
         values = map(self._value, keys)
-        self._equal = {value for value in values if not has_lookalikes(graph, value)}
+        self._equal = {value for value in values if not ignores_bytes(graph, value)}
         self._same_row: set[Relation] = set()
         self._all_inner = all(join.kind == "inner" for join in block.joins)
         self._pairs: list[tuple[ColumnRef, ColumnRef]] = []
@@ -49,7 +52,7 @@ class Ties:
             return True
         unique = block.set_operation and not block.keeps_duplicates
         keys = block.outputs if unique else block.distinct
-        return keys is not None and self.share(keys)
+        return keys is not None and self._agree(keys)
 
     def are_one_input(self) -> bool:
         """Whether they are one row or group before windows, DISTINCT and set-returning calls."""
@@ -58,7 +61,7 @@ class Ties:
             return False
         if not block.aggregated:
             return self._same_row.issuperset(block.relations)
-        return not has_grouping_sets(block) and self.share(block.group)
+        return not has_grouping_sets(block) and self._agree(block.group)
 
     def _are_one_before_distinct(self) -> bool:
         outputs = self._block.outputs
@@ -69,8 +72,12 @@ class Ties:
             return value.column or (self._value(value.expression) if value.expression else value)
         return (self._graph.column(value) or value) if isinstance(value, exp.Expr) else value
 
+    def _agree(self, values: Iterable[Value]) -> bool:
+        """Whether tied rows are equal in all of `values`, if not alike."""
+        return all(each in self._equal or self._shares(each) for each in map(self._value, values))
+
     def _shares(self, value: Value) -> bool:
-        if value in self._equal:
+        if value in self._equal and not has_lookalikes(self._graph, value):
             return True
         if isinstance(value, ColumnRef):
             return value.relation in self._same_row or value.relation.block is not self._block
@@ -88,16 +95,22 @@ class Ties:
         elif type(node) is exp.EQ and len(term.columns) == 1:
             (ref,) = term.columns
             for side, other in ((node.this, node.expression), (node.expression, node.this)):
-                is_one_value = is_constant(other) and not other.find(exp.Any, exp.Collate)
-                if self._graph.column(side) and is_one_value and _is_exact(ref):
+                if self._graph.column(side) and _is_exact(ref) and self._is_one_value(ref, other):
                     self._not_null.add(ref)
                     self._equal.add(ref)
+
+    def _is_one_value(self, ref: ColumnRef, other: exp.Expr) -> bool:
+        """Whether `ref = other` holds for one value. Two bigints may equal the same float."""
+        if not is_constant(other) or quantified(other) or other.find(exp.Collate):
+            return False
+        ours, theirs = kind_of(self._graph, ref), kind_of(self._graph, other)
+        return theirs in (ours, UNTYPED) or (ours, theirs) in _EXACT_WITH
 
     def _close(self) -> None:
         known = -1
         while known < (known := len(self._equal) + len(self._same_row)):
             for pair in self._pairs:
-                if any(map(self._shares, pair)):
+                if any(self._agree([ref]) for ref in pair):
                     self._equal.update(pair)
             for relation in self._block.relations:
                 if relation not in self._same_row and self._is_fixed(relation):
@@ -145,34 +158,6 @@ class Ties:
 def has_grouping_sets(block: Block) -> bool:
     group = block.node.args.get("group")
     return bool(group and group.find(*_GROUPING_SETS))
-
-
-def has_lookalikes(graph: QueryGraph, value: Value) -> bool:
-    """Whether two values can be equal and yet differ, as under a case-insensitive collation."""
-    pending: list[Value | None] = [value]
-    seen: set[ColumnRef] = set()
-    while pending:
-        part = pending.pop()
-        if isinstance(part, Term):
-            pending.append(part.column or part.expression)
-        elif isinstance(part, ColumnRef):
-            if (column := part.column) and not column.deterministic:
-                return True
-            pending += () if part in seen else terms_behind(part)
-            seen.add(part)
-        elif isinstance(part, exp.Column):
-            pending.append(graph.column(part))
-        elif part:
-            if _ignores_bytes(part):
-                return True
-            pending += part.iter_expressions()
-    return False
-
-
-def _ignores_bytes(node: exp.Expr) -> bool:
-    if isinstance(node, exp.Collate):
-        return node.expression.name not in _BYTEWISE_COLLATIONS
-    return isinstance(node, exp.Cast) and "citext" in node.to.sql().lower()
 
 
 def _is_exact(ref: ColumnRef) -> bool:

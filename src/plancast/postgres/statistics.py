@@ -9,8 +9,9 @@ from psycopg2.extensions import cursor as Cursor
 
 from plancast.postgres.connection import read_only
 from plancast.postgres.definitions import definitions_digest
+from plancast.postgres.overloads import TYPE_NAME, read_enums, read_overloads
 from plancast.postgres.partitions import read_partitionings
-from plancast.queries.catalog import Catalog, Column, ForeignKey, Function, Index, Statistics, Table
+from plancast.queries.catalog import Catalog, Column, ForeignKey, Index, Statistics, Table
 
 _SETTINGS = r"""
 SELECT name, setting FROM pg_settings
@@ -56,17 +57,19 @@ ORDER BY n.nspname, c.relname
 _INHERITANCE = "SELECT inhparent, inhrelid FROM pg_inherits ORDER BY inhrelid::regclass::text"
 
 # Since version 18, attnotnull is also set for a constraint that old rows may break.
-_COLUMNS = """
-WITH RECURSIVE domains (oid, base) AS (
-    SELECT oid, typbasetype FROM pg_type WHERE typtype = 'd'
+_COLUMNS = f"""
+WITH RECURSIVE domains (oid, base, modifier) AS (
+    SELECT oid, typbasetype, typtypmod FROM pg_type WHERE typtype = 'd'
     UNION ALL
-    SELECT d.oid, t.typbasetype FROM domains d JOIN pg_type t ON t.oid = d.base AND t.typtype = 'd'
+    SELECT d.oid, t.typbasetype, t.typtypmod
+    FROM domains d JOIN pg_type t ON t.oid = d.base AND t.typtype = 'd'
 )
-SELECT a.attrelid, a.attnum, a.attname, t.typname,
+SELECT a.attrelid, a.attnum, a.attname, {TYPE_NAME},
        a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
            SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated),
        coalesce(l.collisdeterministic, true) AND t.typname <> 'citext',
-       coalesce(nullif(l.collname, 'default'), '')
+       coalesce(nullif(l.collname, 'default'), ''), coalesce(d.modifier, a.atttypmod),
+       a.attgenerated = 'v'
 FROM pg_attribute a
 LEFT JOIN domains d ON d.oid = a.atttypid
 JOIN pg_type t ON t.oid = coalesce(d.base, a.atttypid) AND t.typtype <> 'd'
@@ -103,12 +106,6 @@ WHERE k.contype = 'f' AND k.conrelid = ANY (%s::oid[])
 ORDER BY k.conname
 """
 
-_FUNCTIONS = """
-SELECT proname, bool_or(provolatile = 'v'), bool_or(prokind = 'a'), bool_or(proretset),
-       bool_or(pronamespace <> 'pg_catalog'::regnamespace)
-FROM pg_proc GROUP BY proname ORDER BY proname
-"""
-
 _KINDS: dict[str, Any] = {
     "r": "table",
     "p": "partitioned",
@@ -133,12 +130,15 @@ def read_catalog(dsn: str, databases: Mapping[str, Sequence[str]] | None = None)
             schemas = [name for (name,) in _rows(cursor, _USER_SCHEMAS)]
         else:
             schemas = [schema for path in databases.values() for schema in path]
+        functions, operators = read_overloads(cursor)
         return Catalog(
             tables=_read_tables(cursor, schemas),
             databases={name: tuple(path) for name, path in databases.items()},
             server_version=connection.server_version,
             settings=settings,
-            functions={name: Function(*facts) for name, *facts in _rows(cursor, _FUNCTIONS)},
+            functions=functions,
+            operators=operators,
+            enums=read_enums(cursor),
             digest=definitions_digest(cursor, schemas),
         )
 
@@ -235,7 +235,7 @@ def _read_columns(
         statistics[row[:3]] = Statistics(nulls, width, distinct, *lists, correlation)
     columns: dict[int, dict[int, Column]] = {oid: {} for oid in tables}
     for row in _rows(cursor, _COLUMNS, tables):
-        oid, number, name, kind, not_null, deterministic, collation = row
+        oid, number, name, kind, not_null, deterministic, collation, modifier, virtual = row
         table = tables[oid]
         columns[oid][number] = Column(
             name,
@@ -244,6 +244,8 @@ def _read_columns(
             statistics=statistics.get((table.schema, table.name, name)),
             deterministic=deterministic,
             collation=collation,
+            modifier=modifier,
+            virtual=virtual,
         )
     return columns
 

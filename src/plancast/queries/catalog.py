@@ -30,6 +30,8 @@ class Column(Struct, frozen=True):
     # False where equal values can differ in their bytes, as under a case-insensitive collation.
     deterministic: bool = True
     collation: str = ""  # unless it is the database's
+    modifier: int = -1  # atttypmod: a numeric's digits or a char's length; -1 if none is known
+    virtual: bool | None = None  # generated as it is read; None if the catalog does not say
 
 
 class Index(Struct, frozen=True):
@@ -89,13 +91,24 @@ class Table(Struct, frozen=True, dict=True):
         return {column.name: column for column in self.columns}
 
 
+class Overload(Struct, frozen=True, array_like=True, order=True):
+    """A function, operator or cast that is not PostgreSQL's own. "" stands for any type."""
+
+    arguments: tuple[str, ...]  # for a cast, its source and its target
+    result: str = ""
+    volatile: bool = False
+    extension: str = ""
+
+
 class Function(Struct, frozen=True, array_like=True):
     """What holds for any overload of a function's name."""
 
     volatile: bool = False
     aggregate: bool = False
     returns_set: bool = False
-    user_defined: bool = False  # outside pg_catalog
+    user_defined: bool = False  # not PostgreSQL's own
+    result: str = ""  # the type that every overload returns, if there is one
+    overloads: tuple[Overload, ...] = ()  # the user-defined ones
 
 
 class Catalog(Struct, frozen=True, dict=True):
@@ -112,6 +125,12 @@ class Catalog(Struct, frozen=True, dict=True):
     functions: dict[str, Function] = {}
     # Of all else that steers the planner, so that plans are not reused once that has changed.
     digest: str = ""
+    operators: dict[str, tuple[Overload, ...]] = {}  # user-defined ones, with casts under "::"
+    enums: tuple[str, ...] = ()
+
+    @cached_property
+    def has_own_functions(self) -> bool:
+        return any(function.user_defined for function in self.functions.values())
 
     @cached_property
     def search_path(self) -> tuple[str, ...]:

@@ -164,6 +164,12 @@ class QueryGraph:
         return self.sql[: self.tokens[-1].end + 1]
 
     @property
+    def roots(self) -> list[exp.Expr]:
+        """The syntax trees of the statement and of the views that it reads."""
+        views = [relation.source for relation in self.relations if relation.kind == "view"]
+        return [block.node.root() for block in (self.root, *views) if block]
+
+    @property
     def nested(self) -> bool:
         return bool(self.root.children)
 

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from plancast.advice.aggregation.calls import Call, calls_of
 from plancast.advice.aggregation.reading import Mention, mentions_of
-from plancast.advice.expressions import type_kind
+from plancast.advice.expressions import is_computed
 from plancast.advice.from_clause import (
     CannotPin,
     FromClause,
@@ -19,17 +19,14 @@ from plancast.advice.from_clause import (
     spelled,
 )
 from plancast.advice.grouping import Joins, Masks, equal_columns, tree_over
+from plancast.advice.kinds import fitting, type_kind
+from plancast.advice.lookalikes import has_lookalikes, is_identical_when_equal
 from plancast.queries.aliases import edited, inside_views
 from plancast.queries.build import MAX_COLUMNS
-from plancast.queries.graph import Block, ColumnRef, Relation, Term
+from plancast.queries.graph import Block, ColumnRef, QueryGraph, Relation, Term
 
-# Equal values of these types are the same value, so one can stand for all in any expression.
-_IDENTICAL = {
-    *("int2", "int4", "int8", "oid", "bool", "text", "varchar", "bytea", "uuid"),
-    *("date", "time", "timestamp", "timestamptz"),
-}
 # Equal values of these can be told apart, as 1.0 and 1.00: they may be joined or grouped by.
-_COMPARABLE = {*_IDENTICAL, "numeric", "bpchar"}
+_COMPARABLE = ("numeric", "bpchar")
 _BLOCKS_TRIED = 8  # Each try reads the whole statement.
 
 
@@ -69,7 +66,7 @@ class AggregatingBlock:
         if len(self._mentions) + len(self.calls) + len(block.predicates) >= MAX_COLUMNS:
             raise CannotPin("a subquery could need too many columns")
         self._starts = [each.start for each in self._mentions]
-        equalities = [term for term in block.predicates if _is_transitive(term)]
+        equalities = [term for term in block.predicates if _is_transitive(self.graph, term)]
         self.classes = equal_columns(equalities)
         self.conditions = list(self._conditions(set(equalities)))
         spans = [self.clause.whole, *(call.span for call in self.calls)]
@@ -114,8 +111,12 @@ class AggregatingBlock:
         keys: dict[ColumnRef, None] = {}
         for mention in [*self.shown, *computed]:
             if self.mask_of[mention.ref.relation] & mask:
-                types = _COMPARABLE if id(mention.node) in self._bare else _IDENTICAL
-                if _type(mention.ref) not in types:
+                ref, is_bare = mention.ref, id(mention.node) in self._bare
+                is_shown = is_bare and _type(self.graph, ref) in _COMPARABLE
+                if not (
+                    _is_identical(self.graph, ref)
+                    or (is_shown and not has_lookalikes(self.graph, ref))
+                ):
                     return []
                 keys[mention.ref] = None
         for members in self.classes:
@@ -143,7 +144,12 @@ class AggregatingBlock:
             or any(term.expression is None for term in block.outputs)
             or block.node.args.get("windows")
             or any(column.is_star for each in block.relations for column in each.mentions)
-            or not all(_is_either(term) for join in joins if join.using for term in join.predicates)
+            or not all(
+                _is_either(self.graph, term)
+                for join in joins
+                if join.using
+                for term in join.predicates
+            )
         ):
             raise CannotPin("its joins cannot be moved into subqueries")
 
@@ -172,24 +178,34 @@ def _stands_alone(relation: Relation) -> bool:
     return is_plain and type(relation.node) is not exp.Lateral and not has_aliased_join(relation)
 
 
-def _type(ref: ColumnRef) -> str | None:
+def _type(graph: QueryGraph, ref: ColumnRef) -> str | None:
+    """None for a column that must not be grouped by, or not read before its time."""
     column = ref.origin.column
-    return column.type if column and column.deterministic else None
+    is_plain = column and column.deterministic and not is_computed(graph, ref.origin)
+    return column.type if column and is_plain else None
 
 
-def _is_transitive(term: Term) -> bool:
+def _is_identical(graph: QueryGraph, ref: ColumnRef) -> bool:
+    """Whether one of its equal values can stand for all in any expression."""
+    name = _type(graph, ref)
+    return name is not None and is_identical_when_equal(graph, type_kind(name))
+
+
+def _is_transitive(graph: QueryGraph, term: Term) -> bool:
     """Whether it is an equality from which others follow."""
     if not term.equality or term.equality[0] == term.equality[1]:
         return False
     left, right = (ref.origin.column for ref in term.equality)
-    if not (left and right and left.deterministic and left.collation == right.collation):
+    if not (left and right and left.collation == right.collation):
         return False
     kinds = type_kind(left.type), type_kind(right.type)
     is_alike = left.type == right.type or kinds in (("integer", "integer"), ("text", "text"))
-    return left.type in _COMPARABLE and right.deterministic and is_alike
+    is_known = (_is_identical(graph, r) or _type(graph, r) in _COMPARABLE for r in term.equality)
+    return is_alike and all(is_known) and not fitting(graph.catalog.operators.get("=", ()), kinds)
 
 
-def _is_either(using: Term) -> bool:
+def _is_either(graph: QueryGraph, using: Term) -> bool:
     """Whether the column that USING merges has the type and the value of each of the two."""
-    left, right = map(_type, using.columns)
-    return left == right and left in _IDENTICAL and _is_transitive(using)
+    left, right = using.columns
+    is_alike = _type(graph, left) == _type(graph, right) and _is_identical(graph, left)
+    return is_alike and _is_transitive(graph, using)

@@ -5,8 +5,10 @@ from typing import NamedTuple
 from sqlglot import exp
 from sqlglot.tokens import TokenType as T
 
-from plancast.advice.expressions import failing_part, is_narrow_integer, kind_of
+from plancast.advice.expressions import failing_part, is_narrow_integer
 from plancast.advice.from_clause import CannotPin, Layout, Span
+from plancast.advice.kinds import chosen_overloads, kind_of
+from plancast.advice.lookalikes import has_lookalikes
 from plancast.queries.graph import Block, QueryGraph, Term
 from plancast.queries.syntax import window_function
 
@@ -54,6 +56,10 @@ def _call(graph: QueryGraph, layout: Layout, node: exp.Expr) -> Call:
     is_plain = value and type(value) is not exp.Order and not node.expressions
     if not function or not is_plain or "start" not in node.meta:
         raise CannotPin("an aggregate cannot be computed in steps")
+    if chosen_overloads(graph, node):
+        raise CannotPin(f"{function}() may be the database's own")
+    if function in ("min", "max") and has_lookalikes(graph, value):
+        raise CannotPin(f"{function}() picks among values that may be equal and yet differ")
     gives_bigint: bool | None = function == "count"
     if function in ("sum", "avg") and kind_of(graph, value) != "numeric":
         # Floats would be rounded otherwise, and a sum of integers must keep its type.
