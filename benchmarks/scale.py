@@ -119,7 +119,7 @@ def log_steps(project, megabytes):
         ("jsonlog, no query repeated", "log.json", None),
     ):
         write_log(project / name, megabytes * 10**6, distinct)
-        options = ("--env=source", "--nodes=read_files")
+        options = ("--env=source", "--nodes=ingestion.read_files")
         cost = kedro_run(project, "ingestion", [f"workload.path={name}"], *options)
         (project / name).unlink()
         yield title, cost

@@ -18,12 +18,12 @@ import plancast
 from plancast.advice.pinning import Advice
 from plancast.advice.recipes import RECIPES, Steering
 from plancast.advice.stored import Entry, read_entries
-from plancast.pipelines.launch import source_parameters
 from plancast.plans.tree import explained_nodes
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
 from plancast.queries.build import build_graph
+from plancast.runtime.launch import source_parameters
 from plancast.tuning.journal import FILE, Trial, Verdict, read_journal
 from plancast.tuning.outcomes import Tuned
 from plancast.workloads.readers.workload import read_workload

@@ -1,31 +1,38 @@
 # The `tune` pipeline. Its advice, report and measurements go to the folder tune.out.
 
+_table: &table
+  type: plancast.runtime.stored.Stored
+  # With no note of pandas's types, equal tables give equal bytes.
+  dataset: {type: pandas.ParquetDataset, save_args: {index: false, compression: zstd, store_schema: false}}
+  preview: rows
+
+_json: &json
+  type: plancast.runtime.stored.Stored
+  dataset: {type: json.JSONDataset}
+  preview: json
+
 _tuned: &tuned {kedro-viz: {layer: tuning}}
 
 tune/queries:
-  type: plancast.datasets.formats.Frame
+  <<: *table
   filepath: ${globals:data}/02_intermediate/tune/queries.parquet
   metadata: *tuned
 
 tune/outcomes:
-  type: plancast.datasets.formats.Folder
+  type: plancast.runtime.stored.Stored
   filepath: ${globals:data}/07_model_output/tune/outcomes
-  holds: plancast.tuning.outcomes.Tuned
+  dataset:
+    type: plancast.runtime.formats.Folder
+    holds: plancast.tuning.outcomes.Tuned
   metadata: *tuned
 
-# A run that fails after measuring goes on from here. After one that ends, the next measures more.
-tune/earlier_outcomes:
-  type: plancast.datasets.stored.Earlier
-  of: [tune/outcomes]
-  until: tune/run
-
 tune/scores:
-  type: plancast.datasets.formats.Summary
+  <<: *json
   filepath: ${globals:data}/08_reporting/tune/scores.json
   metadata: *tuned
 
 tune/run:
-  type: plancast.datasets.tracking.TrackedRun
+  type: plancast.runtime.mlflow_run.TrackedRun
   filepath: ${globals:data}/08_reporting/tune/run.json
   store: {path: mlflow.db}
   metadata: *tuned

@@ -1,6 +1,6 @@
 """The project's pipelines, all cut from one graph of nodes.
 
-Each node is tagged with its stage, and with every vectorizer whose runs need it.
+A stage is a namespace and a tag. A node is also tagged with every model whose runs need it.
 """
 
 from collections.abc import Iterable
@@ -25,7 +25,12 @@ def register_pipelines() -> dict[str, Pipeline]:
 @cache
 def all_nodes() -> Pipeline:
     graph = Pipeline(
-        import_module(f"plancast.pipelines.{stage}.pipeline").create_pipeline().tag(stage)
+        Pipeline(
+            import_module(f"plancast.pipelines.{stage}.pipeline").create_pipeline(),
+            namespace=stage,
+            prefix_datasets_with_namespace=False,
+            tags=stage,
+        )
         for stage in (*STAGES, "tune")
     )
     runs: dict[str, list[str]] = {}

@@ -13,13 +13,13 @@ from kedro.io import CatalogProtocol
 from kedro.pipeline import Node, Pipeline
 from kedro.runner import AbstractRunner, Task
 
-from plancast.datasets.servers import ServerCredentials
-from plancast.datasets.stored import Stored
-from plancast.datasets.tracking import TrackedRun
 from plancast.errors import PlancastError
-from plancast.pipelines.console import say
-from plancast.pipelines.parameters import flattened
-from plancast.pipelines.remote import Parcel
+from plancast.runtime.console import say
+from plancast.runtime.mlflow_run import TrackedRun
+from plancast.runtime.parameters import flattened
+from plancast.runtime.remote import Parcel
+from plancast.runtime.servers import ServerCredentials
+from plancast.runtime.stored import Stored
 
 if TYPE_CHECKING:
     from distributed import Client, Future

@@ -3,9 +3,9 @@
 import os
 import warnings
 
-from plancast.hooks import LineageHooks, ResultHooks
-from plancast.pipelines.configuration import LayeredLoader, ValidatingContext
-from plancast.pipelines.session import Session
+from plancast.runtime.configuration import LayeredLoader, ValidatingContext
+from plancast.runtime.hooks import LineageHooks, ResultHooks
+from plancast.runtime.session import Session
 
 # These are read when Kedro's telemetry plugin fires, and when MLflow and TensorFlow are imported.
 os.environ["KEDRO_DISABLE_TELEMETRY"] = "true"
@@ -16,6 +16,7 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 # Kedro's version is capped, so `--pipeline` and its own use of OmegaConf go on working.
 warnings.filterwarnings("ignore", "Option '--pipeline' is deprecated")
 warnings.filterwarnings("ignore", r"register_new_resolver\(\) is deprecated")
+warnings.filterwarnings("ignore", "Glyph .* missing")  # A name in a plot may be in any script.
 
 HOOKS = (ResultHooks(), LineageHooks())
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry",)

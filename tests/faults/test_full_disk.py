@@ -14,7 +14,6 @@ from kedro.io import Version
 from plancast.advice.pinning import Advice
 from plancast.advice.stored import Entry
 from plancast.cli import cli
-from plancast.datasets.formats import Folder
 from plancast.errors import PlancastError
 from plancast.failures import explained
 from plancast.models.graph.model import GraphModel, Stored
@@ -23,6 +22,7 @@ from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import ServerError
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.folder import load_model, save_model
+from plancast.runtime.stored import Stored as Dataset
 from plancast.tuning.export import export
 from plancast.tuning.journal import FILE, Trial, open_journal
 from plancast.tuning.outcomes import Outcome, Tuned
@@ -43,9 +43,8 @@ def contents(folder):
 
 def test_a_dataset_explains_itself_even_from_a_worker(tmp_path, full_disk):
     def save(version):
-        Folder("", filepath=str(tmp_path / "model"), version=Version(None, version)).save(
-            model(5000)
-        )
+        folder = {"type": "plancast.runtime.formats.Folder", "holds": ""}
+        Dataset(str(tmp_path / "model"), Version(None, version), folder).save(model(5000))
 
     save("1")
     before = contents(tmp_path)
@@ -141,7 +140,7 @@ def test_any_other_write_is_explained(tmp_path, monkeypatch, under_kedro):
     def fail(_):
         raise OSError(errno.ENOSPC, "No space left on device", "/some/cache")
 
-    monkeypatch.setattr("plancast.pipelines.project.create_project", fail)
+    monkeypatch.setattr("plancast.runtime.project.create_project", fail)
     commands = CommandCollection(("Project", [cli])) if under_kedro else cli
     result = CliRunner().invoke(commands, ["init", str(tmp_path)])
     assert result.exit_code == 1 and "Cannot write /some/cache: No space left" in result.output

@@ -14,7 +14,7 @@ from signal import SIGHUP, SIGINT, SIGKILL, SIGTERM
 import pytest
 
 import plancast
-from plancast.pipelines.project import create_project
+from plancast.runtime.project import create_project
 
 TINY = (
     "generator.count=40,generator.max_tables=3,enrichment.graph.count=10,graph.max_epochs=1,"

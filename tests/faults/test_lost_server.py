@@ -7,12 +7,12 @@ import pytest
 from click.testing import CliRunner
 
 from plancast.cli import cli
-from plancast.pipelines.launch import source_parameters
 from plancast.postgres.connection import ServerError
 from plancast.postgres.copies import identified
 from plancast.postgres.explain import explain_queries
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Stopwatch
+from plancast.runtime.launch import source_parameters
 from plancast.tuning.export import export
 from plancast.tuning.run import tune_workload
 from plancast.workloads.readers.workload import read_workload

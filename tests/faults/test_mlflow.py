@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from kedro.io import Version
 
-from plancast.datasets import tracker as tracking
-from plancast.datasets.tracker import Tracker
-from plancast.datasets.tracking import Report, TrackedRun
 from plancast.errors import PlancastError
+from plancast.runtime import mlflow_store as tracking
+from plancast.runtime.mlflow_run import Report, TrackedRun
+from plancast.runtime.mlflow_store import Tracker
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from plancast.pipelines.names import TASKS
-from plancast.pipelines.project import create_project
+from plancast.runtime.project import create_project
 
 SMALL_QUERIES = {"count": 30, "max_tables": 3}
 TINY = {
@@ -49,7 +49,7 @@ class Project:
     def catalog(self):
         from kedro.io import DataCatalog
 
-        from plancast.pipelines.configuration import LayeredLoader
+        from plancast.runtime.configuration import LayeredLoader
 
         loader = LayeredLoader(str(self.folder / "conf"))
         entries = loader["catalog"]

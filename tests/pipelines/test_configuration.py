@@ -5,10 +5,10 @@ import pytest
 
 from plancast.errors import PlancastError
 from plancast.pipeline_registry import all_nodes, register_pipelines
-from plancast.pipelines.configuration import LayeredLoader
 from plancast.pipelines.names import STAGES, TASKS
-from plancast.pipelines.parameters import validated
-from plancast.pipelines.project import create_project
+from plancast.runtime.configuration import LayeredLoader
+from plancast.runtime.parameters import validated
+from plancast.runtime.project import create_project
 
 
 @pytest.fixture
@@ -122,9 +122,7 @@ def test_an_experiment_needs_no_stored_data_and_the_stages_add_up():
     pipelines = register_pipelines()
     for task in TASKS:
         inputs = pipelines[task].inputs()
-        assert {name for name in inputs if "params:" not in name and "earlier_" not in name} == {
-            "servers"
-        }
+        assert {name for name in inputs if "params:" not in name} == {"servers"}
     staged = [node for stage in STAGES for node in pipelines[stage].nodes]
     assert sorted(staged) == sorted(pipelines["__default__"].nodes)
 

@@ -5,8 +5,8 @@ import stat
 import pytest
 from psycopg2.extensions import make_dsn
 
-from plancast.datasets.formats import Frame
 from plancast.postgres.connection import writable
+from plancast.runtime.stored import Stored
 
 PASSWORD, LITERAL, VALUE, DROPPED = "pw-4f1c", "literal9d2e", "value77ab", "dropped31f0"
 SCHEMA = f"""
@@ -111,7 +111,8 @@ def test_previews_show_no_literal_or_value(trained):
     from kedro.io import Version
 
     paths = [path for path in (trained[0] / "model/data").rglob("*.parquet") if path.is_dir()]
-    frames = [Frame(str(path), Version(None, None)) for path in paths]
+    parquet = {"type": "pandas.ParquetDataset"}
+    frames = [Stored(str(path), Version(None, None), parquet, preview="rows") for path in paths]
     stored = "".join(frame.load().to_csv() for frame in frames)
     previews = "".join(str(frame.preview()) for frame in frames)
     assert LITERAL in stored and "patients.name" in previews

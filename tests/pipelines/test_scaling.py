@@ -18,16 +18,16 @@ from kedro.io import DataCatalog, Version
 from kedro.pipeline import Node, Pipeline
 from psycopg2.extensions import make_dsn
 
-from plancast.datasets.formats import Summary
 from plancast.errors import PlancastError
 from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.plan_extraction.nodes import explain_on
-from plancast.pipelines.remote import Parcel
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import writable
 from plancast.postgres.copies import identified
 from plancast.postgres.explain import explain_queries
 from plancast.runner import DaskRunner, stays_here
+from plancast.runtime.remote import Parcel
+from plancast.runtime.stored import Stored
 
 PASSWORD = "pw-83d1"
 SCHEMA = """
@@ -45,6 +45,7 @@ TIMINGS = """
 SELECT count(*) FROM pg_stat_activity WHERE datname = 'library' AND state = 'active'
     AND backend_type = 'client backend' AND query LIKE 'EXPLAIN (ANALYZE%'
 """
+JSON = {"type": "json.JSONDataset"}
 MEAN = Pipeline([Node(mean, "given", "made", name="mean")])
 EXPERIMENT = ("--env=source", "--pipelines=operator_impl", "--tags=bow,graph")
 
@@ -176,14 +177,14 @@ def test_no_dsn_travels_to_the_cluster(project_on, dsns):
         if name.startswith("params:"):
             catalog[name] = {}
     remote = [node for node in all_nodes().nodes if not stays_here(node, catalog)]
-    assert {"split", "train_graph"} <= {node.name for node in remote}
+    assert {"splits", "graph_model"} <= Pipeline(remote).all_outputs()
     for node in remote:
         assert PASSWORD.encode() not in Parcel.of(node, catalog, "").contents
 
 
 def summaries(root, address, data=(1, 2), **options):
     """A stored input, and an output that a worker is to make from it."""
-    given, made = (Summary(f"{root}/{name}", Version("1", "1"), **options) for name in "ab")
+    given, made = (Stored(f"{root}/{name}", Version("1", "1"), JSON, **options) for name in "ab")
     given.save(data)
     catalog = DataCatalog({"given": given, "made": made})
     catalog["params:dask.address"] = address
@@ -217,7 +218,7 @@ def test_a_fault_too_deep_to_pickle_comes_back_with_its_traceback(tmp_path, clus
 
 
 def test_a_worker_with_other_code_is_refused(tmp_path, cluster, monkeypatch):
-    monkeypatch.setattr("plancast.pipelines.remote.code_fingerprint", lambda: "newer")
+    monkeypatch.setattr("plancast.runtime.remote.installed_code", lambda: "newer")
     with pytest.raises(PlancastError, match="has another plancast"):
         DaskRunner().run(MEAN, summaries(tmp_path, cluster[0].scheduler.address))
 

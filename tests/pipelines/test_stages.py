@@ -73,7 +73,8 @@ def test_the_plan_experiments_run_in_spawned_workers(project):
         assert 0 <= tracked.data.metrics["well_formed"] <= 1
         assert (artifacts / "attention.png").exists()
 
-    splits, generated = map(project.catalog.load, ("splits", "plans_for_seq2seq"))
+    splits, plans = map(project.catalog.load, ("splits", "seq2seq_training"))
+    generated = plans.query("generated")
     held_out = splits.query("split != 'train'")
     assert len(generated) and set(generated["database"]).isdisjoint(held_out["database"])
 

@@ -1,10 +1,10 @@
 import pytest
 from psycopg2.extensions import make_dsn
 
-from plancast.pipelines.launch import source_parameters
 from plancast.postgres.connection import writable
 from plancast.postgres.copies import identified
 from plancast.postgres.statistics import read_catalog
+from plancast.runtime.launch import source_parameters
 from plancast.tuning.run import tune_workload
 from plancast.workloads.readers.workload import read_workload
 

@@ -12,10 +12,10 @@ from plancast.advice.recipes import RECIPES
 from plancast.models.graph.model import GraphModel, Stored
 from plancast.models.graph.network import Network, export
 from plancast.models.graph.ranking import Calibration
-from plancast.pipelines.launch import source_parameters
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.folder import save_model
 from plancast.prediction.tuned import TunedPredictor
+from plancast.runtime.launch import source_parameters
 from plancast.tuning.learning import learn
 from plancast.tuning.outcomes import Lesson
 

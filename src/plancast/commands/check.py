@@ -9,8 +9,8 @@ import click
 @click.argument("advice", metavar="DIR", type=click.Path(exists=True, path_type=Path))
 def check(dsn: str | None, params: str, advice: Path) -> None:
     """Measure the advice in DIR again, and exit with 1 if any no longer holds."""
-    from plancast.pipelines.launch import source_parameters
     from plancast.plans.render import printable
+    from plancast.runtime.launch import source_parameters
     from plancast.tuning.check import Check
 
     proof = source_parameters(params).tune.proof

@@ -8,7 +8,7 @@ import click
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 def init(folder: Path) -> None:
     """Make a project folder for `kedro run`, Kedro-Viz and MLflow."""
-    from plancast.pipelines.project import create_project
+    from plancast.runtime.project import create_project
 
     create_project(folder)
     click.echo(f"Made {folder}. To run the first experiment:\n")

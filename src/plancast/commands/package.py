@@ -15,7 +15,7 @@ def package() -> None:
 
     In a checkout, also build the wheel.
     """
-    from plancast.pipelines.project import current_project, shareable_files
+    from plancast.runtime.project import current_project, shareable_files
 
     if not (project := current_project()):
         raise PlancastError("This is no project folder. Go to one that `plancast init` made.")

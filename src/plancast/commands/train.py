@@ -32,7 +32,7 @@ def train(dsns: tuple[str, ...], queries: Path | None, out: Path, params: str) -
 
     It runs EXPLAIN on the queries, executes none of them and writes nothing to the database.
     """
-    from plancast.pipelines.launch import run_on_source
+    from plancast.runtime.launch import run_on_source
 
     load = run_on_source(["operator_impl", "full_plan"], dsns, queries, out, params, tags=["graph"])
     from plancast.prediction.folder import save_model

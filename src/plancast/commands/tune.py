@@ -51,7 +51,7 @@ def tune(
 
     It RUNS the queries many times, one at a time on each server, in read-only transactions.
     """
-    from plancast.pipelines.launch import run_on_source
+    from plancast.runtime.launch import run_on_source
 
     options = {
         "tune.out": str(out.resolve()),

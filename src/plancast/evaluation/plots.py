@@ -1,7 +1,5 @@
-"""The figures of a run, each as the bytes of a PNG file."""
+"""The figures of a run."""
 
-import io
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise, zip_longest
@@ -44,7 +42,7 @@ class AttentionMap(NamedTuple):
         return AttentionMap(inputs, outputs, np.array(self.weights)[: len(outputs), : len(inputs)])
 
 
-def accuracy_by_complexity(test: pd.DataFrame, title: str) -> bytes:
+def accuracy_by_complexity(test: pd.DataFrame, title: str) -> Figure:
     groups = _complexity_groups(test["complexity"])
     figure = _figure(max(7.5, 1.05 * len(groups)), 4.4, title)
     axes = figure.subplots()
@@ -78,10 +76,10 @@ def accuracy_by_complexity(test: pd.DataFrame, title: str) -> bytes:
         handlelength=1,
     )
     _tidy(axes)
-    return _png(figure)
+    return figure
 
 
-def learning_curves(history: Sequence[Mapping[str, float]], title: str) -> bytes:
+def learning_curves(history: Sequence[Mapping[str, float]], title: str) -> Figure:
     epochs = pd.DataFrame(history, index=range(1, len(history) + 1))
     measures = [name for name in ("loss", "accuracy") if {name, f"val_{name}"} & set(epochs)]
     figure = _figure(4.5 * len(measures), 3.8, title)
@@ -100,10 +98,10 @@ def learning_curves(history: Sequence[Mapping[str, float]], title: str) -> bytes
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.legend(frameon=False)
         _tidy(axes)
-    return _png(figure)
+    return figure
 
 
-def reliability(test: pd.DataFrame, title: str) -> bytes:
+def reliability(test: pd.DataFrame, title: str) -> Figure:
     bins = confidence_bins(test["confidence"], compared(test, "model")["exact"])
     shares = bins["right"] / bins["queries"]
     low, high = np.transpose(list(map(wilson_interval, bins["right"], bins["queries"])))
@@ -129,7 +127,7 @@ def reliability(test: pd.DataFrame, title: str) -> bytes:
         axis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     _tidy(axes)
-    return _png(figure)
+    return figure
 
 
 def confusion_counts(test: pd.DataFrame) -> pd.DataFrame:
@@ -151,7 +149,7 @@ def confusion_counts(test: pd.DataFrame) -> pd.DataFrame:
     return counts.reindex(index=order, columns=order, fill_value=0)
 
 
-def confusion_matrix(test: pd.DataFrame, title: str) -> bytes:
+def confusion_matrix(test: pd.DataFrame, title: str) -> Figure:
     counts = confusion_counts(test)
     shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
     side = max(5.5, 2.5 + 0.45 * len(counts))
@@ -164,10 +162,10 @@ def confusion_matrix(test: pd.DataFrame, title: str) -> bytes:
             axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, size=8)
     axes.set(xlabel="Predicted token", ylabel="Expected token")
     figure.colorbar(image, label="Share of the row", format=PercentFormatter(1), shrink=0.7)
-    return _png(figure)
+    return figure
 
 
-def attention_maps(maps: Sequence[AttentionMap], title: str) -> bytes:
+def attention_maps(maps: Sequence[AttentionMap], title: str) -> Figure:
     maps = [each.drawable() for each in maps]
     heights = [1.6 + 0.16 * len(each.outputs) for each in maps]
     width = max(7, 3 + 0.17 * max(len(each.inputs) for each in maps))
@@ -179,10 +177,10 @@ def attention_maps(maps: Sequence[AttentionMap], title: str) -> bytes:
     figure.supylabel("Output step", size=10)
     rows[-1].set_xlabel("Input token")
     figure.colorbar(image, ax=list(rows), label="Attention", shrink=0.4)
-    return _png(figure)
+    return figure
 
 
-def operator_counts(queries: pd.DataFrame, title: str) -> bytes:
+def operator_counts(queries: pd.DataFrame, title: str) -> Figure:
     counts = pd.crosstab(queries["complexity"], queries["nested"])
     counts = counts.reindex(columns=[False, True], fill_value=0)
     figure = _figure(max(7.5, 0.35 * counts.index.max()), 4.2, title)
@@ -196,7 +194,7 @@ def operator_counts(queries: pd.DataFrame, title: str) -> bytes:
     axes.set_ylim(0, 1.1 * counts.sum(axis=1).max())
     axes.legend(frameon=False)
     _tidy(axes)
-    return _png(figure)
+    return figure
 
 
 def _complexity_groups(complexity: pd.Series) -> dict[str, pd.Series]:
@@ -234,11 +232,3 @@ def _tidy(axes: Any) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="#E5E5E5")
     axes.set_axisbelow(True)
-
-
-def _png(figure: Figure) -> bytes:
-    content = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # A name may be in any script.
-        figure.savefig(content, format="png", dpi=120)
-    return content.getvalue()

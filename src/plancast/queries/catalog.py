@@ -142,6 +142,14 @@ class Catalog(Struct, frozen=True, dict=True):
         """The catalog as the queries of one database see it."""
         return self._by_database[database]
 
+    def overview(self) -> list[dict[str, object]]:
+        """Each table's size as the planner sees it, for a preview. It holds no column's value."""
+        return [
+            {"table": each.name, "rows": round(each.rows), "pages": each.pages}
+            | {"columns": len(each.columns), "indexes": len(each.indexes), "schema": each.schema}
+            for each in self.tables
+        ]
+
     def find(self, name: str, schema: str | None = None) -> Table | None:
         for candidate in self.search_path if schema is None else (schema,):
             if table := self._by_name.get((candidate, name)):

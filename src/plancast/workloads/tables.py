@@ -72,6 +72,22 @@ class Tables:
     def fingerprint(self) -> str:
         return hashlib.sha256("".join(sorted(self.fingerprints.values())).encode()).hexdigest()
 
+    def overview(self) -> list[dict[str, object]]:
+        """Each table's size and key, for a preview."""
+        return [
+            {"table": each.name, "rows": len(each.rows), "columns": each.rows.num_columns}
+            | {"primary key": ", ".join(each.keys.primary), "database": database}
+            for database, tables in self.databases.items()
+            for each in tables
+        ]
+
+    def save(self, folder: Path) -> None:
+        write_tables(self, folder)
+
+    @staticmethod
+    def load(folder: Path) -> "Tables":
+        return read_tables(folder)
+
 
 class _Manifest(Struct):
     version: int

@@ -3,21 +3,22 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from plancast.errors import PlancastError
-from plancast.pipelines.console import say, step
 from plancast.pipelines.plan_extraction.nodes import commonest_reasons, explain_on
+from plancast.runtime.console import say, step
+from plancast.runtime.reuse import reusable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from plancast.datasets.servers import Servers
     from plancast.evaluation.settings import SplitSettings
     from plancast.queries.catalog import Catalog
+    from plancast.runtime.servers import Servers
     from plancast.workloads.generator.settings import GeneratorSettings
     from plancast.workloads.tables import Tables
 
 
 def split_queries(plans: pd.DataFrame, statistics: Catalog, split: SplitSettings) -> pd.DataFrame:
-    """Once for all tasks, so that no task trains on what another tests."""
+    """Split the queries once for all tasks, so that no task trains on what another tests."""
     from plancast.evaluation.examples import with_keys
     from plancast.evaluation.splits import assign_splits
 
@@ -26,8 +27,10 @@ def split_queries(plans: pd.DataFrame, statistics: Catalog, split: SplitSettings
         return queries.assign(split=assign_splits(queries, split))
 
 
-def generate_training_plans(
-    model: str,
+@reusable("stored plans to train on")
+def gather_training_plans(
+    group: str,
+    plans: pd.DataFrame,
     splits: pd.DataFrame,
     split: SplitSettings,
     generator: GeneratorSettings,
@@ -37,32 +40,30 @@ def generate_training_plans(
     servers: Servers,
     workload: str,
     timeout_seconds: float,
-    earlier: list[pd.DataFrame] | None,
 ) -> pd.DataFrame:
-    """More queries to train on, which give away nothing of the validation and test queries."""
-    import pandas as pd
+    """Gather the plans that a group of models trains and validates on, and none of the test split.
 
-    from plancast.evaluation.enrichment import generate_training_queries
+    They are the workload's own, and those of generated queries that are like no held-out query.
+    """
+    from plancast.evaluation.enrichment import enriched, generate_training_queries
 
+    own = plans.merge(splits.loc[splits["split"] != "test", ["query_id", "split"]], on="query_id")
     if not generator.count:
-        return pd.DataFrame(columns=["query_id", "database", "sql", "weight", "plan"])
-    if earlier:
-        say(f"Reusing the stored plans of the queries generated for {model}.")
-        return earlier[0]
-    with step(f"Generating {generator.count:,} training queries for {model}"):
+        return own.assign(generated=False)
+    with step(f"Generating {generator.count:,} training queries for {group}"):
         queries = generate_training_queries(splits, split, statistics, generator, seed)
     with step(f"Planning {len(queries):,} of them that are like no held-out query") as progress:
         copies = servers.copies(tables, workload, statistics)
-        plans, rejects = explain_on(copies, statistics, queries, timeout_seconds, progress)
+        more, rejects = explain_on(copies, statistics, queries, timeout_seconds, progress)
     if len(rejects):
         say(f"Rejected {len(rejects):,} of them: {commonest_reasons(rejects)}.")
-    return plans
+    return enriched(own, more.assign(split="train"))
 
 
 def encode(
     task: str, plans: pd.DataFrame, splits: pd.DataFrame, statistics: Catalog, all_operators: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The workload's own examples with their split, and the queries that cannot be encoded."""
+    """Turn the workload's plans into a task's inputs and targets, and list those that fail."""
     from plancast.evaluation.examples import encode_examples
     from plancast.evaluation.splits import PARTS
 
@@ -79,25 +80,14 @@ def encode(
     return examples, unencoded
 
 
-def assemble_training_set(
-    task: str,
-    examples: pd.DataFrame,
-    generated_plans: pd.DataFrame,
-    statistics: Catalog,
-    all_operators: bool,
+def encode_training_set(
+    task: str, plans: pd.DataFrame, examples: pd.DataFrame, statistics: Catalog, all_operators: bool
 ) -> pd.DataFrame:
+    """Give a task's examples of the training plans. The workload's own are encoded already."""
     from plancast.evaluation.enrichment import enriched
     from plancast.evaluation.examples import encode_examples
 
-    generated, _ = encode_examples(generated_plans, statistics, task, all_operators)
-    return enriched(examples[examples["split"] == "train"], generated.assign(split="train"))
-
-
-def assemble_graph_training_set(
-    plans: pd.DataFrame, splits: pd.DataFrame, generated_plans: pd.DataFrame
-) -> pd.DataFrame:
-    """The plans to train and to validate on. The test split is not among them."""
-    from plancast.evaluation.enrichment import enriched
-
-    known = splits.loc[splits["split"] != "test", ["query_id", "split"]]
-    return enriched(plans.merge(known, on="query_id"), generated_plans.assign(split="train"))
+    training = plans[plans["split"] == "train"]
+    own = examples[examples["query_id"].isin(training["query_id"])]
+    generated, _ = encode_examples(training[training["generated"]], statistics, task, all_operators)
+    return enriched(own, generated.assign(split="train"))

@@ -1,11 +1,12 @@
+from collections.abc import Iterator
+
 from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.encoding import nodes
 from plancast.pipelines.names import TASKS
 from plancast.pipelines.plan_extraction.pipeline import SERVER_INPUTS
-from plancast.pipelines.wiring import given, named
 
-_ALL_OPERATORS = "params:encoding.all_operators"
+_GROUPS = ("seq2seq", "graph")  # of the parameters `enrichment`
 
 
 def create_pipeline() -> Pipeline:
@@ -13,37 +14,30 @@ def create_pipeline() -> Pipeline:
         nodes.split_queries, ["plans", "statistics", "params:split"], "splits", name="split"
     )
     tasks = (node for task in TASKS for node in _task_nodes(task))
-    graph = Node(
-        nodes.assemble_graph_training_set,
-        ["plans", "splits", "plans_for_graph"],
-        "graph_training",
-        name="assemble_graph_training_set",
-    )
-    return Pipeline([split, _enrichment("seq2seq"), _enrichment("graph"), graph, *tasks])
+    return Pipeline([split, *map(_training_plans, _GROUPS), *tasks])
 
 
-def _enrichment(model: str) -> Node:
-    settings = ["params:split", f"params:enrichment.{model}", "params:enrichment.seed"]
+def _training_plans(group: str) -> Node:
+    settings = ["params:split", f"params:enrichment.{group}", "params:enrichment.seed"]
     return Node(
-        given(nodes.generate_training_plans, model),
-        ["splits", *settings, *SERVER_INPUTS, f"earlier_plans_for_{model}"],
-        f"plans_for_{model}",
-        name=f"generate_for_{model}",
+        nodes.gather_training_plans,
+        [f"params:name.{group}", "plans", "splits", *settings, *SERVER_INPUTS],
+        f"{group}_training",
+        name=f"gather_{group}_training",
     )
 
 
-def _task_nodes(task: str) -> list[Node]:
-    return [
-        Node(
-            given(nodes.encode, task),
-            ["plans", "splits", "statistics", _ALL_OPERATORS],
-            [f"{task}/examples", f"{task}/unencoded"],
-            name=named("encode", task),
-        ),
-        Node(
-            given(nodes.assemble_training_set, task),
-            [f"{task}/examples", "plans_for_seq2seq", "statistics", _ALL_OPERATORS],
-            f"{task}/training",
-            name=named("assemble_training_set", task),
-        ),
-    ]
+def _task_nodes(task: str) -> Iterator[Node]:
+    name, shared = f"params:name.{task}", ["statistics", "params:encoding.all_operators"]
+    yield Node(
+        nodes.encode,
+        [name, "plans", "splits", *shared],
+        [f"{task}/examples", f"{task}/unencoded"],
+        name=f"encode_{task}",
+    )
+    yield Node(
+        nodes.encode_training_set,
+        [name, "seq2seq_training", f"{task}/examples", *shared],
+        f"{task}/training",
+        name=f"encode_{task}_training",
+    )

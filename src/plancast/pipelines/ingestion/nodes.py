@@ -4,14 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plancast.pipelines.console import say, step
+from plancast.runtime.console import say, step
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from plancast.datasets.servers import Servers
-    from plancast.pipelines.parameters import WorkloadSettings
     from plancast.queries.catalog import Catalog
+    from plancast.runtime.parameters import WorkloadSettings
+    from plancast.runtime.servers import Servers
     from plancast.workloads.generator.settings import GeneratorSettings
     from plancast.workloads.tables import Tables
 
@@ -20,7 +20,7 @@ _LINKS_SHOWN = 40
 
 
 def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[str, int]]:
-    """The tables to load, any queries that are given, and counts of the statements left out."""
+    """Read the tables to load and any queries that are given, and count those left out."""
     with step(f"Reading the {workload.name} workload") as progress:
         from plancast.workloads.cosql import read_cosql
         from plancast.workloads.lahman import lahman_tables
@@ -36,6 +36,7 @@ def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[s
 
 
 def read_statistics(tables: Tables, servers: Servers, workload: str) -> Catalog:
+    """Load and analyze any tables, then read all that PostgreSQL's planner knows of them."""
     from plancast.postgres.statistics import read_catalog
     from plancast.search.blind_spots import statistics_warnings
 
@@ -52,7 +53,7 @@ def gather_queries(
     workload: WorkloadSettings,
     generator: GeneratorSettings,
 ) -> pd.DataFrame:
-    """The queries that were given, or else generated ones."""
+    """Take the queries that were given, or else generate some along the schema's joins."""
     from plancast.workloads.generator.generate import generate_queries
 
     if workload.name == "cosql":

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from plancast.pipelines.console import say, step
+from plancast.runtime.console import step
+from plancast.runtime.reuse import reusable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +39,7 @@ def predict_with_enriched_baselines(
     return _predictions(held_out, {f"enriched_{name}": each for name, each in found.items()})
 
 
+@reusable("stored model")
 def train_sequence_model(
     task: str,
     name: str,
@@ -46,11 +48,7 @@ def train_sequence_model(
     vectorizer: Vectorizer,
     settings: Seq2SeqSettings,
     seed: int,
-    earlier: list[Seq2SeqModel] | None,
 ) -> Seq2SeqModel:
-    if earlier:
-        say(f"Reusing the stored model of {task} with {name}.")
-        return earlier[0]
     validation = examples[examples["split"] == "validation"]
     with step(f"Training {task} with {name} on {len(training):,} queries") as progress:
         from plancast.models.seq2seq.training import train_seq2seq
@@ -72,16 +70,13 @@ def predict_with_sequence_model(
     ]
 
 
+@reusable("stored graph model")
 def train_graph(
     plans: pd.DataFrame,
     statistics: Catalog,
     settings: GraphSettings,
     seed: int,
-    earlier: list[GraphModel] | None,
 ) -> GraphModel:
-    if earlier:
-        say("Reusing the stored graph model.")
-        return earlier[0]
     training, validation = (plans[plans["split"] == part] for part in ("train", "validation"))
     with step(f"Training the graph model on {len(training):,} queries") as progress:
         from plancast.models.graph.training import train_graph_model

@@ -4,7 +4,6 @@ from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.modeling import nodes
 from plancast.pipelines.names import GRAPH_TASKS, SEQUENCE_VECTORIZERS, TASKS
-from plancast.pipelines.wiring import given, named
 
 
 def create_pipeline() -> Pipeline:
@@ -14,7 +13,7 @@ def create_pipeline() -> Pipeline:
 def _graph_nodes() -> Iterator[Node]:
     yield Node(
         nodes.train_graph,
-        ["graph_training", "statistics", "params:graph", "params:seed", "earlier_graph_model"],
+        ["graph_training", "statistics", "params:graph", "params:seed"],
         "graph_model",
         name="train_graph",
     )
@@ -26,39 +25,39 @@ def _graph_nodes() -> Iterator[Node]:
     )
     for task in GRAPH_TASKS:
         yield Node(
-            given(nodes.predict_with_graph, task),
-            ["graph_answers", f"{task}/examples"],
+            nodes.predict_with_graph,
+            [f"params:name.{task}", "graph_answers", f"{task}/examples"],
             f"{task}/graph/predictions",
-            name=named("predict", f"{task}/graph"),
+            name=f"predict_{task}_graph",
         )
 
 
 def _task_nodes(task: str) -> Iterator[Node]:
-    examples, training = f"{task}/examples", f"{task}/training"
+    name, examples, training = f"params:name.{task}", f"{task}/examples", f"{task}/training"
     yield Node(
-        given(nodes.predict_with_baselines, task),
-        examples,
+        nodes.predict_with_baselines,
+        [name, examples],
         f"{task}/baselines",
-        name=named("fit_baselines", task),
+        name=f"fit_baselines_{task}",
     )
     yield Node(
-        given(nodes.predict_with_enriched_baselines, task),
-        [examples, training],
+        nodes.predict_with_enriched_baselines,
+        [name, examples, training],
         f"{task}/enriched_baselines",
-        name=named("fit_enriched_baselines", task),
+        name=f"fit_enriched_baselines_{task}",
     )
     for vectorizer in SEQUENCE_VECTORIZERS:
-        run = f"{task}/{vectorizer}"
+        run, names = f"{task}/{vectorizer}", [name, f"params:name.{vectorizer}"]
         settings = [f"params:seq2seq.{task}", "params:seed"]
         yield Node(
-            given(nodes.train_sequence_model, task, vectorizer),
-            [training, examples, f"{run}/vectorizer", *settings, f"{run}/earlier_model"],
+            nodes.train_sequence_model,
+            [*names, training, examples, f"{run}/vectorizer", *settings],
             f"{run}/model",
-            name=named("train", run),
+            name=f"train_{task}_{vectorizer}",
         )
         yield Node(
-            given(nodes.predict_with_sequence_model, task, vectorizer),
-            [f"{run}/model", examples],
+            nodes.predict_with_sequence_model,
+            [*names, f"{run}/model", examples],
             [f"{run}/predictions", f"{run}/attention"],
-            name=named("predict", run),
+            name=f"predict_{task}_{vectorizer}",
         )

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from plancast.errors import PlancastError
-from plancast.pipelines.console import say, step
+from plancast.runtime.console import say, step
+from plancast.runtime.reuse import reusable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from plancast.datasets.servers import Servers
     from plancast.postgres.copies import Server
     from plancast.queries.catalog import Catalog
+    from plancast.runtime.servers import Servers
     from plancast.workloads.tables import Tables
 
 _REASONS_SHOWN = 3
@@ -20,6 +21,27 @@ _ONLY_NAMES = ("insufficient privilege", "undefined table")
 _PLANNED_ON_ALL = 40
 
 
+def _a_late_query_can_be_planned(
+    stored: list[pd.DataFrame],
+    queries: pd.DataFrame,
+    statistics: Catalog,
+    tables: Tables,
+    servers: Servers,
+    workload: str,
+    timeout_seconds: float,
+) -> bool:
+    """Whether a timeout came from a lock or a busy server, which no snapshot shows."""
+    _, rejects = stored
+    timed_out = [reason.startswith("timed out") for reason in rejects["reason"]]
+    late = queries[queries["query_id"].isin(rejects.loc[timed_out, "query_id"])]
+    if late.empty:
+        return False
+    with step(f"Retrying {len(late):,} queries that timed out") as progress:
+        copies = servers.copies(tables, workload, statistics)
+        return not explain_on(copies, statistics, late, timeout_seconds, progress)[0].empty
+
+
+@reusable("stored plans", unless=_a_late_query_can_be_planned)
 def extract_plans(
     queries: pd.DataFrame,
     statistics: Catalog,
@@ -27,24 +49,11 @@ def extract_plans(
     servers: Servers,
     workload: str,
     timeout_seconds: float,
-    earlier: list[pd.DataFrame] | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each query ends in either the plans or the rejects."""
-
-    def planned(some: pd.DataFrame, title: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-        with step(title) as progress:
-            copies = servers.copies(tables, workload, statistics)
-            return explain_on(copies, statistics, some, timeout_seconds, progress)
-
-    # A timeout may have come from a lock or a busy server, which no snapshot shows.
-    if earlier and len(late := _timed_out(queries, earlier[1])):
-        recovered, _ = planned(late, f"Retrying {len(late):,} queries that timed out")
-        earlier = earlier if recovered.empty else None
-    if earlier:
-        say("Reusing the stored plans: nothing has changed.")
-        plans, rejects = earlier
-    else:
-        plans, rejects = planned(queries, f"Planning {len(queries):,} queries")
+    """Run EXPLAIN on each query, which ends in either the plans or the rejects."""
+    with step(f"Planning {len(queries):,} queries") as progress:
+        copies = servers.copies(tables, workload, statistics)
+        plans, rejects = explain_on(copies, statistics, queries, timeout_seconds, progress)
     if plans.empty:
         raise PlancastError(
             f"PostgreSQL planned none of {len(queries):,} queries: {commonest_reasons(rejects)}."
@@ -53,11 +62,6 @@ def extract_plans(
     if len(rejects):
         say(f"Rejected {len(rejects):,} of {len(queries):,}: {commonest_reasons(rejects)}.")
     return plans, rejects
-
-
-def _timed_out(queries: pd.DataFrame, rejects: pd.DataFrame) -> pd.DataFrame:
-    late = [reason.startswith("timed out") for reason in rejects["reason"]]
-    return queries[queries["query_id"].isin(rejects.loc[late, "query_id"])]
 
 
 def explain_on(

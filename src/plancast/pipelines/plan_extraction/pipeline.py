@@ -10,5 +10,5 @@ SERVER_INPUTS = (
 
 
 def create_pipeline() -> Pipeline:
-    inputs = ["queries", *SERVER_INPUTS, "earlier_plans"]
+    inputs = ["queries", *SERVER_INPUTS]
     return Pipeline([Node(extract_plans, inputs, ["plans", "rejects"], name="extract_plans")])

@@ -3,11 +3,12 @@ from __future__ import annotations
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from plancast.datasets.tracking import Report
 from plancast.pipelines.plan_extraction.nodes import reason_counts
+from plancast.runtime.mlflow_run import Report
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from plancast.models.graph.model import GraphModel
     from plancast.models.seq2seq.model import Seq2SeqModel
@@ -20,7 +21,7 @@ def describe_workload(
     dropped: dict[str, int],
     rejects: pd.DataFrame,
     splits: pd.DataFrame,
-) -> tuple[dict[str, Any], bytes]:
+) -> tuple[dict[str, Any], Figure]:
     """How many queries came through, and the thesis's Figure 13."""
     from plancast.evaluation.plots import operator_counts
 
@@ -61,7 +62,7 @@ def draw_sequence_run(
     results: pd.DataFrame,
     model: Seq2SeqModel,
     attention: list[dict[str, Any]],
-) -> list[bytes]:
+) -> list[Figure]:
     from plancast.evaluation.plots import AttentionMap, attention_maps
 
     maps = [AttentionMap(**each) for each in attention]
@@ -71,7 +72,7 @@ def draw_sequence_run(
 
 def draw_run(
     name: str, workload: str, split: str, results: pd.DataFrame, model: Seq2SeqModel | GraphModel
-) -> list[bytes]:
+) -> list[Figure]:
     from plancast.evaluation import plots
 
     title, test = _title(name, workload, split), results[results["split"] == "test"]

@@ -4,7 +4,6 @@ from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.names import TASKS, vectorizers_of
 from plancast.pipelines.reporting import nodes
-from plancast.pipelines.wiring import given, named
 
 _PLOTS = ("accuracy_by_complexity", "learning_curves", "confusion_matrix")
 
@@ -50,26 +49,35 @@ def _score(task: str, run: str, *more_baselines: str) -> Node:
         [f"{task}/examples", f"{task}/unencoded", "workload_summary", *predictions],
         [f"{run}/results", f"{run}/scores"],
         name="score",
-        namespace=named("report", run),
+        namespace=run.replace("/", "_"),
     )
 
 
 def _draw(function: Callable, run: str, plots: tuple[str, ...], *inputs: str) -> Node:
     return Node(
-        given(function, run),
-        ["params:workload.name", "params:split.by", f"{run}/results", *inputs],
+        function,
+        [
+            f"params:name.{run}",
+            "params:workload.name",
+            "params:split.by",
+            f"{run}/results",
+            *inputs,
+        ],
         [f"{run}/{plot}_plot" for plot in plots],
         name="draw",
-        namespace=named("report", run),
+        namespace=run.replace("/", "_"),
     )
 
 
 def _track(function: Callable, run: str, plots: tuple[str, ...], inputs: dict[str, str]) -> Node:
     pictures = {plot: f"{run}/{plot}_plot" for plot in plots}
     return Node(
-        given(function, run),
-        inputs | pictures | {"scores": f"{run}/scores", "operator_counts": "operator_counts_plot"},
+        function,
+        {"name": f"params:name.{run}"}
+        | inputs
+        | pictures
+        | {"scores": f"{run}/scores", "operator_counts": "operator_counts_plot"},
         f"{run}/run",
         name="track",
-        namespace=named("report", run),
+        namespace=run.replace("/", "_"),
     )

@@ -10,9 +10,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from plancast.datasets.tracker import Tracker
 from plancast.evaluation.scores import BASELINES
 from plancast.pipelines.names import TASKS
+from plancast.runtime.mlflow_store import Tracker
 
 _WIDTH = 120  # A narrower terminal wraps the lines, where rich would cut figures short.
 

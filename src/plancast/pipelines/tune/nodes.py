@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plancast.errors import PlancastError
-from plancast.pipelines.console import say, step
+from plancast.runtime.console import say, step
+from plancast.runtime.reuse import reusable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from plancast.datasets.servers import Servers
-    from plancast.datasets.tracking import Report
-    from plancast.pipelines.parameters import WorkloadSettings
     from plancast.queries.catalog import Catalog
+    from plancast.runtime.mlflow_run import Report
+    from plancast.runtime.parameters import WorkloadSettings
+    from plancast.runtime.servers import Servers
     from plancast.tuning.outcomes import Tuned
     from plancast.tuning.settings import TuneSettings
     from plancast.workloads.generator.settings import GeneratorSettings
@@ -35,6 +36,7 @@ def choose_queries(
     return generate_queries(statistics, demo, workload.seed)
 
 
+@reusable("outcome of a run that stopped after it had measured everything", until="tune/run")
 def measure(
     queries: pd.DataFrame,
     statistics: Catalog,
@@ -43,14 +45,10 @@ def measure(
     workload: str,
     settings: TuneSettings,
     seed: int,
-    earlier: list[Tuned] | None,
 ) -> Tuned:
     from plancast.prediction.folder import load_model
     from plancast.tuning.run import tune_workload
 
-    if earlier:
-        say("Reusing the outcome of a run that stopped after it had measured everything.")
-        return earlier[0]
     model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
     copies = servers.copies(tables, workload, statistics)
     where = f" on {len(copies)} servers" if copies[1:] else ""
@@ -86,8 +84,8 @@ def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> 
 def fine_tune(
     tuned: Tuned, scores: dict[str, float], statistics: Catalog, settings: TuneSettings, seed: int
 ) -> Report:
-    from plancast.datasets.tracking import Report
     from plancast.prediction.folder import load_model, save_model
+    from plancast.runtime.mlflow_run import Report
     from plancast.tuning.learning import FEWEST_LESSONS, learn
 
     if not settings.model or len(tuned.lessons) < FEWEST_LESSONS:

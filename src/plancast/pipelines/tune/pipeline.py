@@ -15,7 +15,7 @@ def create_pipeline() -> Pipeline:
             ),
             Node(
                 measure,
-                ["tune/queries", *server, "params:tune", "params:seed", "tune/earlier_outcomes"],
+                ["tune/queries", *server, "params:tune", "params:seed"],
                 "tune/outcomes",
                 name="measure",
             ),

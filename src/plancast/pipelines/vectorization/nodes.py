@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from plancast.pipelines.console import step
+from plancast.runtime.console import step
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,7 +2,6 @@ from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.names import TASKS
 from plancast.pipelines.vectorization.nodes import vectorize_bow, vectorize_glove
-from plancast.pipelines.wiring import given, named
 
 
 def create_pipeline() -> Pipeline:
@@ -15,12 +14,12 @@ def _vectorizers(task: str) -> list[Node]:
             vectorize_bow,
             [f"{task}/training", "params:bow"],
             f"{task}/bow/vectorizer",
-            name=named("vectorize", f"{task}/bow"),
+            name=f"vectorize_{task}_bow",
         ),
         Node(
-            given(vectorize_glove, task),
-            [f"{task}/training", "params:glove", "params:seed"],
+            vectorize_glove,
+            [f"params:name.{task}", f"{task}/training", "params:glove", "params:seed"],
             f"{task}/glove/vectorizer",
-            name=named("vectorize", f"{task}/glove"),
+            name=f"vectorize_{task}_glove",
         ),
     ]

@@ -6,13 +6,14 @@ from typing import Any
 from kedro.io import CatalogProtocol
 from kedro.pipeline import Pipeline
 
-from plancast.datasets.manifest import Manifest, combined_lineage
-from plancast.datasets.stored import Earlier, Stored
 from plancast.errors import PlancastError
-from plancast.pipelines.names import STAGES
-from plancast.pipelines.parameters import flattened
+from plancast.runtime.manifest import Manifest, combined_lineage
+from plancast.runtime.parameters import flattened
+from plancast.runtime.reuse import Reusing
+from plancast.runtime.stored import Stored
 
 _PARAMETER = "params:"
+_NAME = "params:name."  # See catalog.yml.
 
 
 class Lineage:
@@ -26,7 +27,7 @@ class Lineage:
         """Pin the versions that a run reads and writes. Refuses stale or mismatched inputs."""
         if unknown := sorted(name for name in pipeline.datasets() if name not in self._catalog):
             raise PlancastError(
-                f"The catalog has no entry for {', '.join(unknown)}. Check conf/base/catalog.yml."
+                f"The catalog has no entry for {', '.join(unknown)}. Check conf/base/catalog*.yml."
             )
         inputs = self._stored(sorted(pipeline.inputs()))
         for name, dataset in inputs.items():
@@ -36,17 +37,18 @@ class Lineage:
                 dataset.pin(self._current_version(name))
         combined_lineage({name: dataset.lineage(name) for name, dataset in inputs.items()})
         for node in pipeline.nodes:
-            for name, dataset in self._stored(node.outputs).items():
+            for name, dataset in (outputs := self._stored(node.outputs)).items():
+                dataset.files.check()
                 dataset.will_be_made(self.parameters_of(name), self._stored(node.inputs))
-            for earlier in map(self._catalog.get, node.inputs):
-                if isinstance(earlier, Earlier):
-                    earlier.datasets = self._stored(earlier.names)
+            if (rule := getattr(node.func, "reusable", None)) and [*outputs] == node.outputs:
+                until = self._stored([rule.until])[rule.until] if rule.until else None
+                node.func = Reusing(node.func, outputs, until)
 
     def parameters_of(self, name: str) -> dict[str, Any]:
         """This run's value of each parameter upstream of a dataset."""
         parameters: dict[str, Any] = {}
         for each in sorted(self._upstream(name)):
-            if each.startswith(_PARAMETER):
+            if each.startswith(_PARAMETER) and not each.startswith(_NAME):
                 parameters |= flattened(self._catalog.load(each), each.removeprefix(_PARAMETER))
         return parameters
 
@@ -84,7 +86,7 @@ class Lineage:
             )
 
     def _remedy(self, name: str) -> str:
-        (stage,) = self._makers[name].tags & set(STAGES)
+        stage = self._makers[name].namespace_prefixes[0]
         return f"Run the `{stage}` stage first, or a whole experiment."
 
     def _manifests(self, name: str) -> Iterator[tuple[str, Manifest]]:

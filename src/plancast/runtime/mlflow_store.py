@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from plancast.datasets.passwords import masked
 from plancast.errors import PlancastError
+from plancast.runtime.passwords import masked
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -114,7 +115,7 @@ class Tracker:
         if path.exists():
             return
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.with_name(f"{path.name}.lock").open("w") as lock:
+        with path.with_name(f"{path.name}.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             # MLflow remembers each address that it has set up, so no draft's name is used twice.
             prefix = f"{path.name}.draft-"
@@ -125,7 +126,7 @@ class Tracker:
                     draft.rename(path)
             finally:
                 for each in path.parent.iterdir():
-                    if each.name.startswith(prefix):
+                    if re.fullmatch(re.escape(prefix) + "[0-9a-f]{32}(-journal)?", each.name):
                         each.unlink()
 
     def _experiment_id(self, client: MlflowClient) -> str:

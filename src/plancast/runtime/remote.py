@@ -12,13 +12,15 @@ import traceback
 from collections.abc import Callable
 from contextlib import redirect_stderr
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plancast.datasets.manifest import code_fingerprint
 from plancast.errors import PlancastError
 from plancast.failures import explained
-from plancast.pipelines.project import use_shipped_logging
+from plancast.runtime.manifest import fingerprint_of
+from plancast.runtime.project import use_shipped_logging
 
 if TYPE_CHECKING:
     from kedro.io import CatalogProtocol
@@ -26,6 +28,11 @@ if TYPE_CHECKING:
 
 # Keras keeps one seed for the whole process, so two trainings in its threads would not repeat.
 _one_node_at_a_time = threading.Lock()
+
+
+@cache
+def installed_code() -> str:
+    return fingerprint_of(Path(__file__).parents[1], "*.py") + version("sqlglot")
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Parcel:
     def of(cls, node: Node, catalog: CatalogProtocol, topic: str) -> Parcel:
         """Only the node's own datasets travel, and so no DSN does."""
         datasets = {name: catalog.get(name) for name in (*node.inputs, *node.outputs)}
-        return cls(topic, code_fingerprint(), pickle.dumps((node, datasets)))
+        return cls(topic, installed_code(), pickle.dumps((node, datasets)))
 
     def __call__(self, *_earlier_nodes: None) -> None:
         from distributed import get_worker
@@ -58,7 +65,7 @@ class Parcel:
         raise failure
 
     def _run(self, worker: str) -> None:
-        if self.code != code_fingerprint():
+        if self.code != installed_code():
             raise PlancastError(
                 f"{worker} has another plancast or sqlglot than this machine. "
                 "Install the same versions there, and restart the workers."
@@ -68,7 +75,7 @@ class Parcel:
         from kedro.pipeline import Pipeline
         from kedro.runner import SequentialRunner
 
-        from plancast.datasets.stored import Stored
+        from plancast.runtime.stored import Stored
 
         try:
             node, datasets = pickle.loads(self.contents)

@@ -8,11 +8,11 @@ from kedro.io import CatalogProtocol
 from kedro.pipeline import Pipeline
 from kedro.utils import is_kedro_project
 
-from plancast.datasets.tracking import TrackedRun
 from plancast.errors import PlancastError
 from plancast.pipeline_registry import all_nodes
-from plancast.pipelines.lineage import Lineage
 from plancast.pipelines.names import TASKS
+from plancast.runtime.lineage import Lineage
+from plancast.runtime.mlflow_run import TrackedRun
 
 
 class LineageHooks:

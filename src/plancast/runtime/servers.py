@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kedro.io import AbstractDataset
 
 from plancast.errors import PlancastError
-from plancast.pipelines.console import say
+from plancast.runtime.console import say
 
 if TYPE_CHECKING:
     from plancast.postgres.copies import Server

@@ -2,8 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +20,10 @@ class Source(msgspec.Struct, frozen=True):
 class Manifest(msgspec.Struct, frozen=True):
     format: int
     fingerprint: str  # of the files
-    recipe: str  # of the code, the parameters and the sources' files
+    recipe: str  # of the code, the parameters and the sources' files, if it may be reused
     parameters: dict[str, Any]  # all that lie upstream, by dotted name
     made_from: dict[str, Source]  # all datasets upstream
-
-    @property
-    def private(self) -> bool:
-        return is_private(self.parameters)
+    shape: dict[str, int] = {}  # a table's rows and columns
 
 
 def is_private(parameters: Mapping[str, Any]) -> bool:
@@ -36,18 +31,14 @@ def is_private(parameters: Mapping[str, Any]) -> bool:
     return parameters.get("workload.name") == "source"
 
 
-def recipe_of(parameters: Mapping[str, Any], made_from: Mapping[str, Source]) -> str:
-    sources = {name: source.fingerprint for name, source in made_from.items()}
-    text = msgspec.json.encode([code_fingerprint(), parameters, sources], order="sorted")
-    return hashlib.sha256(text).hexdigest()
-
-
-def fingerprint_of(folder: Path, pattern: str = "*") -> str:
+def fingerprint_of(path: Path, pattern: str = "*") -> str:
+    """A hash of the names and contents of a file, or of a folder's files."""
+    root, files = (path, path.rglob(pattern)) if path.is_dir() else (path.parent, [path])
     digest = hashlib.sha256()
-    for path in sorted(path for path in folder.rglob(pattern) if path.is_file()):
-        with path.open("rb") as file:
+    for each in sorted(filter(Path.is_file, files)):
+        with each.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").digest()
-        digest.update(path.relative_to(folder).as_posix().encode() + content)
+        digest.update(each.relative_to(root).as_posix().encode() + content)
     return digest.hexdigest()
 
 
@@ -65,8 +56,3 @@ def combined_lineage(lineages: Mapping[str, Mapping[str, Source]]) -> dict[str, 
                 )
             through.setdefault(ancestor, name)
     return combined
-
-
-@cache
-def code_fingerprint() -> str:
-    return fingerprint_of(Path(__file__).parents[1], "*.py") + version("sqlglot")

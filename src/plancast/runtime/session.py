@@ -14,11 +14,12 @@ from kedro.runner import ParallelRunner
 from plancast.errors import PlancastError
 from plancast.failures import explained
 from plancast.pipeline_registry import all_nodes
-from plancast.pipelines.console import say
-from plancast.pipelines.lineage import Lineage
 from plancast.pipelines.names import DEFAULT_TASKS, STAGES
-from plancast.pipelines.signals import stoppable
-from plancast.pipelines.workers import TiedRunner
+from plancast.runtime.console import say
+from plancast.runtime.lineage import Lineage
+from plancast.runtime.reuse import Reusing
+from plancast.runtime.signals import stoppable
+from plancast.runtime.workers import TiedRunner
 
 
 class Session(KedroSession):
@@ -34,34 +35,47 @@ class Session(KedroSession):
                 raise PlancastError(f"{error} Check the name in conf/base/catalog.yml.") from None
             finally:
                 stop_private_cluster()
+                for node in all_nodes().nodes:
+                    if isinstance(node.func, Reusing):
+                        node.func = node.func.__wrapped__
 
     def _completed(self, options: dict[str, Any]) -> dict[str, Any]:
         if type(options.get("runner")) is ParallelRunner:
             options["runner"] = TiedRunner(options["runner"])
-        names = options.get("pipeline_names") or []
+        names = options.get("pipeline_names") or [
+            options.pop("pipeline_name", 0) or _pipeline_with(options)
+        ]
         _check_known("pipeline", names, pipelines)
-        chosen = sum((pipelines[name] for name in names or ["__default__"]), Pipeline([]))
+        chosen = sum((pipelines[name] for name in names), Pipeline([]))
         tags = {tag for node in chosen.nodes for tag in node.tags}
         _check_known("tag", options.get("tags") or [], tags)
         _check_selection(chosen, options)
-        if names and set(names) <= set(STAGES) and not options.get("node_names"):
-            options["node_names"] = self._nodes_of_stored_tasks(chosen)
-        return options
+        if set(names) <= set(STAGES) and not options.get("node_names"):
+            options["node_names"] = [node.name for node in self._of_stored_tasks(chosen).nodes]
+        return options | {"pipeline_names": names}
 
-    def _nodes_of_stored_tasks(self, stages: Pipeline) -> list[str]:
+    def _of_stored_tasks(self, stages: Pipeline) -> Pipeline:
         """After one experiment, a stage run alone goes on with that task and not the other."""
         lineage = Lineage(all_nodes(), self.load_context().catalog)
-        absent = [
-            task
-            for task in DEFAULT_TASKS
-            if f"{task}/examples" not in stages.all_outputs()
-            and not lineage.matching(f"{task}/examples")
+        needed = {task: f"{task}/examples" for task in DEFAULT_TASKS}
+        stored = [
+            pipelines[task]
+            for task, name in needed.items()
+            if name in stages.all_outputs() or lineage.matching(name)
         ]
-        if len(absent) == len(DEFAULT_TASKS):
-            absent = []
-        for task in absent:
+        kept = stages & sum(stored, Pipeline([])) if 0 < len(stored) < len(needed) else stages
+        for task in (task for task in needed if stored and pipelines[task] not in stored):
             say(f"Leaving out {task}: it has no stored examples for these parameters.")
-        return [node.name for node in stages.nodes if not any(task in node.name for task in absent)]
+        return kept
+
+
+def _pipeline_with(options: dict[str, Any]) -> str:
+    """The first pipeline with the nodes or datasets to run to. Kedro-Viz's commands name none."""
+    goals = {*(options.get("to_nodes") or ()), *(options.get("to_outputs") or ())}
+    for name, pipeline in pipelines.items():
+        if goals <= pipeline.all_outputs() | {node.name for node in pipeline.nodes}:
+            return name
+    return "__default__"
 
 
 def _check_selection(pipeline: Pipeline, options: dict[str, Any]) -> None:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from plancast.datasets.formats import Summary
-from plancast.datasets.tracker import Tracker
+from plancast.runtime.mlflow_store import Tracker
+from plancast.runtime.stored import Stored
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -28,19 +28,19 @@ class Report:
     save_model: Callable[[Path], None]
 
 
-class TrackedRun(Summary):
+class TrackedRun(Stored):
     """Saving a Report logs it, with the parameters and versions upstream, and keeps a summary."""
 
     def __init__(self, store: dict[str, str], **storage: Any) -> None:
-        super().__init__(**storage)
+        super().__init__(dataset={"type": "json.JSONDataset"}, preview="json", **storage)
         self.tracker = Tracker(store["path"])
 
     def write(self, data: Report, path: Path) -> None:
         identity = {
             "task": data.task,
             "vectorizer": data.vectorizer,
-            "workload": self._parameters["workload.name"],
-            "split": self._parameters.get("split.by", "none"),
+            "workload": self.parameters["workload.name"],
+            "split": self.parameters.get("split.by", "none"),
         }
         # Without task and vectorizer, the names are the same in all runs, and line up in Compare.
         versions = {
@@ -48,7 +48,7 @@ class TrackedRun(Summary):
             for name, source in self.made_from().items()
             if not name.endswith(("_plot", "/scores"))
         }
-        parameters = identity | data.parameters | self._parameters | versions
+        parameters = identity | data.parameters | self.parameters | versions
         with tempfile.TemporaryDirectory() as artifacts:
             _write_artifacts(data, Path(artifacts))
             with self.tracker.run(f"{data.task} {data.vectorizer}") as (client, run):

@@ -12,8 +12,8 @@ from omegaconf import OmegaConf
 from yaml import YAMLError
 
 from plancast.errors import PlancastError
-from plancast.pipelines.parameters import Parameters, validated
-from plancast.pipelines.project import current_project, shipped_configuration, use_shipped_logging
+from plancast.runtime.parameters import Parameters, validated
+from plancast.runtime.project import current_project, shipped_configuration, use_shipped_logging
 
 
 def run_on_source(
@@ -35,8 +35,8 @@ def run_on_source(
     configuration = _configuration(project)
     from kedro.framework.project import configure_project
 
-    from plancast.pipelines.configuration import SOURCE_VARIABLE
-    from plancast.pipelines.session import Session
+    from plancast.runtime.configuration import SOURCE_VARIABLE
+    from plancast.runtime.session import Session
 
     configure_project("plancast")
     parameters = _parsed(overrides)

@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 from kedro.io import DatasetError, Version
 
-from plancast.datasets.formats import Folder, Frame, Summary
+from plancast.runtime.stored import Stored
+
+PARQUET = {"type": "pandas.ParquetDataset"}
 
 
 class Notes(dict):
@@ -15,7 +17,7 @@ class Notes(dict):
 
 
 def summary(path, version=None):
-    return Summary(str(path), Version(None, version))
+    return Stored(str(path), Version(None, version), {"type": "json.JSONDataset"})
 
 
 def made(path, version, data, parameters=None, **sources):
@@ -33,19 +35,16 @@ def root(request, tmp_path):
 def test_the_newest_version_loads_from_any_path(root):
     for version in ("1", "2"):
         frame = pd.DataFrame({"text": [version, None], "flag": [True, False]})
-        Frame(f"{root}/t.parquet", Version(None, version)).save(frame)
-    assert Frame(f"{root}/t.parquet", Version(None, None)).load().equals(frame)
+        Stored(f"{root}/t.parquet", Version(None, version), PARQUET).save(frame)
+    assert Stored(f"{root}/t.parquet", Version(None, None), PARQUET).load().equals(frame)
 
 
 def test_a_folder_comes_back_whole(root):
-    class Listed(Folder):
-        def read(self, path):
-            files = (each for each in path.rglob("*") if each.is_file())
-            return {str(each.relative_to(path)): each.read_text() for each in files}
-
-    dataset = Listed("", filepath=f"{root}/notes", version=Version(None, "1"))
+    folder = {"type": "plancast.runtime.formats.Folder", "holds": ""}
+    dataset = Stored(f"{root}/notes", Version(None, "1"), folder)
     dataset.save(Notes({"a": "1", "inner/b": "2"}))
-    assert dataset.load() == {"a": "1", "inner/b": "2"}
+    with dataset.opened() as path:
+        assert [(path / name).read_text() for name in ("a", "inner/b")] == ["1", "2"]
 
 
 def test_what_a_killed_save_leaves_is_invisible(tmp_path):
@@ -68,19 +67,6 @@ def test_another_format_is_refused(tmp_path):
     (tmp_path / "s/1/manifest.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(DatasetError, match="Another release"):
         dataset.load()
-
-
-def test_a_version_is_reusable_only_for_the_same_data_and_parameters(tmp_path):
-    made(tmp_path / "out", "1", 0, {"p": 1}, source=made(tmp_path / "in", "1", "same"))
-
-    def reusable(version, data, parameters):
-        dataset = summary(tmp_path / "out", version)
-        dataset.will_be_made(parameters, {"source": made(tmp_path / "in", version, data)})
-        return dataset.reusable_version()
-
-    assert reusable("2", "same", {"p": 1}) == "1"
-    assert reusable("3", "same", {"p": 2}) is None
-    assert reusable("4", "other", {"p": 1}) is None
 
 
 def test_inputs_from_different_splits_are_not_mixed(tmp_path):

@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from plancast.errors import PlancastError
-from plancast.pipelines.parameters import validated
+from plancast.runtime.parameters import validated
 
 SOURCE_VARIABLE = "PLANCAST_SOURCE_DSN"
 _SERVERS = ("scratch", "source")

@@ -1,0 +1,1 @@
+"""What Kedro and MLflow lack: whole versions, lineage, reuse, runners and signals."""

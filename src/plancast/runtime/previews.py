@@ -1,0 +1,79 @@
+"""What Kedro-Viz shows of a dataset. Of a user's own database, that is names and numbers alone."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kedro_datasets._typing import ImagePreview, JSONPreview, TablePreview
+
+from plancast.runtime.manifest import is_private
+
+if TYPE_CHECKING:
+    from plancast.runtime.stored import Stored
+
+# These hold names and numbers, never a literal or a column's value.
+_SHOWN_OF_PRIVATE = {
+    *("database", "weight", "stage", "split", "key", "kinds", "complexity", "nested", "generated"),
+    *("input", "target", "model", "dummy", "rule", "nearest", "cost", "confidence", "well_formed"),
+}
+_ROWS, _CHARACTERS, _JSON_BYTES = 12, 400, 200_000
+
+
+def _json(stored: Stored) -> JSONPreview:
+    with stored.opened() as path:
+        return stored.inner(path).preview()
+
+
+def _image(stored: Stored) -> ImagePreview:
+    return ImagePreview(_json(stored))
+
+
+def _rows(stored: Stored) -> TablePreview:
+    import sqlparse
+
+    rows = stored.load().head(_ROWS).drop(columns="query_id", errors="ignore")
+    if is_private(stored.manifest().parameters):
+        rows = rows[[name for name in rows if name in _SHOWN_OF_PRIVATE]]
+    cells = rows.astype(object).fillna("").map(lambda cell: str(cell)[:_CHARACTERS])
+    if "sql" in cells:
+        cells["sql"] = [sqlparse.format(sql, reindent=True) for sql in cells["sql"]]
+    return TablePreview(cells.to_dict(orient="split"))
+
+
+def _tables(stored: Stored) -> TablePreview:
+    rows = stored.load().overview()
+    return TablePreview(
+        {"columns": [*rows[0]] if rows else [], "data": [[*each.values()] for each in rows]}
+    )
+
+
+def _files(stored: Stored) -> JSONPreview:
+    """Each file's size, the shapes of its arrays, or its JSON."""
+    import numpy as np
+
+    def shown(file: Path) -> Any:
+        if file.suffix == ".npz":
+            with np.load(file) as arrays:
+                return {name: str(arrays[name].shape) for name in arrays}
+        size = file.stat().st_size
+        if file.suffix == ".json" and is_open and size < _JSON_BYTES:
+            return json.loads(file.read_bytes(), parse_constant=str)
+        return f"{size:,} bytes"
+
+    is_open = not is_private(stored.manifest().parameters)
+    with stored.opened() as path:
+        files = filter(Path.is_file, [path, *sorted(path.rglob("*"))])
+        return JSONPreview(json.dumps({file.name: shown(file) for file in files}))
+
+
+# By the names that a catalog entry's `preview` takes.
+PREVIEWS: dict[str, Callable[[Stored], Any]] = {
+    "rows": _rows,
+    "tables": _tables,
+    "files": _files,
+    "json": _json,
+    "image": _image,
+}
