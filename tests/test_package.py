@@ -50,7 +50,7 @@ def leaks(files):
 def dist(tmp_path_factory):
     """The sdist, and the wheel unpacked as `site`, of a checkout that someone has worked in."""
     checkout = tmp_path_factory.mktemp("checkout")
-    for name in ("src", "conf"):
+    for name in ("src", "conf", "notebooks"):
         ignored = shutil.ignore_patterns("__pycache__", "local")
         shutil.copytree(ROOT / name, checkout / name, ignore=ignored)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
@@ -82,10 +82,13 @@ def test_the_wheel_holds_every_source_file(dist):
     assert wanted <= set(files_in(dist / "site"))
 
 
-def test_init_from_the_wheel_copies_the_repository_s_configuration(project):
+def test_init_from_the_wheel_copies_the_repository_s_configuration_and_notebooks(project):
     made = files_in(project / "conf")
     for name in ("base/catalog.yml", "cosql/parameters.yml", "source/parameters.yml"):
         assert made[name] == (ROOT / "conf" / name).read_bytes()
+    assert files_in(project / "notebooks") == {
+        path.name: path.read_bytes() for path in ROOT.glob("notebooks/*.ipynb")
+    }
     assert (project / "conf/local").stat().st_mode & 0o777 == 0o700
 
 

@@ -95,3 +95,8 @@ splits:
   <<: *table
   filepath: ${globals:data}/04_feature/{group}_training.parquet
   metadata: *encoded
+
+# The generated plans alone, as release 0.1.0 stored them. No node writes them now.
+"plans_for_{group}":
+  <<: *table
+  filepath: ${globals:data}/04_feature/plans_for_{group}.parquet

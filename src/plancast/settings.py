@@ -6,6 +6,7 @@ import warnings
 from plancast.runtime.configuration import LayeredLoader, ValidatingContext
 from plancast.runtime.hooks import LineageHooks, ResultHooks
 from plancast.runtime.session import Session
+from plancast.runtime.viz import SizeHooks, open_as_stages
 
 # These are read when Kedro's telemetry plugin fires, and when MLflow and TensorFlow are imported.
 os.environ["KEDRO_DISABLE_TELEMETRY"] = "true"
@@ -18,7 +19,9 @@ warnings.filterwarnings("ignore", "Option '--pipeline' is deprecated")
 warnings.filterwarnings("ignore", r"register_new_resolver\(\) is deprecated")
 warnings.filterwarnings("ignore", "Glyph .* missing")  # A name in a plot may be in any script.
 
-HOOKS = (ResultHooks(), LineageHooks())
+open_as_stages()
+
+HOOKS = (ResultHooks(), LineageHooks(), SizeHooks())
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry",)
 SESSION_CLASS = Session
 CONTEXT_CLASS = ValidatingContext

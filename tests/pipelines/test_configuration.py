@@ -8,7 +8,6 @@ from plancast.pipeline_registry import all_nodes, register_pipelines
 from plancast.pipelines.names import STAGES, TASKS
 from plancast.runtime.configuration import LayeredLoader
 from plancast.runtime.parameters import validated
-from plancast.runtime.project import create_project
 
 
 @pytest.fixture
@@ -103,13 +102,6 @@ def test_broken_yaml_is_named_with_its_line(project, name):
     with pytest.raises(PlancastError, match=rf"local/{name}\.yml, line 2\. Write") as refusal:
         load(project, name)
     assert "hunter2" not in str(refusal.value)
-
-
-def test_init_overwrites_nothing(project):
-    (project.folder / "conf/base/parameters.yml").write_text("mine")
-    with pytest.raises(PlancastError, match="already there"):
-        create_project(project.folder)
-    assert (project.folder / "conf/base/parameters.yml").read_text() == "mine"
 
 
 def test_every_dataset_is_in_the_catalog(project):

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import tarfile
+import zipfile
+from pathlib import Path
 
 import click
 
@@ -15,15 +17,39 @@ def package() -> None:
 
     In a checkout, also build the wheel.
     """
-    from plancast.runtime.project import current_project, shareable_files
+    from plancast.folders import drafting, refuse_foreign
+    from plancast.runtime.project import current_project, refuse_blocked, shareable_files
 
     if not (project := current_project()):
         raise PlancastError("This is no project folder. Go to one that `plancast init` made.")
-    path = project / "dist/conf-plancast.tar.gz"
-    path.parent.mkdir(exist_ok=True)
-    with tarfile.open(path, "w:gz") as archive:
-        for file in shareable_files(project / "conf"):
-            archive.add(project / "conf" / file, f"conf/{file}")
+    path, is_checkout = project / "dist/conf-plancast.tar.gz", (project / "src/plancast").is_dir()
+    refuse_blocked(path.parent)
+    refuse_foreign([path], _is_our_archive)
+    refuse_foreign(path.parent.glob("plancast-*.whl") if is_checkout else [], _is_our_wheel)
+    with drafting(path.parent) as draft:
+        with tarfile.open(draft / path.name, "w:gz") as archive:
+            for file in shareable_files(project / "conf"):
+                archive.add(project / "conf" / file, f"conf/{file}")
+        (draft / path.name).replace(path)
     click.echo(f"Made {path}.")
-    if (project / "src/plancast").is_dir():
+    if is_checkout:
         sys.exit(subprocess.call([sys.executable, "-m", "build", "--wheel", project]))
+
+
+def _is_our_archive(path: Path) -> bool:
+    """Whether it holds a project's shareable files alone. `tar` would also list the folders."""
+    from plancast.runtime.project import is_shareable
+
+    try:
+        with tarfile.open(path, "r:gz") as archive:
+            members = {Path(each.name): each.isdir() for each in archive}
+    except (tarfile.TarError, EOFError):
+        return False
+    return Path("conf/base/catalog.yml") in members and all(
+        not is_folder and is_shareable(name.relative_to("conf"))
+        for name, is_folder in members.items()
+    )
+
+
+def _is_our_wheel(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "plancast/cli.py").exists()

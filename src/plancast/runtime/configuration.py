@@ -45,6 +45,12 @@ class LayeredLoader(OmegaConfigLoader):
         if env and not Path(conf_source, env).is_dir():
             known = sorted(each.name for each in Path(conf_source).iterdir() if each.is_dir())
             raise PlancastError(f"There is no environment `{env}`. Choose from {', '.join(known)}.")
+        catalog = Path(conf_source, "base/catalog.yml")
+        if catalog.is_file() and b"plancast.datasets." in catalog.read_bytes():
+            raise PlancastError(
+                f"{conf_source} is from plancast 0.1.0. In its project, run `mv conf conf.old && "
+                "plancast init . && cp -a conf.old/local conf/`. Your data and runs are kept."
+            )
         soft = {"parameters": "soft", "globals": "soft"}
         super().__init__(
             conf_source,

@@ -13,6 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from plancast.errors import PlancastError
 from plancast.runtime.passwords import masked
+from plancast.runtime.project import refuse_blocked
 
 
 class Files:
@@ -88,10 +89,3 @@ class Files:
                 f"{masked(str(error), self._url)}\nCheck `data` in globals.yml, that its fsspec "
                 "driver is installed, and that the store is running and lets you in."
             ) from None
-
-
-def refuse_blocked(folder: Path) -> None:
-    """Raise an error that names a file or a broken link in the place of a folder or its parents."""
-    for path in (folder, *folder.parents):
-        if not path.is_dir() and (path.exists() or path.is_symlink()):
-            raise PlancastError(f"{path} is in the way: plancast needs a folder there. Move it.")

@@ -13,11 +13,15 @@ from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.names import TASKS
 from plancast.runtime.lineage import Lineage
 from plancast.runtime.mlflow_run import TrackedRun
+from plancast.runtime.ownership import refuse_foreign_store
+from plancast.runtime.project import current_project
 
 
 class LineageHooks:
     @hook_impl
-    def before_pipeline_run(self, pipeline: Pipeline, catalog: CatalogProtocol) -> None:
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: CatalogProtocol
+    ) -> None:
         if catalog.load("params:workload.name") == "source" and any(
             name.startswith("raw_plan/") for name in pipeline.all_outputs()
         ):
@@ -25,6 +29,11 @@ class LineageHooks:
                 "raw_plan learns the text of queries, literals included, and would put it in "
                 "MLflow. On your own database, run full_plan instead."
             )
+        project = Path(run_params["project_path"])
+        for store in {
+            run.tracker.path for run in _runs(pipeline, catalog) if not run.tracker.override
+        }:
+            refuse_foreign_store(store, in_project=project == current_project(project))
         Lineage(all_nodes(), catalog).bind(pipeline)
 
 

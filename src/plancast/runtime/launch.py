@@ -13,7 +13,7 @@ from yaml import YAMLError
 
 from plancast.errors import PlancastError
 from plancast.runtime.parameters import Parameters, validated
-from plancast.runtime.project import current_project, shipped_configuration, use_shipped_logging
+from plancast.runtime.project import current_project, shipped, use_shipped_logging
 
 
 def run_on_source(
@@ -73,7 +73,7 @@ def source_parameters(overrides: str) -> Parameters:
 
 def _configuration(project: Path | None) -> Path:
     use_shipped_logging()
-    return project / "conf" if project else shipped_configuration()
+    return project / "conf" if project else shipped("conf")
 
 
 def _parsed(overrides: str) -> dict[Any, Any]:

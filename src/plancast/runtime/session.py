@@ -17,12 +17,20 @@ from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.names import DEFAULT_TASKS, STAGES
 from plancast.runtime.console import say
 from plancast.runtime.lineage import Lineage
+from plancast.runtime.project import current_project
 from plancast.runtime.reuse import Reusing
 from plancast.runtime.signals import stoppable
 from plancast.runtime.workers import TiedRunner
 
 
 class Session(KedroSession):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # Kedro-Viz's hooks write .viz/ in whichever Kedro project the working folder is in.
+        at_home = self._project_path == current_project()
+        for name in ("kedro-dataset-stats", *(() if at_home else ("pipeline-run-hook",))):
+            self._hook_manager.unregister(name=name)
+
     def run(self, *arguments: Any, **options: Any) -> dict[str, Any]:
         # A notebook or a script keeps its own handling of signals.
         is_command = click.get_current_context(silent=True)
