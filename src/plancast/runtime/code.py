@@ -10,6 +10,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+_MAKE_NO_DATA = ("plancast.runtime.reuse", "plancast.runtime.console")
+
 
 def code_fingerprint(*roots: Any) -> str:
     """A hash of some functions or classes, of their packages' modules that they import, directly
@@ -17,6 +19,7 @@ def code_fingerprint(*roots: Any) -> str:
     packages = {root.__module__.partition(".")[0] for root in roots}
     statements = [each for root in roots for each in _used_by(root.__name__, root.__module__)]
     found = {"": "".join(ast.dump(each) for each, _ in statements)}
+    found |= dict.fromkeys(_MAKE_NO_DATA, "")
     waiting = [name for each, module in statements for name in _imports(each, module)]
     while waiting:
         if (top := (name := waiting.pop()).partition(".")[0]) not in packages:
