@@ -2,8 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -47,27 +46,29 @@ def run_on_source(
         workload["path"] = str(queries.resolve())
     if dsns:
         os.environ[SOURCE_VARIABLE] = json.dumps(dsns)
-    options: dict[str, Any] = {
+    options: Any = {
         "env": "source",
         "runtime_params": parameters,
         "conf_source": str(configuration),
     }
-    with _private_files():
+    earlier_mask = os.umask(0o077)
+    try:
         _make(out)
         session = Session.create(project or out, **options)
         with session:
             session.run(pipeline_names=list(pipelines), tags=tags)
             catalog = session.load_context().catalog
+    finally:
+        os.umask(earlier_mask)
     return lambda name: catalog.load(name, session.session_id)
 
 
 def source_parameters(overrides: str) -> Parameters:
     """The parameters that `run_on_source` would use, for a command that runs no pipeline."""
     folder = _configuration(current_project())
-    from plancast import settings
+    from plancast.settings import CONFIG_LOADER_CLASS
 
-    overridden = _parsed(overrides)
-    loader = settings.CONFIG_LOADER_CLASS(str(folder), "source", runtime_params=overridden)
+    loader = CONFIG_LOADER_CLASS(str(folder), "source", runtime_params=_parsed(overrides))
     return validated(loader["parameters"])
 
 
@@ -95,12 +96,3 @@ def _make(folder: Path) -> None:
         raise PlancastError(
             f"Cannot make {folder}: {error.strerror}. Choose another --out."
         ) from None
-
-
-@contextmanager
-def _private_files() -> Iterator[None]:
-    before = os.umask(0o077)
-    try:
-        yield
-    finally:
-        os.umask(before)

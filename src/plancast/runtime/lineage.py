@@ -21,6 +21,7 @@ class Lineage:
 
     def __init__(self, project: Pipeline, catalog: CatalogProtocol) -> None:
         self._catalog = catalog
+        self._parameters: dict[str, dict[str, Any]] = {}
         self._makers = {output: node for node in project.nodes for output in node.outputs}
 
     def bind(self, pipeline: Pipeline) -> None:
@@ -46,11 +47,13 @@ class Lineage:
 
     def parameters_of(self, name: str) -> dict[str, Any]:
         """This run's value of each parameter upstream of a dataset."""
-        parameters: dict[str, Any] = {}
-        for each in sorted(self._upstream(name)):
-            if each.startswith(_PARAMETER) and not each.startswith(_NAME):
-                parameters |= flattened(self._catalog.load(each), each.removeprefix(_PARAMETER))
-        return parameters
+        if name not in self._parameters:
+            found = self._parameters[name] = {}
+            if name.startswith(_PARAMETER) and not name.startswith(_NAME):
+                found |= flattened(self._catalog.load(name), name.removeprefix(_PARAMETER))
+            for each in self._makers[name].inputs if name in self._makers else ():
+                found |= self.parameters_of(each)
+        return self._parameters[name]
 
     def matching(self, name: str) -> tuple[str, Manifest] | None:
         """The newest stored version that was made with this run's parameters."""
@@ -92,15 +95,6 @@ class Lineage:
     def _manifests(self, name: str) -> Iterator[tuple[str, Manifest]]:
         for dataset in self._stored([name]).values():
             yield from dataset.manifests()
-
-    def _upstream(self, name: str) -> set[str]:
-        found: set[str] = set()
-        waiting = [name]
-        while waiting:
-            if maker := self._makers.get(waiting.pop()):
-                waiting += set(maker.inputs) - found
-                found.update(maker.inputs)
-        return found
 
     def _stored(self, names: list[str]) -> dict[str, Stored]:
         datasets = {name: self._catalog.get(name) for name in names}

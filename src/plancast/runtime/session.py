@@ -22,6 +22,8 @@ from plancast.runtime.reuse import Reusing
 from plancast.runtime.signals import stoppable
 from plancast.runtime.workers import TiedRunner
 
+_FILTERS = ("tags", "from_nodes", "to_nodes", "node_names", "from_inputs", "to_outputs")
+
 
 class Session(KedroSession):
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -50,34 +52,35 @@ class Session(KedroSession):
     def _completed(self, options: dict[str, Any]) -> dict[str, Any]:
         if type(options.get("runner")) is ParallelRunner:
             options["runner"] = TiedRunner(options["runner"])
-        names = options.get("pipeline_names") or [
-            options.pop("pipeline_name", 0) or _pipeline_with(options)
-        ]
+        name = options.pop("pipeline_name", None) or _pipeline_with_goals(options)
+        names = options["pipeline_names"] = options.get("pipeline_names") or [name]
         _check_known("pipeline", names, pipelines)
         chosen = sum((pipelines[name] for name in names), Pipeline([]))
         tags = {tag for node in chosen.nodes for tag in node.tags}
         _check_known("tag", options.get("tags") or [], tags)
-        _check_selection(chosen, options)
+        try:  # Kedro would end in a traceback.
+            filters = {name: options.get(name) for name in _FILTERS}
+            chosen.filter(**filters, node_namespaces=options.get("namespaces"))
+        except ValueError as error:
+            raise PlancastError(
+                f"{str(error).rstrip('.')}. `kedro registry describe PIPELINE` lists the nodes."
+            ) from None
         if set(names) <= set(STAGES) and not options.get("node_names"):
             options["node_names"] = [node.name for node in self._of_stored_tasks(chosen).nodes]
-        return options | {"pipeline_names": names}
+        return options
 
     def _of_stored_tasks(self, stages: Pipeline) -> Pipeline:
         """After one experiment, a stage run alone goes on with that task and not the other."""
         lineage = Lineage(all_nodes(), self.load_context().catalog)
-        needed = {task: f"{task}/examples" for task in DEFAULT_TASKS}
-        stored = [
-            pipelines[task]
-            for task, name in needed.items()
-            if name in stages.all_outputs() or lineage.matching(name)
-        ]
-        kept = stages & sum(stored, Pipeline([])) if 0 < len(stored) < len(needed) else stages
-        for task in (task for task in needed if stored and pipelines[task] not in stored):
+        stored = [task for task in DEFAULT_TASKS if lineage.matching(f"{task}/examples")]
+        if len(stored) != 1 or f"{stored[0]}/examples" in stages.all_outputs():
+            return stages
+        for task in {*DEFAULT_TASKS} - {*stored}:
             say(f"Leaving out {task}: it has no stored examples for these parameters.")
-        return kept
+        return stages & pipelines[stored[0]]
 
 
-def _pipeline_with(options: dict[str, Any]) -> str:
+def _pipeline_with_goals(options: dict[str, Any]) -> str:
     """The first pipeline with the nodes or datasets to run to. Kedro-Viz's commands name none."""
     goals = {*(options.get("to_nodes") or ()), *(options.get("to_outputs") or ())}
     for name, pipeline in pipelines.items():
@@ -86,21 +89,7 @@ def _pipeline_with(options: dict[str, Any]) -> str:
     return "__default__"
 
 
-def _check_selection(pipeline: Pipeline, options: dict[str, Any]) -> None:
-    """Kedro would end in a traceback."""
-    filters = ("tags", "from_nodes", "to_nodes", "node_names", "from_inputs", "to_outputs")
-    chosen = {name: options.get(name) for name in filters}
-    try:
-        pipeline.filter(**chosen, node_namespaces=options.get("namespaces"))
-    except ValueError as error:
-        raise PlancastError(
-            f"{str(error).rstrip('.')}. `kedro registry describe PIPELINE` lists the nodes."
-        ) from None
-
-
 def _check_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise PlancastError(
-                f"There is no {kind} `{name}` here. Choose from {', '.join(sorted(known))}."
-            )
+    for name in sorted({*names} - {*known}):
+        choices = ", ".join(sorted(known))
+        raise PlancastError(f"There is no {kind} `{name}` here. Choose from {choices}.")
