@@ -38,7 +38,9 @@ def test_its_datasets_load_and_have_previews(project):
     assert loaded["operator_counts_plot"].startswith(b"\x89PNG")
     assert all(catalog[name].preview() for name in NAMES)
     assert ["item", 2, 3, "id", "shop0"] in catalog["tables"].preview()["data"]
-    assert any("\nFROM item" in str(cell) for cell in catalog["plans"].preview()["data"][0])
+    _, sql, _, plan = catalog["plans"].preview()["data"][0]
+    assert [line.split() for line in sql.split(" ")] == [["SELECT", "*"], ["FROM", "item"]]
+    assert plan.split() == ["Seq", "Scan", "on", "item", "(rows=2)"]
 
 
 def test_a_stage_goes_on_from_them(project):

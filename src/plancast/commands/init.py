@@ -11,5 +11,5 @@ def init(folder: Path) -> None:
     from plancast.runtime.project import create_project
 
     create_project(folder)
-    click.echo(f"Made {folder}. To run the first experiment:\n")
+    click.echo(f"Made {folder.resolve()}. To run the first experiment:\n")
     click.echo(f"  cd {shlex.quote(str(folder))}\n  kedro run --pipelines=operator_impl")

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from kedro_datasets._typing import ImagePreview, JSONPreview, TablePreview
 
+from plancast.plans.render import render_tree
+from plancast.plans.tree import read_plan
 from plancast.runtime.manifest import is_private
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ _SHOWN_OF_PRIVATE = {
     *("database", "weight", "stage", "split", "key", "kinds", "complexity", "nested", "generated"),
     *("input", "target", "model", "dummy", "rule", "nearest", "cost", "confidence", "well_formed"),
 }
-_ROWS, _CHARACTERS, _JSON_BYTES = 12, 400, 200_000
+_ROWS, _CHARACTERS, _JSON_BYTES = 12, 240, 200_000
 
 
 def _json(stored: Stored) -> JSONPreview:
@@ -38,9 +40,17 @@ def _rows(stored: Stored) -> TablePreview:
     if is_private(stored.manifest().parameters):
         rows = rows[[name for name in rows if name in _SHOWN_OF_PRIVATE]]
     cells = rows.astype(object).fillna("").map(lambda cell: str(cell)[:_CHARACTERS])
-    if "sql" in cells:
-        cells["sql"] = [sqlparse.format(sql, reindent=True) for sql in cells["sql"]]
+    if "sql" in rows:
+        texts = (sqlparse.format(sql[:2000], reindent=True, wrap_after=50) for sql in rows["sql"])
+        cells["sql"] = [*map(_as_lines, texts)]
+    if "plan" in rows:
+        cells["plan"] = [_as_lines(render_tree(read_plan(plan))) for plan in rows["plan"]]
     return TablePreview(cells.to_dict(orient="split"))
+
+
+def _as_lines(text: str) -> str:
+    """A cell ignores line breaks, so each line becomes one word that fills its width."""
+    return " ".join(line.replace(" ", "\xa0").ljust(60, "\u2007") for line in text.splitlines())
 
 
 def _tables(stored: Stored) -> TablePreview:
@@ -66,7 +76,9 @@ def _files(stored: Stored) -> JSONPreview:
     is_open = not is_private(stored.manifest().parameters)
     with stored.opened() as path:
         files = filter(Path.is_file, [path, *sorted(path.rglob("*"))])
-        return JSONPreview(json.dumps({file.name: shown(file) for file in files}))
+        return JSONPreview(
+            json.dumps({str(file.relative_to(path.parent)): shown(file) for file in files})
+        )
 
 
 # By the names that a catalog entry's `preview` takes.

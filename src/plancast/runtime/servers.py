@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import socket
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from kedro.io import AbstractDataset
+from kedro_datasets._typing import JSONPreview
 
 from plancast.errors import PlancastError
 from plancast.runtime.console import say
@@ -68,6 +70,14 @@ class ServerCredentials(AbstractDataset[None, Servers]):
 
     def load(self) -> Servers:
         return self._servers
+
+    def preview(self) -> JSONPreview:
+        """How many DSNs of each kind are given."""
+        counts = {kind: sum(map(bool, dsns)) for kind, dsns in vars(self._servers).items()}
+        absent = {"scratch": "a private cluster", "source": "what libpq's variables name"}
+        return JSONPreview(
+            json.dumps({k: f"{n} DSN" if n else absent[k] for k, n in counts.items()})
+        )
 
     def save(self, data: None) -> None:
         raise NotImplementedError("Credentials are only read.")

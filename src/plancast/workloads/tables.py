@@ -72,6 +72,12 @@ class Tables:
     def fingerprint(self) -> str:
         return hashlib.sha256("".join(sorted(self.fingerprints.values())).encode()).hexdigest()
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and the columns of all the tables together."""
+        tables = [each.rows for tables in self.databases.values() for each in tables]
+        return sum(map(len, tables)), sum(each.num_columns for each in tables)
+
     def overview(self) -> list[dict[str, object]]:
         """Each table's size and key, for a preview."""
         return [
