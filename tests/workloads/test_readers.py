@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import math
 
@@ -6,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plancast.advice.pinning import Advice
 from plancast.errors import PlancastError
+from plancast.postgres.connection import read_only
 from plancast.workloads.readers import tally, workload
 from plancast.workloads.readers.workload import read_workload
 
@@ -57,15 +60,127 @@ def test_bad_statements_become_problems_with_a_place(read):
     assert queries["query_id"].is_unique
 
 
-def test_a_folder_is_read_for_one_kind_of_file(tmp_path):
-    (tmp_path / "more").mkdir()
-    files = {"a.sql": "SELECT 1", "more/B.SQL": "SELECT 2", ".a.sql": "SELECT 3"}
-    for name, text in (files | {"log.json": jsonlog("statement: SELECT 4")}).items():
-        (tmp_path / name).write_text(text)
+def csvlog(*messages):
+    return "".join(f',,,,,a.1,1,,,,,LOG,,"{message}"{"," * 9}\n' for message in messages)
+
+
+def read_folder(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_workload(folder, "db")
+
+
+def test_every_file_of_a_folder_is_read_or_counted(tmp_path):
+    (tmp_path / "gone.sql").symlink_to("nowhere")
+    queries, dropped = read_folder(
+        tmp_path,
+        {
+            **{"a.sql": "SELECT 1;\n\\i b.txt", "more/B.SQL": "SELECT 2", ".a.sql": "SELECT 0"},
+            "log.json": jsonlog("duration: 8 ms"),
+            "log.json.1": jsonlog("statement: SELECT 4"),
+            "log.json.2": jsonlog("statement: SELECT 3"),
+            "log.json.3.gz": gzip.compress(b"SELECT 0", mtime=0),
+            "old/log.csv-20200101": csvlog("statement: SELECT 3"),
+            **{"top.tsv": "query\tcalls\nSELECT 5\t9", "a.sql~": "SELECT 0", "empty.csv": ""},
+            **{"server.log": "12:00 LOG:  statement: SELECT 0", "README": "Our queries"},
+        },
+    )
+    assert weights(queries) == {
+        "SELECT 1": 1,
+        "SELECT 2": 1,
+        "SELECT 3": 2,
+        "SELECT 4": 1,
+        "SELECT 5": 9,
+    }
+    assert queries.set_index("sql")["total_ms"]["SELECT 4"] == 8
+    assert dropped == {
+        "links to no file [gone.sql]": 1,
+        "files in no format that plancast reads [README]": 1,
+        "files of SQL not named *.sql [a.sql~]": 1,
+        "files that are packed or not UTF-8 [log.json.3.gz]": 1,
+        "plain stderr logs [server.log]": 1,
+        "files that psql would include": 1,
+    }
+
+
+def test_progress_ends_at_the_size_of_what_is_read(tmp_path):
+    read_folder(tmp_path, {"a.sql": "SELECT 1", "b.sql": "SELECT 2", "README": "Ours"})
     steps = []
-    queries, _ = read_workload(tmp_path, "db", lambda *step: steps.append(step))
-    assert queries["sql"].tolist() == ["SELECT 1", "SELECT 2"]
+    read_workload(tmp_path, "db", lambda *step: steps.append(step))
     assert steps[-1] == (16, 16)
+
+
+@pytest.mark.parametrize("name", ["a.json", "rotated_later.json"])
+def test_a_log_in_two_formats_counts_once(tmp_path, name):
+    files = {"a.csv": csvlog("statement: SELECT 1"), name: jsonlog("statement: SELECT 1")}
+    queries, dropped = read_folder(tmp_path, files)
+    assert weights(queries) == {"SELECT 1": 1}
+    assert dropped == {f"jsonlog files of a log that is read as csvlog [{name}]": 1}
+
+
+@pytest.mark.parametrize("out", [".", "advice", "sql"])
+def test_plancasts_own_output_is_no_workload(tmp_path, out):
+    advice = Advice("SELECT 0", {"jit": "off"}, "/*+ Set(jit off) */")
+    ours = {
+        "advice.jsonl": '{"query": "SELECT 0", "version": 1}',
+        "sql/query_001.sql": f"-- Measured: 1 ms, against 9 ms as written.\n{advice.transaction()}",
+        "hints/query_001.sql": f"{advice.hints}\n{advice.sql};",
+        **{"report.html": "<html>", "data/01/x.json": "{}", "model/predictor/graph.npz": b"\0"},
+    }
+    theirs = {"sql/query_002.sql": "SELECT 1", "data/q.sql": "/*+ SeqScan(t) */ SELECT 2"}
+    queries, dropped = read_folder(tmp_path, {f"{out}/{n}": c for n, c in ours.items()} | theirs)
+    assert weights(queries) == {"SELECT 1": 1, "SELECT 2": 1}
+    assert dropped == {"files that plancast wrote": 6}
+    for own in ("hints", "sql/query_001.sql"):
+        with pytest.raises(PlancastError, match="plancast wrote"):
+            read_workload(tmp_path / out / own, "db")
+
+
+def test_the_servers_own_exports_give_the_same_queries(server, read):
+    texts = [
+        "SELECT a,\n\tb -- it's\nFROM t",
+        "SELECT 1 -- note\nFROM t",
+        r"SELECT 'a\nb' ~ '\d'",
+        "SELECT 'two\nlines', \"x\"",
+    ]
+    for options in ("FORMAT text", "FORMAT csv", "FORMAT csv, DELIMITER E'\\t'"):
+        with read_only(server) as connection, connection.cursor() as cursor:
+            rows = cursor.mogrify("SELECT unnest(%s), 2, 1.5", [[*texts, None]]).decode()
+            cursor.copy_expert(f"COPY ({rows}) TO STDOUT ({options})", export := io.StringIO())
+        header = ("," if options == "FORMAT csv" else "\t").join(["query", "calls", "total_ms"])
+        queries, dropped = read(f"{header}\n{export.getvalue()}", "top.txt")
+        assert weights(queries) == dict.fromkeys(texts, 2)
+        assert dropped == {"exported without their text": 2}
+
+
+def test_a_backslash_that_could_be_either_is_not_guessed(read):
+    queries, _ = read("query\tcalls\nSELECT 1\t1\nSELECT 'a\\nb'\t1\n", "top.tsv")
+    assert "may be escapes of COPY" in queries["problem"].iloc[1]
+
+
+@pytest.mark.parametrize(
+    ("heading", "total"),
+    [
+        *(
+            ("total_ms", 2),
+            ("Total Time (s)", 2000),
+            ("avg_exec_time_ms", 6),
+            ("total_min", 120_000),
+        ),
+        *(("total", None), ("total_plan_time", None), ("min_ms", None), ("time_ms", None)),
+    ],
+)
+def test_a_renamed_time_is_read_or_said_to_be_left_out(read, heading, total):
+    queries, dropped = read(f"query,calls,{heading}\nSELECT 1,3,2", "top.csv")
+    assert queries["total_ms"].dropna().tolist() == ([total] if total else [])
+    assert ["times in top.csv" in reason for reason in dropped] == ([] if total else [True])
+
+
+def test_joined_exports_keep_their_own_columns(read):
+    text = "query,calls,total_ms\nSELECT 1,3,20\nquery,total_ms,calls\nSELECT 1,10,4\n"
+    queries, _ = read(text, "top.csv")
+    assert (weights(queries), queries["total_ms"].tolist()) == ({"SELECT 1": 7}, [30])
 
 
 @pytest.mark.parametrize(
@@ -116,6 +231,8 @@ def test_a_huge_workload_is_sampled_in_favour_of_what_matters(read, monkeypatch)
         (f"name,password\nr,{SECRET}\n", "a.csv", "no format that plancast reads"),
         ("SELECT 1".encode("utf-16"), "a.sql", "save it as UTF-8"),
         (gzip.compress(b"SELECT 1", mtime=0), "a.csv.gz", "Unpack it"),
+        ("SELECT a,\\n b\t12\t3.5\nSELECT 2\t1\t1\n", "a.txt", "without a header line"),
+        ("SELECT 1,12,3.5\n", "a.csv", "without a header line"),
         ("", "a.csv", "no SELECT statement"),
         ("SELECT " + "1" * 500, "a.sql", "line or entry of 500 characters"),
         ('query,calls\n"' + "SELECT 1\n" * 99, "a.csv", "line or entry of 500 characters"),

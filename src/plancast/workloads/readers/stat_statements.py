@@ -1,8 +1,9 @@
-"""A CSV export of pg_stat_statements."""
+"""An export of pg_stat_statements, as CSV or in the text format of COPY."""
 
 import csv
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from plancast.errors import PlancastError
 from plancast.workloads.readers.statements import UNKNOWN, split_statements
@@ -10,10 +11,30 @@ from plancast.workloads.readers.tally import Tally
 
 EXPORT = r"\copy (SELECT query, calls, total_exec_time FROM pg_stat_statements) TO FILE CSV HEADER"
 
-_TOTAL_TIMES = ("total_exec_time", "total_time")
-_MEAN_TIMES = ("mean_exec_time", "mean_time")
+_SERVER_TIMES = ("total_exec_time", "total_time", "mean_exec_time", "mean_time")
+_TOTALS, _MEANS = {"total", "sum"}, {"mean", "avg", "average"}
+_FILLERS = {"exec", "execution", "time", "duration", "elapsed", "in"}
+_UNITS = {
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 1.0),
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), 1000.0),
+    **dict.fromkeys(("min", "mins", "minutes"), 60_000.0),
+}
+_ESCAPES = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
 _FOOTERS = ("(1 row)", " rows)")
 _NO_VALUE = ("", "null", "\\n", "na", "n/a", "nan")
+
+
+class _TimeColumn(NamedTuple):
+    is_mean: bool
+    heading: str
+    milliseconds: float  # in its unit
+
+
+class _Row(NamedTuple):
+    query: str
+    place: str
+    calls: int
+    total_ms: float | None
 
 
 def is_header(row: list[str]) -> bool:
@@ -21,34 +42,100 @@ def is_header(row: list[str]) -> bool:
 
 
 def read_stat_statements(lines: Iterable[str], delimiter: str, name: str, tally: Tally) -> None:
+    """A backslash may be the query's own or an escape of COPY, which the other rows can tell."""
+    in_doubt: list[tuple[_Row, str]] = []
+    is_escaped: bool | None = None if delimiter == "\t" else False
+    for row in _rows(lines, delimiter, name, tally):
+        unescaped = _unescaped(row.query)
+        if unescaped is None:
+            is_escaped = False
+        elif unescaped != row.query:
+            if not any("\\" in code for code in row.query.split("'")[::2]):
+                in_doubt.append((row, unescaped))
+                continue
+            row = row._replace(query=unescaped)
+            is_escaped = delimiter == "\t"
+        _count_row(row, tally)
+    for row, unescaped in in_doubt:
+        if is_escaped is None:
+            problem = "its backslashes may be escapes of COPY; export as CSV with commas"
+            tally.refuse(problem, row.place, row.calls)
+        else:
+            _count_row(row._replace(query=unescaped) if is_escaped else row, tally)
+
+
+def _rows(lines: Iterable[str], delimiter: str, name: str, tally: Tally) -> Iterator[_Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    header = [_heading(cell) for cell in next(filter(is_header, reader))]
-    timed = next((column for column in _TOTAL_TIMES + _MEAN_TIMES if column in header), None)
-    needed = max(header.index("query"), header.index("calls")) + 1
+    header: list[str] = []
+    timed = None
     for row in reader:
+        if is_header(row):  # Exports that were joined may each have other columns.
+            header = [_heading(cell) for cell in row]
+            timed = _time_column(header)
+            continue
         filled = [cell for cell in row if cell.strip()]
-        if not filled or is_header(row) or (len(filled) == 1 and filled[0].endswith(_FOOTERS)):
+        if not (header and filled) or (len(filled) == 1 and filled[0].endswith(_FOOTERS)):
             continue
         place = f"{name}, line {reader.line_num}"
-        if len(row) < needed or "".join(row[len(header) :]).strip():
-            raise PlancastError(f"{place}: the cells do not match the header. Export with {EXPORT}")
         cells = dict(zip(header, row, strict=False))
-        calls = _count(cells["calls"], place)
-        time = _milliseconds(cells.get(timed, ""), delimiter, place) if timed else None
-        if time is not None and timed in _MEAN_TIMES:
-            time *= calls
+        if "query" not in cells or "calls" not in cells or "".join(row[len(header) :]).strip():
+            raise PlancastError(f"{place}: the cells do not match the header. Export with {EXPORT}")
+        calls, time = _count(cells["calls"], place), None
+        if timed and (time := _milliseconds(cells.get(timed.heading, ""), delimiter, place)):
+            time *= timed.milliseconds * (calls if timed.is_mean else 1)
+        if not timed and set(header) - {"query", "calls", ""}:
+            tally.dropped[f"times in {name}, which has no column total_exec_time or total_ms"] += 1
+        if not calls:
+            continue
         if cells["query"].strip() == "<insufficient privilege>":
             tally.dropped["hidden from the role that made the export"] += calls
-        elif calls:
-            for statement in split_statements(cells["query"]):
-                if (kind := statement.kind) == UNKNOWN:
-                    tally.refuse("not a SQL statement; remove its row", place, calls)
-                else:
-                    tally.add(statement, kind, place, calls, time)
+        elif cells["query"].strip().lower() in _NO_VALUE:
+            tally.dropped["exported without their text"] += calls
+        else:
+            yield _Row(cells["query"], place, calls, time)
+
+
+def _count_row(row: _Row, tally: Tally) -> None:
+    statements = split_statements(row.query)
+    if not statements:
+        tally.dropped["exported without their text"] += row.calls
+    # The time of several statements cannot be shared out among them.
+    time = row.total_ms if len(statements) == 1 else None
+    for statement in statements:
+        if (kind := statement.kind) == UNKNOWN:
+            tally.refuse("not a SQL statement; remove its row", row.place, row.calls)
+        else:
+            tally.add(statement, kind, row.place, row.calls, time)
+
+
+def _unescaped(cell: str) -> str | None:
+    r"""A cell of COPY's text format as it was; None if COPY cannot have written it.
+
+    >>> _unescaped(r"a\n\\n"), _unescaped(r"\d")
+    ('a\n\\n', None)
+    """
+    pieces = []
+    for piece in cell.split("\\\\"):
+        first, *rest = piece.split("\\")
+        if any(part[:1] not in _ESCAPES for part in rest):
+            return None
+        pieces.append(first + "".join(_ESCAPES[part[0]] + part[1:] for part in rest))
+    return None if "\n" in cell else "\\".join(pieces)
 
 
 def _heading(cell: str) -> str:
-    return "_".join(cell.lower().split())
+    return "_".join("".join(c if c not in "()[]" else " " for c in cell).lower().split())
+
+
+def _time_column(header: list[str]) -> _TimeColumn | None:
+    """A total if there is one. A name other than the server's own must give its unit."""
+    found = [_TimeColumn("mean" in name, name, 1.0) for name in _SERVER_TIMES if name in header]
+    for heading in header:
+        words = set(heading.split("_")) - _FILLERS
+        units = words & _UNITS.keys()
+        if len(units) == 1 and len(words) == 2 and words & (_TOTALS | _MEANS):
+            found.append(_TimeColumn(bool(words & _MEANS), heading, _UNITS[units.pop()]))
+    return min(found, key=lambda column: column.is_mean, default=None)
 
 
 def _count(cell: str, place: str) -> int:
