@@ -22,6 +22,7 @@ PARTS = {
     **{f"accuracy-{name}": ("experiments", "measure", name) for name in RUNS},
     "coverage": ("sql_coverage", "measure"),
     "wide-joins": ("planning_time", "measure"),
+    "advice-risk": ("advice_risk", "measure"),
     "training": ("training_speed", "measure"),
     "prediction": ("prediction_speed", "measure"),
     "scale-queries": ("scale", "many_queries"),

@@ -24,7 +24,7 @@ from plancast.models.graph.training import train_graph_model
 from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain_queries
 from plancast.prediction.folder import save_model
-from plancast.prediction.predictor import Predictor
+from plancast.prediction.predictor import UNMEASURED, Predictor
 from plancast.queries.build import build_graph
 from plancast.vectorizers.graph import batch_of, vectorize
 from plancast.workloads.generator.generate import generate_queries
@@ -147,11 +147,50 @@ def test_auto_advises_only_where_it_is_safe_and_pays(folder):
         + " JOIN halloffame h ON h.playerid = p.playerid WHERE h.votes > 550"
     )
     wide, limited, quick, slow = predictor.predict([WIDE, WIDE + " LIMIT 1", chain, slow_chain])
-    assert wide.advice and wide.note is None
+    assert wide.advice and wide.note == UNMEASURED
     assert limited.advice is None and "LIMIT" in limited.note
     assert quick.advice is None and "JOIN chain" in quick.note
     assert slow.advice
     assert predictor.predict(SMALL, advise="always").advice
+
+
+def test_no_advice_where_frequent_keys_could_cost_more_than_planning(folder):
+    """The planner expects a row for each probe; a player of many seasons yields millions."""
+    tables = ", ".join(f"fielding f{i}" for i in range(12))
+    links = " AND ".join(f"f{i}.playerid = p.playerid" for i in range(12))
+    predictor = plancast.load(folder)
+    for condition in ("p.birthyear = 1960", "p.birthyear > 1900"):
+        sql = f"SELECT count(*) FROM people p, {tables} WHERE {links} AND {condition}"
+        prediction = predictor.predict(sql)
+        assert prediction.advice is None and "could cost more time" in prediction.note
+        assert predictor.predict(sql, advise="always").advice
+
+
+@pytest.mark.parametrize("form", ["tree", "json", "sql", "hints"])
+def test_every_format_says_that_advice_is_unmeasured(folder, form):
+    assert "unmeasured" in run(folder, WIDE, "--format", form).stdout
+    assert "unmeasured" not in run(folder, SMALL, "--format", form).stdout
+
+
+def test_hints_never_switch_compilation_on(folder):
+    first_comment = run(folder, WIDE, "--format", "hints").stdout.partition("*/")[0]
+    assert first_comment.startswith("/*+ ") and "Set(jit off)" in first_comment
+
+
+def test_an_order_that_the_text_cannot_hold_is_not_pinned_as_another(folder):
+    sql = (
+        "SELECT 1 FROM batting b JOIN fielding f USING (playerid) WHERE b.playerid IN"
+        " (SELECT playerid FROM halloffame WHERE votes > 550)"
+    )
+    prediction = plancast.load(folder).predict(sql, advise="always")
+    assert (prediction.advice.sql, prediction.advice.settings) == (sql, {})
+    assert "Leading(" in prediction.advice.hints and "cannot pin" in prediction.note
+
+
+@pytest.mark.parametrize("rest", ["WHERE ctid = '(0,1)'", "TABLESAMPLE system (1)"])
+def test_a_scan_that_is_not_modelled_is_a_guess(folder, rest):
+    prediction = plancast.load(folder).predict(f"SELECT playerid FROM people {rest}")
+    assert prediction.confidence is None and prediction.note.startswith("a guess")
 
 
 def test_the_k_best_plans_differ_and_come_likeliest_first(folder):
@@ -167,7 +206,7 @@ def test_printed_sql_holds_nothing_but_the_queries(folder):
     lines = run(folder, text, "--format", "sql").stdout.splitlines()
     assert "DROP TABLE people" not in "".join(lines)
     assert lines[2] == '-- Left alone: line 1, column 34: unknown table "x\\nDROP TABLE t"'
-    assert lines[6:8] == ["BEGIN;", "SET LOCAL join_collapse_limit = '1';"]
+    assert lines[7:9] == ["BEGIN;", "SET LOCAL join_collapse_limit = '1';"]
     assert run(folder, WIDE, "--format", "hints").stdout.startswith("/*+ ")
     assert "└─ " in run(folder, SMALL).stdout
 

@@ -27,9 +27,13 @@ _PASSES_ROWS = {
 _Tree = tuple[str, list[str]]  # as Leading spells it, and its names
 
 
-def hint_comment(grouping: Grouping, settings: Mapping[str, str]) -> str:
+def hint_comment(
+    grouping: Grouping, settings: Mapping[str, str], is_predicted: bool = False
+) -> str:
     """`settings` are those of the advice. A table whose name cannot be written gets no hint."""
     tables = len(grouping.bit)
+    # A hint that the server cannot follow inflates the cost, which would switch compilation on.
+    settings = {**settings, "jit": "off"} if is_predicted else settings
     if tables <= MOST_SEARCHED:
         limits = dict.fromkeys(("join_collapse_limit", "from_collapse_limit"), str(max(tables, 8)))
         settings = {**settings, **limits, "geqo": "off"}

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from plancast.advice.grouping import Grouping
-from plancast.advice.hints import hint_comment
+from plancast.advice.hints import MOST_SEARCHED, hint_comment
 from plancast.advice.nesting import nest_joins
 from plancast.plans.tree import PlanNode
 from plancast.queries.graph import QueryGraph
@@ -39,4 +39,11 @@ def pin(graph: QueryGraph, plan: PlanNode, exact: bool = True) -> Advice:
     """
     grouping = Grouping(graph, plan)
     sql = nest_joins(grouping, grouping.joins, exact)
-    return Advice(sql, dict(PINNED), hint_comment(grouping, PINNED))
+    return Advice(sql, dict(PINNED), hint_comment(grouping, PINNED, is_predicted=True))
+
+
+def hinted(graph: QueryGraph, plan: PlanNode) -> Advice | None:
+    """The query as written, with the plan as hints. None if it is too wide for hints alone."""
+    if len(graph.relations) > MOST_SEARCHED:
+        return None
+    return Advice(graph.text, {}, hint_comment(Grouping(graph, plan), {}, is_predicted=True))

@@ -17,7 +17,10 @@ def as_tree(prediction: Prediction) -> str:
         for plan, confidence in prediction.alternatives:
             lines += [f"Or, at {_percent(confidence)}:", render_tree(plan)]
     if prediction.advice:
-        lines.append("Advice: see --format sql or --format hints")
+        lines += [
+            "Advice: see --format sql or --format hints",
+            f"Note: {printable(prediction.note)}",
+        ]
     else:
         lines.append(f"No {'advice' if prediction.plan else 'plan'}: {printable(prediction.note)}")
     return "\n".join(lines) + "\n"
@@ -28,12 +31,15 @@ def as_json(prediction: Prediction) -> str:
 
 
 def as_sql(prediction: Prediction) -> str:
-    return prediction.advice.transaction() + "\n" if prediction.advice else _left_alone(prediction)
+    if prediction.advice:
+        return f"-- Note: {printable(prediction.note)}\n{prediction.advice.transaction()}\n"
+    return _left_alone(prediction)
 
 
 def as_hints(prediction: Prediction) -> str:
-    if prediction.advice:
-        return f"{prediction.advice.hints}\n{prediction.advice.sql};\n"
+    if advice := prediction.advice:
+        # The extension reads only the first comment.
+        return f"{advice.hints}\n-- Note: {printable(prediction.note)}\n{advice.sql};\n"
     return _left_alone(prediction)
 
 

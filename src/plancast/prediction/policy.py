@@ -3,10 +3,11 @@
 from typing import Literal
 
 from plancast.advice.from_clause import CannotPin
-from plancast.advice.pinning import Advice, pin
+from plancast.advice.pinning import Advice, hinted, pin
 from plancast.advice.safety import why_unsafe
 from plancast.models.graph.model import Ranking
 from plancast.plans.tree import PlanNode
+from plancast.prediction.risk import rows_at_risk
 from plancast.search.candidates import Candidate
 from plancast.search.planner import Planner
 
@@ -18,12 +19,16 @@ _EFFORT_PER_TABLE = 200
 _CONFIDENT = 0.5
 # A JOIN chain's order is changed only for a plan this much cheaper, by ratio and in cost units.
 _BETTER_RATIO, _BETTER_COST = 2.0, 5000.0
+# A unit of server effort takes about 10 microseconds, as do a unit of cost and 20 joined rows.
+# Half of the time saved may be put at risk.
+_COST_PER_EFFORT, _ROWS_PER_EFFORT = 1.0, 10.0
+_ROWS_FOR_A_BETTER_ORDER = 100_000
 
 
 def advice_for(
     planner: Planner, ranking: Ranking, plan: PlanNode, advise: Advise
 ) -> tuple[Advice | None, str | None]:
-    """The advice, or else why there is none."""
+    """The advice, and why there is none or it falls short."""
     graph, search = ranking.graph, ranking.search
     expects_gain = not search.limited
     if search.limited and plan.cost > _BETTER_COST:
@@ -40,7 +45,20 @@ def advice_for(
             return None, "not confident that the predicted plan is as good as PostgreSQL's"
     if reason := why_unsafe(graph):
         return None, reason
+    if advise == "auto" and _is_too_risky(ranking, plan):
+        return None, "a wrong estimate could cost more time than pinning the order would save"
     try:
-        return pin(graph, plan, exact=advise == "auto"), None
+        return pin(graph, plan), None
     except CannotPin as error:
-        return None, str(error)
+        if advise == "always" and (advice := hinted(graph, plan)):
+            return advice, f"only the hints hold the plan; the text cannot pin it, since {error}"
+        return None, f"the text cannot pin the plan, since {error}"
+
+
+def _is_too_risky(ranking: Ranking, plan: PlanNode) -> bool:
+    """Whether running the plan could take longer than what the advice saves."""
+    search = ranking.search
+    if not search.limited and plan.cost > _COST_PER_EFFORT * search.effort:
+        return True
+    bearable = _ROWS_FOR_A_BETTER_ORDER if search.limited else _ROWS_PER_EFFORT * search.effort
+    return rows_at_risk(ranking.graph, plan, search.scanned) > bearable

@@ -22,6 +22,8 @@ from plancast.search.planner import Planner
 from plancast.vectorizers.graph import CANDIDATES
 from plancast.workloads.readers.statements import Statement
 
+UNMEASURED = "unmeasured advice, from estimates alone; `plancast tune` measures"
+
 _CHUNK = 16
 
 
@@ -30,7 +32,7 @@ class Prediction:
     query: str
     plan: PlanNode | None = None  # None if the statement was not understood
     confidence: float | None = None  # the chance that PostgreSQL's plan is exactly this one
-    note: str | None = None  # why there is no plan, no confidence or no advice
+    note: str | None = None  # why there is no plan, no confidence or no advice; or a caveat
     advice: Advice | None = None
     alternatives: list[tuple[PlanNode, float]] = field(default_factory=list)  # the next likeliest
 
@@ -109,11 +111,16 @@ class Predictor:
 
 
 def as_far_as_known(prediction: Prediction, graph: QueryGraph, advise: Advise) -> Prediction:
-    """Where the catalog hides what the planner knows, the plan is only a guess."""
-    if not (reason := blind_spot(graph)):
-        return prediction
-    advice = prediction.advice if advise == "always" else None
-    return Prediction(prediction.query, prediction.plan, None, f"a guess, since {reason}", advice)
+    """Say what is not known: advice is unmeasured, and a plan may be only a guess."""
+    if reason := blind_spot(graph):
+        advice = prediction.advice if advise == "always" else None
+        note = "; ".join(
+            filter(None, [f"a guess, since {reason}", prediction.note if advice else None])
+        )
+        prediction = Prediction(prediction.query, prediction.plan, None, note, advice)
+    if prediction.advice:
+        prediction.note = "; ".join(filter(None, [prediction.note, UNMEASURED]))
+    return prediction
 
 
 @contextmanager

@@ -19,6 +19,10 @@ def blind_spot(graph: QueryGraph) -> str | None:
             if (function := catalog.functions.get(name)) and function.user_defined:
                 return f"the function {name}() is not modelled"
         elif table and relation.kind == "table":
+            if relation.node.args.get("sample"):
+                return "TABLESAMPLE is not modelled"
+            if "ctid" in relation.used and _is_found_by_ctid(graph, relation):
+                return "a scan by ctid is not modelled"
             if table.row_security:
                 return f'the row-level security of "{name}" is not modelled'
             if table.children and not table.partitioning:
@@ -66,6 +70,11 @@ def _with_partitions(catalog: Catalog, table: Table) -> Iterator[Table]:
     for partition in table.partitioning.partitions if table.partitioning else ():
         if child := catalog.find(partition.name, partition.schema):
             yield from _with_partitions(catalog, child)
+
+
+def _is_found_by_ctid(graph: QueryGraph, relation: Relation) -> bool:
+    read = (ref for block in graph.root.walk() for term in block.predicates for ref in term.columns)
+    return any(ref.origin == (relation, "ctid") for ref in read)
 
 
 def _is_hidden(table: Table) -> bool:

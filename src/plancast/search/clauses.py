@@ -21,6 +21,15 @@ _OPPOSITES: dict[type, type] = {exp.GT: exp.LTE, exp.GTE: exp.LT, exp.LT: exp.GT
 _NEGATIONS = {"=": "<>", "null": "not null"}
 _FREE = (exp.Connector, exp.AggFunc, exp.Case, exp.If)
 _TEXT_TYPES = (exp.DataType.Type.TEXT, exp.DataType.Type.VARCHAR)
+_FRACTIONS = {exp.DType.DECIMAL: "numeric", exp.DType.FLOAT: "float4", exp.DType.DOUBLE: "float8"}
+_INTEGERS = ("int2", "int4", "int8")
+
+
+def forces_cast(column: str, other: str) -> bool:
+    """Whether comparing two types casts the column, which its index and statistics cannot serve."""
+    if other in ("float4", "float8"):
+        return column == "numeric" or column in _INTEGERS
+    return other == "numeric" and column in _INTEGERS
 
 
 class ClauseReader:
@@ -98,6 +107,8 @@ class ClauseReader:
         """The column and the value that it is compared with, and the cost of comparing."""
         for one, other in ((left, right), (right, left)):
             if (var := self.var(one)) and self.is_fixed(other):
+                if _is_cast(var, [other]):
+                    return None, right, 2 * self.step
                 return var, other, self.step
         return None, right, self.step + self.cost(left) + self.cost(right)
 
@@ -133,6 +144,8 @@ class ClauseReader:
         return Clause(share, cost, var, "above" if greater else "below", comparison=comparison)
 
     def _one_of(self, var: Var, items: list[exp.Expr]) -> Clause:
+        if _is_cast(var, items):
+            return Clause(min(UNKNOWN_EQUAL * len(items), 1), self.step * (1 + len(items) / 2))
         comparison = Comparison("=", tuple([self.value(item, var) for item in items]))
         share, test = var.values.one_of(comparison.values), "in" if len(items) > 1 else "equal"
         # A long list is hashed; a short one is searched halfway on average.
@@ -176,6 +189,19 @@ class ClauseReader:
             elif self.bytewise_text:
                 clause.test, clause.index_selectivity = "prefix", var.values.starts_with(prefix)
         return clause
+
+
+def _is_cast(var: Var, values: list[exp.Expr]) -> bool:
+    for value in values:
+        while isinstance(value, exp.Paren | exp.Neg):
+            value = value.this
+        if type(value) is exp.Literal:
+            written = "" if value.is_string or value.this.isdigit() else "numeric"
+        else:
+            written = _FRACTIONS.get(value.to.this, "") if isinstance(value, exp.Cast) else ""
+        if written and forces_cast(var.values.type, written):
+            return True
+    return False
 
 
 def _either(arms: list[list[Clause]]) -> Clause:

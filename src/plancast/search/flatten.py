@@ -185,10 +185,16 @@ class Flattener:
             base.source = scan
             if source := relation.source:
                 base.unique_keys = unique_keys(source)
-                if outer := self._need_columns(source.outer_columns, base.bit):
-                    problem.specials.append(SpecialJoin("Inner", outer, base.bit, lateral=True))
+            read = source.outer_columns if source else self._arguments(relation)
+            if outer := self._need_columns(read, base.bit):
+                problem.specials.append(SpecialJoin("Inner", outer, base.bit, lateral=True))
         self.bases[relation] = base
         return base
+
+    def _arguments(self, function: Relation) -> list[ColumnRef]:
+        own = (part for part in function.node.iter_expressions() if part.arg_key != "joins")
+        columns = (column for part in own for column in part.find_all(exp.Column))
+        return [ref for column in columns if (ref := self.context.graph.column(column))]
 
     def _new_base(self, relation: Relation | None, tuples: float) -> Base:
         if len(self.problem.bases) >= MAX_RELATIONS:
@@ -348,4 +354,10 @@ class Flattener:
             if var := self.var(ref):
                 var.needed_by |= needed_by
                 mask |= var.base.bit
+            if select := self._merged.get(ref.relation):
+                # A whole row or an expression of a merged subquery reads several columns.
+                terms = select.outputs if ref.name == "*" else [output_in(select, ref)]
+                for term in terms:
+                    if term and (ref.name == "*" or not term.column):
+                        mask |= self._need_columns(term.columns, needed_by)
         return mask

@@ -31,6 +31,7 @@ class Search(NamedTuple):
     cheapest: Path
     effort: float  # PostgreSQL's own: see `server_effort`
     limited: bool  # whether join_collapse_limit keeps it from trying some orders
+    scanned: dict[Relation, float]  # the rows of each relation that pass its own filters
 
 
 class Planner:
@@ -67,6 +68,7 @@ class StatementPlanner:
         self.any_order, self.observed = any_order, observed
         self.effort, self.limited = 0.0, False
         self._planned = 0
+        self._scanned: dict[Relation, float] = {}
         self._ctes: dict[Block, Path] = {}
         self._distinct_rows: dict[Block, float] = {}
         self._widths: dict[Block, float] = {}
@@ -82,7 +84,7 @@ class StatementPlanner:
         is_long = len(self.graph.tokens) > MAX_DEPTH or self.graph.nested
         if is_long and _depth(cheapest) > MAX_DEPTH:
             raise QueryError(f"its plan is more than {MAX_DEPTH} nodes deep; split it")
-        return Search(cheapest, self.effort, self.limited)
+        return Search(cheapest, self.effort, self.limited, self._scanned)
 
     def plan(self, block: Block, wanted: float = 0.0, not_null: ColumnRef | None = None) -> Path:
         """`wanted` is how many rows will be read: a count, a share below 1, or 0 for all.
@@ -104,6 +106,7 @@ class StatementPlanner:
         self.limited |= bool(problem.barriers)
         if self.observed:
             apply_observed(problem, self.observed)
+        self._scanned |= {base.relation: base.rows for base in problem.bases if base.relation}
         upper = Upper(block, flat, quick_start=wanted > 0)
         if block.set_operation:
             paths = upper.ordered_and_limited(self._set_operation(block, upper))

@@ -1,6 +1,7 @@
 """A set of joined relations with its paths, and the forms in which a further join can use it."""
 
 from plancast.search.appends import add_appended_probes
+from plancast.search.clauses import forces_cast
 from plancast.search.costs import parallel_divisor
 from plancast.search.distribution import whole_rows
 from plancast.search.grouping import hash_aggregate, unique
@@ -115,6 +116,7 @@ class Rel(Paths):
             assert self.base
             problem = self.problem
             step = problem.costs.operator
+            pairs = [(a, b) for a, b in pairs if not forces_cast(b.values.type, a.values.type)]
             parameters = [Clause(var.values.equal(None), step, var, "equal") for _, var in pairs]
             loops = min(_loops(problem, position, self.mask) for position in bits(outer))
             paths = Paths(quick_start=False)
@@ -125,7 +127,7 @@ class Rel(Paths):
             # A probe that saves no rows and no work against a whole scan is dropped.
             best = self.best
             found = [p for p in paths.kept[:1] if p.rows < best.rows or p.total * FUZZ < best.total]
-            self._probes[outer] = found
+            found = self._probes[outer] = found if pairs else []
         return found
 
 

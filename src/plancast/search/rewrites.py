@@ -17,7 +17,11 @@ from plancast.queries.graph import (
     selects_of,
 )
 
-_LENIENT = (exp.Or, exp.Is, exp.Coalesce, exp.Case, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Exists)
+_LENIENT = (
+    *(exp.Or, exp.Is, exp.Coalesce, exp.Case, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Exists),
+    *(exp.Greatest, exp.Least, exp.Concat, exp.ConcatWs, exp.Format, exp.Nullif, exp.ArrayAppend),
+)
+_LENIENT_CALLS = ("num_nulls", "num_nonnulls", "quote_nullable", "json_build_", "jsonb_build_")
 
 
 def is_inlined(relation: Relation) -> bool:
@@ -104,7 +108,11 @@ def is_strict(term: Term) -> bool:
     node = term.expression
     if isinstance(node, exp.Is):
         return bool(node.args.get("negate"))
-    return node is None or node.find(*_LENIENT) is None
+    return node is None or not any(map(_is_lenient, node.find_all(exp.Anonymous, *_LENIENT)))
+
+
+def _is_lenient(node: exp.Expr) -> bool:
+    return type(node) is not exp.Anonymous or node.name.lower().startswith(_LENIENT_CALLS)
 
 
 def null_tested(term: Term) -> bool:
