@@ -21,34 +21,29 @@ _vectorized: &vectorized {kedro-viz: {layer: vectorization}}
 _modeled: &modeled {kedro-viz: {layer: modeling}}
 _reported: &reported {kedro-viz: {layer: reporting}}
 
-"{task}/{vectorizer}/vectorizer":
+"{task}/{model}/vectorizer":
   type: plancast.runtime.stored.Stored
-  filepath: ${globals:data}/05_model_input/{task}/{vectorizer}/vectorizer
+  filepath: ${globals:data}/05_model_input/{task}/{model}/vectorizer
   dataset:
-    type: plancast.runtime.formats.Folder
+    type: plancast.runtime.formats.RepeatsFolder
     holds: plancast.vectorizers.vectorizer.Vectorizer
   metadata: *vectorized
 
-"{task}/{vectorizer}/model":
+"{task}/{model}/model":
   type: plancast.runtime.stored.Stored
-  filepath: ${globals:data}/06_models/{task}/{vectorizer}/model
+  filepath: ${globals:data}/06_models/{task}/{model}/model
   dataset:
-    type: plancast.runtime.formats.Folder
-    holds: plancast.models.seq2seq.model.Seq2SeqModel
+    type: plancast.runtime.formats.RepeatsFolder
+    holds: "{model}"
   metadata: *modeled
 
-# One graph model serves all of its tasks.
-graph_model:
+# A model that serves all of its tasks, such as `graph`.
+"{model}_model":
   type: plancast.runtime.stored.Stored
-  filepath: ${globals:data}/06_models/graph_model
+  filepath: ${globals:data}/06_models/{model}_model
   dataset:
-    type: plancast.runtime.formats.Folder
-    holds: plancast.models.graph.model.GraphModel
-  metadata: *modeled
-
-graph_answers:
-  <<: *table
-  filepath: ${globals:data}/07_model_output/graph_answers.parquet
+    type: plancast.runtime.formats.RepeatsFolder
+    holds: "{model}"
   metadata: *modeled
 
 "{task}/baselines":
@@ -56,19 +51,14 @@ graph_answers:
   filepath: ${globals:data}/07_model_output/{task}/baselines.parquet
   metadata: *modeled
 
-"{task}/enriched_baselines":
+"{task}/{model}/predictions":
   <<: *table
-  filepath: ${globals:data}/07_model_output/{task}/enriched_baselines.parquet
+  filepath: ${globals:data}/07_model_output/{task}/{model}/predictions.parquet
   metadata: *modeled
 
-"{task}/{vectorizer}/predictions":
-  <<: *table
-  filepath: ${globals:data}/07_model_output/{task}/{vectorizer}/predictions.parquet
-  metadata: *modeled
-
-"{task}/{vectorizer}/attention":
+"{task}/{model}/attention":
   <<: *json
-  filepath: ${globals:data}/07_model_output/{task}/{vectorizer}/attention.json
+  filepath: ${globals:data}/07_model_output/{task}/{model}/attention.json
   metadata: *modeled
 
 workload_summary:
@@ -81,24 +71,41 @@ operator_counts_plot:
   filepath: ${globals:data}/08_reporting/operator_counts.png
   metadata: *reported
 
-"{task}/{vectorizer}/results":
+"{task}/{model}/results":
   <<: *table
-  filepath: ${globals:data}/08_reporting/{task}/{vectorizer}/results.parquet
+  filepath: ${globals:data}/08_reporting/{task}/{model}/results.parquet
   metadata: *reported
 
-"{task}/{vectorizer}/scores":
+"{task}/{model}/scores":
   <<: *json
-  filepath: ${globals:data}/08_reporting/{task}/{vectorizer}/scores.json
+  filepath: ${globals:data}/08_reporting/{task}/{model}/scores.json
   metadata: *reported
 
-"{task}/{vectorizer}/{plot}_plot":
+"{task}/{model}/{plot}_plot":
   <<: *plot
-  filepath: ${globals:data}/08_reporting/{task}/{vectorizer}/{plot}.png
+  filepath: ${globals:data}/08_reporting/{task}/{model}/{plot}.png
+  metadata: *reported
+
+# A task's models side by side. These are drawn as a run ends, from the models that it had.
+"{task}/{plot}_plot":
+  <<: *plot
+  filepath: ${globals:data}/08_reporting/{task}/{plot}.png
   metadata: *reported
 
 # MLFLOW_TRACKING_URI overrides the store.
-"{task}/{vectorizer}/run":
+"{task}/{model}/run":
   type: plancast.runtime.mlflow_run.TrackedRun
-  filepath: ${globals:data}/08_reporting/{task}/{vectorizer}/run.json
+  filepath: ${globals:data}/08_reporting/{task}/{model}/run.json
   store: {path: mlflow.db}
   metadata: *reported
+
+# Only release 0.1 wrote these two.
+graph_answers:
+  <<: *table
+  filepath: ${globals:data}/07_model_output/graph_answers.parquet
+  metadata: *modeled
+
+"{task}/enriched_baselines":
+  <<: *table
+  filepath: ${globals:data}/07_model_output/{task}/enriched_baselines.parquet
+  metadata: *modeled

@@ -2,6 +2,8 @@
 # or for good in conf/local/parameters.yml.
 
 seed: 0                  # of the embeddings and the models
+repeats: 1               # trains each model this many times, with the seeds from `seed` on
+models: null             # those that run if no tag names any, such as [glove, bow]; null is all
 
 workload:
   name: lahman           # set by the environment: --env cosql, --env source
@@ -17,6 +19,7 @@ dask:
 split:
   by: unseen_input       # or random (the thesis's), or unseen_database
   seed: 0
+  flat_only: false       # true leaves out the queries that have a subquery or a set operation
 
 encoding:
   # Whether operator_impl and operator_order also get aggregates, DISTINCT, sorts, limits and set

@@ -6,6 +6,7 @@ seq2seq:
     units: 64                 # their width
     attention_units: 32
     bidirectional: true       # the encoder reads both ways, with half the units each
+    residual: true            # a layer after the first adds to its input
     link_repeats: true        # the encoder connects the places where one name occurs
     align_operators: true     # output step n is shown input operator n
     copying: false            # the decoder may copy input tokens, unseen ones too
@@ -16,6 +17,7 @@ seq2seq:
     complexity_weighting: 1.0 # and is multiplied by its number of operators ** this
     batch_size: 32
     learning_rate: 0.01       # the peak: it warms up, then falls along a cosine
+    averaging: 0.05           # the kept weights are a running mean over this share of the steps
     max_epochs: 25
     token_budget: 3000000     # fewer epochs where they would read more tokens than this
     patience: 5               # epochs without a better `monitor` before training stops

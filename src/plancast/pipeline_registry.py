@@ -9,7 +9,7 @@ from importlib import import_module
 
 from kedro.pipeline import Pipeline
 
-from plancast.pipelines.names import DEFAULT_TASKS, STAGES, TASKS, vectorizers_of
+from plancast.pipelines.names import DEFAULT_TASKS, STAGES, TASKS, runs_of
 
 
 def register_pipelines() -> dict[str, Pipeline]:
@@ -33,17 +33,15 @@ def all_nodes() -> Pipeline:
         )
         for stage in (*STAGES, "tune")
     )
-    runs: dict[str, list[str]] = {}
-    for task in TASKS:
-        for vectorizer in vectorizers_of(task):
-            runs.setdefault(vectorizer, []).append(f"{task}/{vectorizer}/run")
-    needs = {vectorizer: set(graph.to_outputs(*names).nodes) for vectorizer, names in runs.items()}
+    outputs: dict[str, list[str]] = {}
+    for run in runs_of(*TASKS):
+        outputs.setdefault(run.name, []).append(run / "run")
+    needs = {model: set(graph.to_outputs(*names).nodes) for model, names in outputs.items()}
     return Pipeline(
-        node.tag([vectorizer for vectorizer, needed in needs.items() if node in needed])
+        node.tag([model for model, needed in needs.items() if node in needed])
         for node in graph.nodes
     )
 
 
 def _experiments(tasks: Iterable[str]) -> Pipeline:
-    runs = [f"{task}/{vectorizer}/run" for task in tasks for vectorizer in vectorizers_of(task)]
-    return all_nodes().to_outputs(*runs)
+    return all_nodes().to_outputs(*(run / "run" for run in runs_of(*tasks)))

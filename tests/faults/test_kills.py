@@ -36,7 +36,7 @@ def statuses(folder):
     """Each MLflow run's status, and whether it has metrics."""
     with closing(sqlite3.connect(folder / "mlflow.db")) as store:
         measured = "run_uuid IN (SELECT run_uuid FROM metrics)"
-        return store.execute(f"SELECT status, {measured} FROM runs ORDER BY start_time").fetchall()
+        return store.execute(f"SELECT status, {measured} FROM runs ORDER BY end_time").fetchall()
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_train_goes_on_after_each_failure(tmp_path, database, command, vanishing
     assert statuses(out) == [("KILLED", False)] and not versions(out, "run.json")
 
     printed = train().end()
-    assert "Reusing the stored graph model" in printed and "Training" not in printed
+    assert "Reusing the stored model (`graph_model`)" in printed and "Training" not in printed
     assert statuses(out) == [("KILLED", False), ("FINISHED", True), ("FINISHED", True)]
     assert plancast.load(out).predict("SELECT * FROM a").plan
 
@@ -147,7 +147,7 @@ def test_tune_goes_on_after_each_failure(tmp_path, database, misplanned, command
     assert journal.read_bytes() == measured
     assert json.loads((tmp_path / "out/advice.jsonl").read_text())["advice"]
     assert statuses(tmp_path / "out") == [("FINISHED", True)]
-    assert not [*tmp_path.glob("out/*.draft-*"), *tmp_path.glob("out/.draft")]
+    assert not (tmp_path / "out/.draft").exists()
 
     # That run has ended, so the next one measures again.
     assert "Reusing" not in tune(pause_at="*/measurements.jsonl").stop(SIGTERM)

@@ -1,4 +1,4 @@
-"""A store that is out of reach, full, or holds what a dead process left."""
+"""A store that is out of reach, full, moved, or in PostgreSQL."""
 
 import shutil
 import socket
@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from kedro.io import Version
+from psycopg2.extensions import parse_dsn
 
 from plancast.errors import PlancastError
-from plancast.runtime import mlflow_store as tracking
 from plancast.runtime.mlflow_run import Report, TrackedRun
 from plancast.runtime.mlflow_store import Tracker
 
@@ -39,7 +39,7 @@ def address(monkeypatch):
     "uri",
     [
         "http://me:hunter2@{}",
-        "postgresql+psycopg2://me:hunter2@{}/runs",
+        "postgresql://me:hunter2@{}/runs",
         "postgresql+psycopg2://me@{}/runs?password=hunter2",
     ],
 )
@@ -53,7 +53,7 @@ def test_a_server_that_is_down_is_named_at_once(store, address, monkeypatch, uri
 def test_a_silent_server_is_given_up_on(store, address, monkeypatch):
     address[0].listen()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://{address[1]}")
-    monkeypatch.setitem(tracking._CHECKING, "MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
     with pytest.raises(PlancastError, match="it does not answer"):
         Tracker(store).check()
 
@@ -62,10 +62,10 @@ def test_a_full_disk_leaves_no_half_made_store(tmp_path, full_disk):
     with (
         pytest.raises(PlancastError, match=r"(?s)mlflow\.db.*free space"),
         full_disk(50_000),
-        Tracker(str(tmp_path / "mlflow.db")).run("never"),
+        Tracker(str(tmp_path / "mlflow.db")).opened(),
     ):
         pass
-    assert [path.name for path in tmp_path.iterdir()] == ["mlflow.db.lock"]
+    assert [path.name for path in tmp_path.iterdir()] == [".draft.lock"]
 
 
 @pytest.mark.parametrize("is_async", ["false", "true"])
@@ -79,29 +79,38 @@ def test_a_run_that_is_refused_in_part_has_failed(tmp_path, store, monkeypatch, 
     with pytest.raises(PlancastError, match="Cannot record runs"):
         dataset.save(report)
     assert not any(tmp_path.rglob("manifest.json"))
-    with dataset.tracker.run("next") as (client, run):
-        (found,) = client.search_runs([run.experiment_id], f"run_name = '{is_async} bow'")
+    with dataset.tracker.opened() as (client, experiment):
+        (found,) = client.search_runs([experiment], f"run_name = '{is_async} bow, lahman'")
     assert found.info.status == "FAILED"
 
 
-def test_a_store_that_has_moved_keeps_its_files_beside_it(tmp_path, store):
-    with Tracker(store).run("before") as (client, before):
-        client.log_text(before.run_id, "kept", "note.txt")
-    moved = shutil.copytree(Path(store).parent, tmp_path / "50% [moved]?")
-    with Tracker(str(moved / "mlflow.db")).run("after") as (client, after):
-        client.log_text(after.run_id, "new", "note.txt")
-        assert client.get_run(before.run_id).info.artifact_uri.startswith(moved.as_uri())
-    assert {path.read_text() for path in moved.rglob("note.txt")} == {"kept", "new"}
+def note(store, text):
+    with Tracker(str(store)).opened() as (client, experiment):
+        client.log_text(client.create_run(experiment).info.run_id, text, "note.txt")
+        return client
+
+
+def test_a_copied_store_keeps_its_runs_and_writes_nothing_to_the_original(tmp_path, store):
+    note(store, "old")
+    copy = shutil.copytree(Path(store).parent, tmp_path / "50% [moved]?")
+    client = note(copy / "mlflow.db", "new")
+    assert {path.read_text() for path in copy.rglob("note.txt")} == {"old", "new"}
     assert len([*Path(store).parent.rglob("note.txt")]) == 1
+    (old,) = client.search_experiments(filter_string="name LIKE '%with files at%'")
+    assert client.search_runs([old.experiment_id])
 
 
-def test_only_our_own_abandoned_runs_are_ended(store):
-    with Tracker(store).run("first") as (client, first):
-        ours = client.get_run(first.run_id).data.tags
-    runs = [
-        client.create_run(first.experiment_id, started, tags).info.run_id
-        for started, tags in ((1, ours), (None, ours), (1, {}))
-    ]
-    with Tracker(store).run("next"):
-        assert [client.get_run(run).info.status for run in runs] == ["KILLED", "RUNNING", "RUNNING"]
-    assert client.get_run(first.run_id).info.status == "FINISHED"
+def test_the_store_may_be_in_postgresql(tmp_path, database, monkeypatch):
+    database.run("CREATE DATABASE runs")
+    uri = "postgresql://{user}:hunter2@/runs?host={host}".format(**parse_dsn(database.dsn))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    path, version = str(tmp_path / "mlflow.db"), Version(None, "1")
+    dataset = TrackedRun({"path": path}, filepath=str(tmp_path / "run"), version=version)
+    dataset.will_be_made({"workload.name": "lahman"}, {})
+    dataset.tracker.check()
+    dataset.save(Report("task", "bow", {}, {"score": 0.5}, [], {"a.txt": b""}, lambda _: None))
+    with dataset.tracker.opened() as (client, _):
+        assert client.get_run(dataset.load()["run_id"]).data.metrics == {"score": 0.5}
+    files = [each for each in tmp_path.rglob("*") if each.is_file()]
+    assert {each.name for each in files} == {"a.txt", "run", "manifest.json"}
+    assert not any(b"hunter2" in each.read_bytes() for each in files)

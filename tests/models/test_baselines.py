@@ -6,7 +6,8 @@ from sklearn.metrics.pairwise import cosine_distances
 from sklearn.preprocessing import normalize
 
 from plancast.models import nearest
-from plancast.models.baselines import predict_dummy, predict_nearest, predict_rule
+from plancast.models.baselines import predict_dummy, predict_nearest
+from plancast.models.rules import best_rule
 from plancast.vectorizers.cleansing import cleanse
 
 
@@ -21,6 +22,11 @@ def shapes(*kinds):
 
 def tokens(*texts):
     return [cleanse(text) for text in texts]
+
+
+def predict_rule(training, asked, task):
+    _, rule = best_rule(training, training, task)
+    return list(map(rule, asked["kinds"]))
 
 
 IMPLEMENTATIONS = examples(
@@ -39,6 +45,32 @@ def test_dummy_repeats_the_most_common_token():
 def test_rule_gives_each_kind_its_most_common_label():
     predicted = predict_rule(IMPLEMENTATIONS, shapes("join join scan"), "operator_impl")
     assert predicted == tokens("nested_loop nested_loop seq_scan")
+
+
+ONE_WIDE_JOIN = examples(
+    *[("join", "", "hash_join")] * 2,
+    ("join scan", "", "hash_join index_scan"),
+    ("scan", "", "seq_scan"),
+    ("scan", "", "seq_scan"),
+    ("join join join join", "", "nested_loop " * 3 + "nested_loop"),
+)
+
+
+@pytest.mark.parametrize(
+    ("validation", "chosen"),
+    [
+        ([("join join", "nested_loop nested_loop")], "always nested_loop, seq_scan"),
+        ([("join join", "hash_join hash_join")], "always hash_join, seq_scan"),
+        (
+            [("join join", "hash_join hash_join"), ("join scan", "hash_join index_scan")],
+            "the commonest answer for the shape, or else always hash_join, seq_scan",
+        ),
+    ],
+)
+def test_the_validation_split_chooses_the_rule(validation, chosen):
+    validation = examples(*((shape, "", target) for shape, target in validation))
+    name, rule = best_rule(ONE_WIDE_JOIN, validation, "operator_impl")
+    assert name == chosen and list(map(rule, validation["kinds"])) == tokens(*validation["target"])
 
 
 def test_rule_orders_a_known_shape_as_usual_and_a_new_one_kind_by_kind():

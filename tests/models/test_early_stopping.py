@@ -1,7 +1,7 @@
 import pytest
 
 from plancast.errors import PlancastError
-from plancast.models.training import run_epochs
+from plancast.models.training import kept_epoch, run_epochs
 
 
 class Counter:
@@ -26,6 +26,7 @@ def test_training_stops_five_epochs_after_the_best_and_returns_to_it(monitor, be
     network, reports = Counter([3, 1, 4, 2, *[5] * 20]), []
     history = run_epochs(network, network.train, 20, 5, monitor, lambda *r: reports.append(r))
     assert (network.weight, len(history), reports[-1]) == (best, best + 5, (20, 20))
+    assert kept_epoch(history) == best
 
 
 def test_a_plateau_before_the_earliest_stop_is_sat_out():

@@ -58,11 +58,15 @@ class Project:
                 entry["filepath"] = str(self.folder / entry["filepath"])
         return DataCatalog.from_config(entries, loader["credentials"])
 
-    def tracked_runs(self):
-        """The MLflow runs, each with its artifacts' folder, by task and vectorizer."""
+    @property
+    def mlflow(self):
         from mlflow import MlflowClient
 
-        client = MlflowClient(f"sqlite:///{self.folder}/mlflow.db")
+        return MlflowClient(f"sqlite:///{self.folder}/mlflow.db")
+
+    def tracked_runs(self):
+        """The MLflow runs but for children, each with its artifacts' folder, by task and model."""
+        client = self.mlflow
         runs = client.search_runs([client.get_experiment_by_name("plancast").experiment_id])
         return {
             (run.data.params["task"], run.data.params["vectorizer"]): (
@@ -70,6 +74,7 @@ class Project:
                 self.folder / "mlruns" / run.info.run_id / "artifacts",
             )
             for run in runs
+            if "mlflow.parentRunId" not in run.data.tags
         }
 
 
@@ -83,6 +88,20 @@ def new_project(tmp_path_factory):
         return Project(folder)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def logged_model():
+    def load(folder, run_id, **options):
+        import mlflow
+
+        mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
+        try:
+            return mlflow.pyfunc.load_model(f"runs:/{run_id}/model", **options)
+        finally:
+            mlflow.set_tracking_uri(None)
+
+    return load
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,11 @@
 """A bare `kedro run` on the Lahman demo, and what can be done with its results."""
 
+import json
+import shutil
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from nbclient import NotebookClient
 
@@ -52,7 +55,52 @@ def test_a_run_holds_its_parameters_metrics_plots_and_model(finished, name):
 
     for plot in ("accuracy_by_complexity", "learning_curves", "confusion_matrix"):
         assert (artifacts / f"{plot}.png").read_bytes().startswith(b"\x89PNG")
-    assert any((artifacts / "model").iterdir())
+    assert all(
+        (artifacts / f"{plot}.png").exists() for plot in ("comparison", "models_by_complexity")
+    )
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_list_of_runs_tells_the_story(finished, name):
+    run, _ = finished[2][name]
+    metrics, (used,) = run.data.metrics, run.inputs.dataset_inputs
+    assert run.info.run_name == f"{name[1]} {name[0]}, lahman, unseen_input split, seed 0"
+    assert run.info.end_time - run.info.start_time > 2000 * metrics["seconds_per_epoch"]
+    description = run.data.tags["mlflow.note.content"]
+    assert description.startswith(f"{metrics['exact_match']:.1%} exact")
+    assert f"`nearest`, {metrics['nearest_exact_match']:.1%}: " in description
+    assert run.data.params["rule"] in description and metrics["kept_epoch"] in (1, 2)
+    columns = [each["name"] for each in json.loads(used.dataset.schema)["mlflow_colspec"]]
+    assert columns == ["query_id", "sql", "database", "complexity", "input", "target"]
+    assert json.loads(used.dataset.profile) == {"num_rows": metrics["examples"]}
+
+
+def test_the_difference_of_glove_and_bow_is_printed_and_logged(finished):
+    _, printed, runs = finished
+    glove, bow = (runs["operator_impl", name][0].data.metrics for name in ("glove", "bow"))
+    gap = glove["exact_match"] - bow["exact_match"]
+    assert bow["glove_minus_bow"] == pytest.approx(gap)
+    assert bow["glove_minus_bow_low"] <= bow["glove_minus_bow"] <= bow["glove_minus_bow_high"]
+    assert f"operator_impl, glove - bow: {100 * gap:+.1f} points (" in printed
+
+
+@pytest.mark.parametrize("name", [each for each in RUNS if each != ("operator_order", "bow")])
+def test_the_logged_model_gives_the_scored_answers_from_sql(finished, logged_model, name):
+    from mlflow.pyfunc.scoring_server import invocations
+
+    project, _, runs = finished
+    run, artifacts = runs[name]
+    table = pd.read_json(artifacts / "predictions.json", orient="split")
+    assert table["exact"].mean() == pytest.approx(run.data.metrics["exact_match"])
+    model = logged_model(project.folder, run.info.run_id)
+    found = model.predict(pd.DataFrame({"sql": ["SELECT * FROM nowhere", "", *table["sql"]]}))
+    assert list(found["prediction"]) == ["", "", *table["prediction"]]
+    assert "nowhere" in found["error"][0] and found["error"][1] and not found["error"][2:].any()
+    assert list(found) == model.metadata.get_output_schema().input_names()
+
+    request = json.dumps({"dataframe_records": model.input_example.to_dict("records")})
+    served = invocations(request, "application/json", model, model.metadata.get_input_schema())
+    assert all(each["prediction"] for each in json.loads(served.response)["predictions"])
 
 
 def test_no_training_query_is_like_a_held_out_one(finished):
@@ -95,5 +143,11 @@ def test_the_notebook_of_one_query(tmp_path):
     assert printed.count("target:") == 5
 
 
-def test_the_notebook_that_compares_runs(finished):
-    assert executed("compare_runs.ipynb", finished[0].folder).count("glove - bow") == 2
+def test_the_notebook_compares_only_runs_of_the_same_settings(finished, tmp_path):
+    folder = shutil.copytree(finished[0].folder, tmp_path / "copy")
+    (path,) = folder.glob("data/*/operator_order/bow/results.parquet/*/manifest.json")
+    manifest = json.loads(path.read_text())
+    manifest["parameters"]["seq2seq.operator_order.units"] = 99
+    path.write_text(json.dumps(manifest))
+    printed = executed("compare_runs.ipynb", folder)
+    assert printed.count("glove - bow") == 1 and "seq2seq.operator_order.units" in printed

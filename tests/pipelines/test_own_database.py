@@ -1,10 +1,13 @@
 """`plancast train`, outside a project folder."""
 
+import json
 import stat
 
+import pandas as pd
 import pytest
 from psycopg2.extensions import make_dsn
 
+from plancast.errors import PlancastError
 from plancast.postgres.connection import writable
 from plancast.runtime.stored import Stored
 
@@ -105,6 +108,18 @@ def test_no_secret_goes_where_it_should_not(trained):
     assert holding(model, PASSWORD) == holding(model, DROPPED) == set()
     assert holding(model, VALUE) == {"data", "predictor"}
     assert holding(model, LITERAL) <= {"data"}
+
+
+def test_the_logged_model_reads_its_statistics_from_outside_mlflow(trained, logged_model):
+    folder = trained[0] / "model"
+    (summary,) = folder.glob("data/*/full_plan/graph/run.json/*/run.json")
+    run_id = json.loads(summary.read_text())["run_id"]
+    model = logged_model(folder, run_id)
+    found = model.predict(pd.DataFrame({"sql": ["SELECT * FROM visits WHERE fee = 3"]}))
+    assert found["prediction"][0] == "seq scan, table scan visits.fee"
+    assert 0 < found["confidence"][0] <= 1 and not model.predict(model.input_example)["error"][0]
+    with pytest.raises(PlancastError, match="model_config"):
+        logged_model(folder, run_id, model_config={"catalog": str(folder / "gone")})
 
 
 def test_previews_show_no_literal_or_value(trained):

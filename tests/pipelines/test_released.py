@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from plancast.evaluation.comparison import Comparison
+from plancast.models.answers import cleansed_answers
+from plancast.models.interface import Questions
+
 RELEASED = Path(__file__).parents[1] / "released"
 PER_TASK = ["examples", "unencoded", "training", "baselines", "bow/vectorizer", "bow/model"]
 PER_RUN = ["predictions", "results", "scores", "run"]
@@ -41,6 +45,17 @@ def test_its_datasets_load_and_have_previews(project):
     _, sql, _, plan = catalog["plans"].preview()["data"][0]
     assert [line.split() for line in sql.split(" ")] == [["SELECT", "*"], ["FROM", "item"]]
     assert plan.split() == ["Seq", "Scan", "on", "item", "(rows=2)"]
+
+
+def test_its_models_give_the_answers_that_it_stored(project):
+    catalog = project.catalog
+    results = {name: catalog.load(f"operator_impl/{name}/results") for name in ("bow", "graph")}
+    examples = catalog.load("operator_impl/examples").query("split != 'train'")
+    questions = Questions(examples, "operator_impl", catalog.load("statistics"), False)
+    for name, dataset in (("bow", "operator_impl/bow/model"), ("graph", "graph_model")):
+        (model,) = catalog.load(dataset)
+        assert list(cleansed_answers(model, questions)["model"]) == list(results[name]["model"])
+    assert Comparison(results).estimate("graph").mean == 1
 
 
 def test_a_stage_goes_on_from_them(project):

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 
+import pandas as pd
 import pytest
 
 DATABASES = [f"shop{number}" for number in range(5)]
@@ -62,7 +63,7 @@ def test_plans_are_reused_until_the_workload_changes_and_stale_data_is_refused(p
     assert "has changed since" in run(project, "vectorization", fails=True)
 
 
-def test_the_plan_experiments_run_in_spawned_workers(project):
+def test_the_plan_experiments_run_in_spawned_workers(project, logged_model):
     arguments = ("--tags=bow", "--runner=ParallelRunner", "--runner-params=max_workers=1")
     run(project, "full_plan,raw_plan", *arguments, KEDRO_MP_CONTEXT="spawn")
     runs = project.tracked_runs()
@@ -72,6 +73,11 @@ def test_the_plan_experiments_run_in_spawned_workers(project):
         assert tracked.data.metrics["examples"] == 5
         assert 0 <= tracked.data.metrics["well_formed"] <= 1
         assert (artifacts / "attention.png").exists()
+
+    model = logged_model(project.folder, runs["full_plan", "bow"][0].info.run_id)
+    asked = {"sql": ["SELECT * FROM shop1_staff"] * 3, "database": ["shop1", "shop2", "mall"]}
+    errors = model.predict(pd.DataFrame(asked))["error"]
+    assert list(errors) == ["", 'unknown table "shop1_staff"', "unknown database 'mall'"]
 
     splits, plans = map(project.catalog.load, ("splits", "seq2seq_training"))
     generated = plans.query("generated")
@@ -83,3 +89,13 @@ def test_a_stage_goes_on_with_the_task_that_has_been_encoded(project):
     run(project, "operator_impl", "--to-outputs=operator_impl/training")
     assert "Leaving out operator_order" in run(project, "vectorization", "--tags=bow")
     assert project.catalog.exists("operator_impl/bow/vectorizer")
+
+
+def test_the_thesis_takes_flat_queries_and_its_own_two_models(project):
+    nested = "SELECT name FROM item WHERE id IN (SELECT item FROM sale)"
+    write_workload(project.folder / "data/01_raw/cosql_dataset", [*QUERIES * 3, nested])
+    project.run("--env=thesis", "--pipelines=ingestion,plan_extraction,encoding")
+    catalog = project.catalog
+    assert len(catalog.load("plans")) == 80 and len(catalog.load("operator_impl/examples")) == 75
+    assert catalog["splits"].manifest().parameters["split.by"] == "random"
+    assert catalog.exists("operator_impl/training") and not catalog.exists("graph_training")

@@ -37,5 +37,5 @@ def train(dsns: tuple[str, ...], queries: Path | None, out: Path, params: str) -
     load = run_on_source(["operator_impl", "full_plan"], dsns, queries, out, params, tags=["graph"])
     from plancast.prediction.folder import save_model
 
-    save_model(out, load("graph_model"), load("statistics"))
+    save_model(out, load("graph_model")[0].ranker, load("statistics"))
     click.echo(f"Model:    plancast predict --model {shlex.quote(str(out))} FILE")

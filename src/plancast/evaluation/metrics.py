@@ -9,7 +9,7 @@ import pandas as pd
 Tokens = Sequence[str]
 
 _Z_95 = 1.959964
-_RESAMPLES = 2000
+_RESAMPLES = 4000
 
 
 def compare(predictions: Sequence[Tokens], targets: Sequence[Tokens]) -> pd.DataFrame:
@@ -36,10 +36,14 @@ def token_accuracy(compared: pd.DataFrame) -> float:
     return float(compared["right"].sum() / compared["positions"].sum())
 
 
+def tenth_of(confidence: pd.Series) -> pd.Series:
+    return (confidence * 10).astype(int).clip(upper=9)
+
+
 def confidence_bins(confidence: pd.Series, exact: pd.Series) -> pd.DataFrame:
     """For each tenth of the scale in use: the mean `confidence`, and `right` out of `queries`."""
     frame = pd.DataFrame({"confidence": confidence, "exact": exact})
-    return frame.groupby((confidence * 10).astype(int).clip(upper=9)).agg(
+    return frame.groupby(tenth_of(confidence)).agg(
         confidence=("confidence", "mean"), right=("exact", "sum"), queries=("exact", "size")
     )
 
@@ -50,7 +54,7 @@ def calibration_error(bins: pd.DataFrame) -> float:
     return float(gaps.sum() / bins["queries"].sum())
 
 
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+def wilson_interval(successes: float, trials: int) -> tuple[float, float]:
     """The 95% interval of a share of independent trials."""
     centre = successes + _Z_95**2 / 2
     spread = _Z_95 * sqrt(successes * (trials - successes) / trials + _Z_95**2 / 4)
@@ -63,18 +67,47 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     )
 
 
-def difference_interval(
-    first: Sequence[bool], second: Sequence[bool], groups: Sequence[str]
+def mean_interval(
+    values: Sequence[float], groups: Sequence[str], seeds: Sequence[int] | None = None
 ) -> tuple[float, float]:
-    """The 95% interval of one predictor's exact match minus another's, on the same queries.
+    """The 95% interval of a mean over queries and seeds, by a bootstrap of groups and of seeds.
 
-    A bootstrap over groups, since queries with the same operators succeed or fail together.
+    Queries with the same operators succeed or fail together, so they are drawn together. Each
+    seed must have a value for each query.
     """
-    gains = pd.Series(np.asarray(first, float) - np.asarray(second, float))
-    totals = gains.groupby(np.asarray(groups)).agg(["sum", "size"]).to_numpy()
+    frame = pd.DataFrame({"value": np.asarray(values, float), "group": np.asarray(groups)})
+    frame["seed"] = 0 if seeds is None else np.asarray(seeds)
+    totals = frame.groupby(["group", "seed"])["value"].sum().unstack().to_numpy()
+    count = totals.shape[1]
+    sizes = frame.groupby("group").size().to_numpy()
+    # Most groups have the same few totals, so drawing among the distinct ones is much quicker.
+    kinds, repeats = np.unique(np.c_[sizes, totals], axis=0, return_counts=True)
     random = np.random.default_rng(0)
-    sums = np.array(
-        [totals[random.integers(len(totals), size=len(totals))].sum(0) for _ in range(_RESAMPLES)]
-    )
-    low, high = np.quantile(sums[:, 0] / sums[:, 1], [0.025, 0.975])
+    drawn = random.multinomial(len(sizes), repeats / len(sizes), _RESAMPLES) @ kinds
+    drawn_seeds = random.multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    means = (drawn[:, 1:] * drawn_seeds).sum(axis=1) / drawn[:, 0]
+    low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)
+
+
+def share_interval(
+    right: Sequence[bool], groups: Sequence[str], seeds: Sequence[int]
+) -> tuple[float, float]:
+    """The 95% interval of a share of queries: the bootstrap's, widened to Wilson's if need be.
+
+    Where every answer is right, so is each resample: the bootstrap alone would claim certainty.
+    """
+    low, high = mean_interval(right, groups, seeds)
+    count = len(set(seeds))
+    independent = wilson_interval(sum(right) / count, len(right) // count)
+    return min(low, independent[0]), max(high, independent[1])
+
+
+def difference_interval(
+    first: Sequence[float],
+    second: Sequence[float],
+    groups: Sequence[str],
+    seeds: Sequence[int] | None = None,
+) -> tuple[float, float]:
+    """The 95% interval of one predictor's exact match minus another's, on the same queries."""
+    return mean_interval(list(np.asarray(first, float) - np.asarray(second, float)), groups, seeds)

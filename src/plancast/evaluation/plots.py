@@ -10,20 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from plancast.evaluation.metrics import calibration_error, confidence_bins, wilson_interval
-from plancast.evaluation.scores import compared
+from plancast.evaluation.metrics import calibration_error, confidence_bins, tenth_of
+from plancast.evaluation.scores import compared, exact_interval
+from plancast.evaluation.style import COLOURS, complexity_groups, label_complexity, new_figure, tidy
+from plancast.models.training import kept_epoch
 from plancast.vectorizers.cleansing import cleanse
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = {
-    "model": "#0072B2",
-    "cost": "#56B4E9",
-    "rule": "#E69F00",
-    "nearest": "#009E73",
-    "dummy": "#AAAAAA",
-}
-_COMPLEXITIES = (1, 2, 3, 4, 5, 6, 8, 11, 16, 24)  # where each group of bars starts
-_SMALLEST_GROUP = 10
 _CONFUSED_TOKENS = 14
 _ATTENDED_TOKENS = 120
 _NOTHING, _OTHER = "(nothing)", "(other)"
@@ -42,31 +34,26 @@ class AttentionMap(NamedTuple):
         return AttentionMap(inputs, outputs, np.array(self.weights)[: len(outputs), : len(inputs)])
 
 
-def accuracy_by_complexity(test: pd.DataFrame, title: str) -> Figure:
-    groups = _complexity_groups(test["complexity"])
-    figure = _figure(max(7.5, 1.05 * len(groups)), 4.4, title)
+def accuracy_by_complexity(test: pd.DataFrame, baselines: Sequence[str], title: str) -> Figure:
+    groups = complexity_groups(test)
+    figure = new_figure(max(7.5, 1.05 * len(groups)), 4.4, title)
     axes = figure.subplots()
-    predictors = [name for name in _COLOURS if name in test]
+    predictors = ["model", *baselines]
     width = 0.8 / len(predictors)
     for index, name in enumerate(predictors):
         exact = compared(test, name)["exact"]
-        counts = [(int(exact[rows].sum()), int(rows.sum())) for rows in groups.values()]
-        shares = np.array([right / total for right, total in counts])
-        low, high = np.transpose([wilson_interval(*each) for each in counts])
+        shares = np.array([exact[rows].mean() for rows in groups.values()])
+        low, high = np.transpose([exact_interval(test[rows], exact) for rows in groups.values()])
         axes.bar(
             np.arange(len(groups)) + (index - (len(predictors) - 1) / 2) * width,
             shares,
             width,
-            yerr=[shares - low, high - shares],
+            yerr=np.abs([shares - low, high - shares]),
             error_kw={"elinewidth": 0.9, "capsize": 2, "capthick": 0.9, "ecolor": "#333333"},
-            color=_COLOURS[name],
+            color=COLOURS.get(name, COLOURS["cost"]),
             label=f"{name}: {exact.mean():.1%}",
         )
-    labels = [f"{label}\nn = {rows.sum():,}" for label, rows in groups.items()]
-    axes.set_xticks(range(len(groups)), labels)
-    axes.set(xlabel="Operators in the test query", ylabel="Exact match, with 95% interval")
-    axes.set_ylim(0, 1.02)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    label_complexity(axes, groups)
     axes.legend(
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
@@ -75,46 +62,56 @@ def accuracy_by_complexity(test: pd.DataFrame, title: str) -> Figure:
         columnspacing=1.2,
         handlelength=1,
     )
-    _tidy(axes)
     return figure
 
 
-def learning_curves(history: Sequence[Mapping[str, float]], title: str) -> Figure:
-    epochs = pd.DataFrame(history, index=range(1, len(history) + 1))
-    measures = [name for name in ("loss", "accuracy") if {name, f"val_{name}"} & set(epochs)]
-    figure = _figure(4.5 * len(measures), 3.8, title)
-    for axes, measure in zip(
-        figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True
-    ):
-        for column, label, colour in (
-            (measure, "training", _COLOURS["model"]),
-            (f"val_{measure}", "validation", _COLOURS["rule"]),
-        ):
-            if column in epochs:
-                axes.plot(epochs[column], marker=".", label=label, color=colour)
+def learning_curves(
+    histories: Sequence[Sequence[Mapping[str, float]]], accuracy: str, title: str
+) -> Figure:
+    """A pair of lines for each seed, with a ring on the epoch whose weights were kept."""
+    logged = {name.removeprefix("val_") for each in histories for epoch in each for name in epoch}
+    names = {"loss": "Loss", "accuracy": accuracy[:1].upper() + accuracy[1:]}
+    measures = [name for name in names if name in logged] or ["loss"]
+    figure = new_figure(max(7, 4.5 * len(measures)), 4, title)
+    panels = figure.subplots(1, len(measures), squeeze=False)[0]
+    legend, several = {}, len(histories) > 1
+    for axes, measure in zip(panels, measures, strict=True):
+        for history in histories:
+            epochs = pd.DataFrame(history, index=range(1, len(history) + 1))
+            for label, column in (("training", measure), ("validation", f"val_{measure}")):
+                if column in epochs:
+                    colour = COLOURS["model" if label == "training" else "rule"]
+                    style = {"linewidth": 0.9, "alpha": 0.7} if several else {"marker": "."}
+                    (legend[label],) = axes.plot(epochs[column], color=colour, **style)
+            if (kept := kept_epoch(history)) and (column := f"val_{measure}") in epochs:
+                ring = {"color": "black", "fillstyle": "none", "markersize": 9, "zorder": 3}
+                label = "each seed's kept epoch" if several else f"kept: epoch {kept}"
+                (legend[label],) = axes.plot(kept, epochs[column][kept], "o", **ring)
         if measure == "accuracy":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.set(xlabel="Epoch", ylabel=measure.capitalize())
+        axes.set(xlabel="Epoch", ylabel=names[measure])
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.legend(frameon=False)
-        _tidy(axes)
+        tidy(axes)
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
 def reliability(test: pd.DataFrame, title: str) -> Figure:
-    bins = confidence_bins(test["confidence"], compared(test, "model")["exact"])
+    exact = compared(test, "model")["exact"]
+    bins = confidence_bins(test["confidence"], exact)
     shares = bins["right"] / bins["queries"]
-    low, high = np.transpose(list(map(wilson_interval, bins["right"], bins["queries"])))
-    figure = _figure(6, 5.5, title)
+    tenths = test.groupby(tenth_of(test["confidence"]))
+    low, high = np.transpose([exact_interval(rows, exact) for _, rows in tenths])
+    figure = new_figure(6, 5.5, title)
     axes = figure.subplots()
-    axes.plot([0, 1], [0, 1], linestyle="--", color=_COLOURS["dummy"], label="perfect calibration")
+    axes.plot([0, 1], [0, 1], linestyle="--", color=COLOURS["dummy"], label="perfect calibration")
     axes.errorbar(
         bins["confidence"],
         shares,
-        [shares - low, high - shares],
+        np.abs([shares - low, high - shares]),
         fmt="o",
         capsize=2,
-        color=_COLOURS["model"],
+        color=COLOURS["model"],
         label=f"model: off by {100 * calibration_error(bins):.1f} points on average",
     )
     for x, y, count in zip(bins["confidence"], low, bins["queries"], strict=True):
@@ -126,7 +123,7 @@ def reliability(test: pd.DataFrame, title: str) -> Figure:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-    _tidy(axes)
+    tidy(axes)
     return figure
 
 
@@ -153,7 +150,7 @@ def confusion_matrix(test: pd.DataFrame, title: str) -> Figure:
     counts = confusion_counts(test)
     shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
     side = max(5.5, 2.5 + 0.45 * len(counts))
-    figure = _figure(side + 1, side, title)
+    figure = new_figure(side + 1, side, title)
     axes = figure.subplots()
     image = _heatmap(axes, shares, list(counts.columns), list(counts.index), 9)
     for (row, column), count in np.ndenumerate(counts.to_numpy()):
@@ -169,7 +166,7 @@ def attention_maps(maps: Sequence[AttentionMap], title: str) -> Figure:
     maps = [each.drawable() for each in maps]
     heights = [1.6 + 0.16 * len(each.outputs) for each in maps]
     width = max(7, 3 + 0.17 * max(len(each.inputs) for each in maps))
-    figure = _figure(width, sum(heights) + 0.5, title)
+    figure = new_figure(width, sum(heights) + 0.5, title)
     ratios = [len(each.outputs) + 1 for each in maps]
     rows = figure.subplots(len(maps), height_ratios=ratios, squeeze=False)[:, 0]
     for axes, each in zip(rows, maps, strict=True):
@@ -183,29 +180,18 @@ def attention_maps(maps: Sequence[AttentionMap], title: str) -> Figure:
 def operator_counts(queries: pd.DataFrame, title: str) -> Figure:
     counts = pd.crosstab(queries["complexity"], queries["nested"])
     counts = counts.reindex(columns=[False, True], fill_value=0)
-    figure = _figure(max(7.5, 0.35 * counts.index.max()), 4.2, title)
+    figure = new_figure(max(7.5, 0.35 * counts.index.max()), 4.2, title)
     axes = figure.subplots()
-    axes.bar(counts.index, counts[False], color=_COLOURS["model"], label="flat")
+    axes.bar(counts.index, counts[False], color=COLOURS["model"], label="flat")
     top = axes.bar(
-        counts.index, counts[True], bottom=counts[False], color=_COLOURS["rule"], label="nested"
+        counts.index, counts[True], bottom=counts[False], color=COLOURS["rule"], label="nested"
     )
     axes.bar_label(top, [f"{total:,}" for total in counts.sum(axis=1)], size=8, padding=2)
     axes.set(xlabel="Joins and scans in the query", ylabel="Queries", xticks=counts.index)
     axes.set_ylim(0, 1.1 * counts.sum(axis=1).max())
     axes.legend(frameon=False)
-    _tidy(axes)
+    tidy(axes)
     return figure
-
-
-def _complexity_groups(complexity: pd.Series) -> dict[str, pd.Series]:
-    """Rows by their number of operators. The thin tail is pooled."""
-    starts = [start for start in _COMPLEXITIES if (complexity >= start).sum() >= _SMALLEST_GROUP]
-    groups = {}
-    for start, stop in zip_longest(starts or [1], starts[1:], fillvalue=np.inf):
-        if (rows := complexity.between(start, stop, inclusive="left")).any():
-            low, high = complexity[rows].min(), complexity[rows].max()
-            groups[f"{low}" if low == high else f"{low} to {high}"] = rows
-    return groups
 
 
 def _heatmap(
@@ -220,15 +206,3 @@ def _heatmap(
         range(len(rows)), [each if len(each) < 40 else f"…{each[-38:]}" for each in rows], **style
     )
     return image
-
-
-def _figure(width: float, height: float, title: str) -> Figure:
-    figure = Figure((width, height), layout="constrained")
-    figure.suptitle(title, weight="bold", size=11)
-    return figure
-
-
-def _tidy(axes: Any) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="#E5E5E5")
-    axes.set_axisbelow(True)

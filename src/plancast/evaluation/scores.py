@@ -1,8 +1,11 @@
 """A model's figures beside its baselines'.
 
-`results` has a row for each held-out example, and a column of space-separated tokens for the
-`model` and for each baseline.
+`results` has a row for each held-out example and `seed`, the example's `group` for resampling,
+and a column of space-separated tokens for the `model` and for each baseline.
 """
+
+from collections.abc import Iterable
+from functools import cache
 
 import pandas as pd
 
@@ -11,25 +14,48 @@ from plancast.evaluation.metrics import (
     compare,
     confidence_bins,
     exact_match,
+    share_interval,
     token_accuracy,
-    wilson_interval,
 )
 from plancast.vectorizers.cleansing import cleanse
 
-BASELINES = ("rule", "nearest", "dummy")
+BASELINES = {
+    "rule": "the best rule that sees only the kinds of operator, chosen on the validation split",
+    "nearest": "the target of the most similar training input",
+    "dummy": "the commonest token, repeated",
+}
 COMPLEX = 3  # operators, or more
 
 
 def compared(results: pd.DataFrame, predictor: str) -> pd.DataFrame:
     predictions = [text.split() for text in results[predictor]]
-    return compare(predictions, list(map(cleanse, results["target"]))).set_index(results.index)
+    targets = list(map(cache(cleanse), results["target"]))
+    return compare(predictions, targets).set_index(results.index)
 
 
-def scores_of(results: pd.DataFrame) -> dict[str, float]:
-    """Names are `[validation_][flat_|nested_|complex_][baseline_]metric`; the bare ones are the
-    model's on the whole test split."""
-    others = [name for name in results if name == "cost" or name.startswith("enriched_")]
-    outcomes = {name: compared(results, name) for name in ("model", *BASELINES, *others)}
+def exact_interval(results: pd.DataFrame, exact: pd.Series) -> tuple[float, float]:
+    """The 95% interval of the exact match on some rows of results."""
+    return share_interval(exact.loc[results.index], results["group"], results["seed"])
+
+
+def mean_scores(results: pd.DataFrame, baselines: Iterable[str]) -> dict[str, float]:
+    """The means over the seeds, named `[validation_][flat_|nested_|complex_][baseline_]metric`.
+
+    The bare names are the model's, on the whole test split.
+    """
+    predictors = ["model", *baselines]
+    by_seed = pd.DataFrame(_scores(rows, predictors) for _, rows in results.groupby("seed"))
+    scores = by_seed.mean().to_dict()
+    if len(by_seed) > 1:
+        test = results[results["split"] == "test"]
+        interval = exact_interval(test, compared(test, "model")["exact"])
+        scores["exact_match_low"], scores["exact_match_high"] = interval
+        scores |= {f"{name}_sd": by_seed[name].std() for name in ("exact_match", "token_accuracy")}
+    return {name: (int if name.endswith("examples") else float)(scores[name]) for name in scores}
+
+
+def _scores(results: pd.DataFrame, predictors: list[str]) -> dict[str, float]:
+    outcomes = {name: compared(results, name) for name in predictors}
     groups = {
         "": True,
         "flat_": ~results["nested"],
@@ -47,14 +73,11 @@ def scores_of(results: pd.DataFrame) -> dict[str, float]:
                 scores[f"{label}exact_match"] = exact_match(outcome[chosen])
                 scores[f"{label}token_accuracy"] = token_accuracy(outcome[chosen])
             scores[f"{prefix}examples"] = int(chosen.sum())
-    test = results["split"] == "test"
-    exact = outcomes["model"].loc[test, "exact"]
-    scores["exact_match_low"], scores["exact_match_high"] = wilson_interval(
-        int(exact.sum()), len(exact)
-    )
+    test = results[results["split"] == "test"]
+    exact = outcomes["model"].loc[test.index, "exact"]
+    scores["exact_match_low"], scores["exact_match_high"] = exact_interval(test, exact)
     if "well_formed" in results:
-        scores["well_formed"] = float(results.loc[test, "well_formed"].mean())
+        scores["well_formed"] = float(test["well_formed"].mean())
     if "confidence" in results:
-        bins = confidence_bins(results.loc[test, "confidence"], exact)
-        scores["calibration_error"] = calibration_error(bins)
+        scores["calibration_error"] = calibration_error(confidence_bins(test["confidence"], exact))
     return scores

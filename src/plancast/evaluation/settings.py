@@ -10,3 +10,4 @@ class SplitSettings(BaseModel):
 
     by: Literal["unseen_input", "random", "unseen_database"]
     seed: int = Field(ge=0)
+    flat_only: bool = False

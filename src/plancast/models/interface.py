@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from plancast.models.training import Progress
     from plancast.queries.catalog import Catalog
 
+QUESTION_COLUMNS = ["database", "sql", "input", "kinds"]
+
 
 class ModelSettings(BaseModel):
     """A model's parameters, which are checked before a run starts. An unknown name is an error."""
@@ -39,7 +41,7 @@ class TrainingData(NamedTuple):
 
 
 class Questions(NamedTuple):
-    """The queries to predict, with `database`, `sql`, `input` and `kinds`, and no answer."""
+    """The queries to predict, with QUESTION_COLUMNS and no answer."""
 
     queries: pd.DataFrame
     task: str
@@ -80,7 +82,7 @@ class Model(ABC):
     def predict(self, questions: Questions) -> Mapping[str, Sequence[Any]]:
         """Columns with a value for each query: `model`, and each of `baselines`.
 
-        A value is a text in the form of the task's `target`. An empty one counts as wrong.
+        A value is a text like the task's `target`, or its cleansed tokens. An empty one is wrong.
         """
 
     @abstractmethod

@@ -1,7 +1,9 @@
 """The models of the study by name: plancast's own, and those of installed packages."""
 
+from collections.abc import Collection
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 from plancast.errors import PlancastError
 from plancast.models.interface import Model
@@ -25,7 +27,7 @@ def models() -> dict[str, type[Model]]:
         try:
             found[entry.name] = model = entry.load()
         except (ImportError, AttributeError) as error:
-            raise PlancastError(f"{place} does not load: {error}. Fix or uninstall it.") from None
+            raise PlancastError(f"{place} does not load: {error}. Fix or uninstall it.") from error
         if not (isinstance(model, type) and issubclass(model, Model) and hasattr(model, "tasks")):
             raise PlancastError(f"{place} must name a subclass of Model that sets `tasks`.")
     return found
@@ -33,3 +35,23 @@ def models() -> dict[str, type[Model]]:
 
 def models_of(task: str) -> dict[str, type[Model]]:
     return {name: model for name, model in models().items() if task in model.tasks}
+
+
+def enrichment_groups() -> list[str]:
+    """The groups of the parameters `enrichment`, each of which generates training queries."""
+    return sorted({model.enrichment for model in models().values() if model.enrichment})
+
+
+def settings_fields(taken: Collection[str]) -> dict[str, Any]:
+    """The type and the default of each model's parameters, but for those that are `taken`.
+
+    The default is None where a setting has none: commands that do not train it must still run.
+    """
+    fields = {}
+    for name, model in models().items():
+        if name not in taken:
+            required = any(each.is_required() for each in model.Settings.model_fields.values())
+            fields[name] = (model.Settings, None if required else model.Settings())
+        elif name not in BUILT_IN:
+            raise PlancastError(f"`{name}` is a parameter of plancast. Rename it in {GROUP}.")
+    return fields

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +11,8 @@ from plancast.errors import PlancastError
 
 History = list[dict[str, float]]
 Progress = Callable[[int, int], None]
+
+KEPT = "kept"  # a key of the one epoch in a history whose weights were kept
 
 
 class Weighted(Protocol):
@@ -58,4 +60,10 @@ def run_epochs(
         if stop:
             break
     network.set_weights(best_weights)
+    history[best_epoch][KEPT] = 1.0
     return history
+
+
+def kept_epoch(history: Sequence[Mapping[str, float]]) -> int | None:
+    """The epoch whose weights the model has, counted from 1, if the history marks one."""
+    return next((number for number, epoch in enumerate(history, 1) if KEPT in epoch), None)

@@ -33,17 +33,22 @@ def encode_example(
     """None if the task does not take the query. Raises QueryError if it cannot be encoded."""
     graph = build_graph(sql, catalog)
     operators = task_operators(graph, task, all_operators)
-    if not operators:
-        raise QueryError("the query has no join or scan to encode")
+    source, kinds = encode_input(sql, operators, task)
     if task == "operator_order" and len(operators) < 2:
         return None
     if task == "raw_plan":
-        source, target = sql, raw_plan_text(plan_json)
+        target = raw_plan_text(plan_json)
     else:
-        source = input_text(operators, numbered=task == "operator_order")
         target = target_text(graph, operators, read_plan(plan_json), task)
-    kinds = " ".join(operator.kind for operator in operators)
     return Example(source, target, kinds, len(operators), graph.nested, operator_set_key(operators))
+
+
+def encode_input(sql: str, operators: list[Operator], task: str) -> tuple[str, str]:
+    """An example's `input` and `kinds`, which need no plan."""
+    if not operators:
+        raise QueryError("the query has no join or scan to encode")
+    source = sql if task == "raw_plan" else input_text(operators, task == "operator_order")
+    return source, " ".join(operator.kind for operator in operators)
 
 
 def task_operators(graph: QueryGraph, task: str, all_operators: bool) -> list[Operator]:

@@ -7,6 +7,9 @@ import msgspec
 from kedro.io import AbstractDataset
 from kedro.utils import load_obj
 
+from plancast.models.registry import models
+from plancast.models.repeats import Repeats
+
 
 class Struct(AbstractDataset[Any, Any]):
     """A msgspec struct of the class that `holds` names, as JSON."""
@@ -33,3 +36,10 @@ class Folder(Struct):
 
     def load(self) -> Any:
         return load_obj(self.holds).load(self.path)
+
+
+class RepeatsFolder(Folder):
+    """A model or vectorizer for each seed. `holds` is a model's name, or the path of a class."""
+
+    def load(self) -> Repeats:
+        return Repeats.load(self.path, (models().get(self.holds) or load_obj(self.holds)).load)

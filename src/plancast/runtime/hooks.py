@@ -49,11 +49,11 @@ class ResultHooks:
         self, run_params: dict[str, Any], pipeline: Pipeline, catalog: CatalogProtocol
     ) -> None:
         if runs := _runs(pipeline, catalog):
-            from plancast.pipelines.reporting.table import print_commands, print_runs
+            from plancast.pipelines.reporting.ending import compare_runs, print_commands
 
             summaries = [run.load() for run in runs]
             if experiments := [each for each in summaries if each["task"] in TASKS]:
-                print_runs(experiments)
+                compare_runs(experiments, catalog, runs[0].tracker)
             in_project = is_kedro_project(Path(run_params["project_path"]))
             print_commands(runs[0].tracker, summaries[0]["experiment_id"], in_project)
 

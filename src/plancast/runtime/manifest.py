@@ -25,6 +25,10 @@ class Manifest(msgspec.Struct, frozen=True):
     made_from: dict[str, Source]  # all datasets upstream
     shape: dict[str, int] = {}  # a table's rows and columns
 
+    def __post_init__(self) -> None:
+        if "split.by" in self.parameters:  # Release 0.1 had no such choice.
+            self.parameters.setdefault("split.flat_only", False)
+
 
 def is_private(parameters: Mapping[str, Any]) -> bool:
     """Whether the data comes from a user's own database."""

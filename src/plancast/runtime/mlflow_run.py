@@ -1,31 +1,38 @@
-"""One MLflow run for each task and vectorizer."""
+"""One MLflow run for each task and model, with a child for each of several seeds."""
 
 from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from plancast.runtime.mlflow_model import Tested, log_tested
 from plancast.runtime.mlflow_store import Tracker
 from plancast.runtime.stored import Stored
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities import DatasetInput
+
+_OF_THE_MODEL = ("exact_match", "token_accuracy", "rule_exact_match")  # for the Models tab
 
 
 @dataclass(frozen=True)
 class Report:
     task: str
     vectorizer: str
-    parameters: dict[str, Any]  # beyond those upstream in the pipeline
+    parameters: dict[str, Any]  # beside those upstream in the pipeline, or in their place
     metrics: dict[str, float]
-    history: list[dict[str, float]]
+    history: Sequence[Any]
     files: dict[str, bytes]
-    save_model: Callable[[Path], None]
+    model: Tested | Callable[[Path], None]  # or a function that writes a model's own files
+    title: str = ""
+    description: str = ""
+    seconds: float = 0  # of work that was done before the run could be logged
+    children: Sequence[Report] = ()
 
 
 class TrackedRun(Stored):
@@ -36,58 +43,52 @@ class TrackedRun(Stored):
         self.tracker = Tracker(store["path"])
 
     def write(self, data: Report, path: Path) -> None:
-        identity = {
-            "task": data.task,
-            "vectorizer": data.vectorizer,
-            "workload": self.parameters["workload.name"],
-            "split": self.parameters.get("split.by", "none"),
-        }
-        # Without task and vectorizer, the names are the same in all runs, and line up in Compare.
+        summary = {"task": data.task, "vectorizer": data.vectorizer}
+        summary["workload"] = self.parameters["workload.name"]
+        summary["split"] = self.parameters.get("split.by", "none")
+        # Without task and model, the names are the same in all runs, and line up in Compare.
         versions = {
             f"version.{name.rpartition('/')[2]}": source.version
             for name, source in self.made_from().items()
             if not name.endswith(("_plot", "/scores"))
         }
-        parameters = identity | data.parameters | self.parameters | versions
-        with tempfile.TemporaryDirectory() as artifacts:
-            _write_artifacts(data, Path(artifacts))
-            with self.tracker.run(f"{data.task} {data.vectorizer}") as (client, run):
-                client.log_artifacts(run.run_id, artifacts)
-                if "splits" in self.made_from():
-                    client.log_inputs(run.run_id, [self._test_set(identity)])
-                # Last, so that a run that was cut short has no scores to compare.
-                _log_values(client, run.run_id, parameters, data)
-        ids = {"experiment_id": run.experiment_id, "run_id": run.run_id}
-        super().write(identity | ids | {"metrics": data.metrics}, path)
+        with self.tracker.opened() as (client, number):
+            run_id = self._log(client, number, data, summary | self.parameters | versions, {})
+        ids = {"experiment_id": number, "run_id": run_id}
+        super().write(summary | ids | {"metrics": data.metrics}, path)
 
-    def _test_set(self, identity: dict[str, str]) -> DatasetInput:
-        """Runs with the same digest were tested on the same queries."""
-        from mlflow.entities import Dataset, DatasetInput
+    def _log(self, client: MlflowClient, number: str, report: Report, given: Any, tags: Any) -> str:
+        from mlflow.entities import Metric, Param
 
-        name = f"{identity['workload']}, {identity['split']}"
-        digest = self.made_from()["splits"].fingerprint[:8]
-        return DatasetInput(Dataset(name, digest, source_type="code", source='{"tags": {}}'))
-
-
-def _write_artifacts(report: Report, folder: Path) -> None:
-    for name, content in report.files.items():
-        (folder / name).write_bytes(content)
-    (folder / "model").mkdir()
-    report.save_model(folder / "model")
-
-
-def _log_values(
-    client: MlflowClient, run_id: str, parameters: dict[str, Any], report: Report
-) -> None:
-    from mlflow.entities import Metric, Param
-
-    now = int(time.time() * 1000)
-    metrics = [Metric(name, value, now, 0) for name, value in report.metrics.items()]
-    metrics += [
-        Metric(f"epoch_{name}", value, now, epoch)
-        for epoch, measured in enumerate(report.history, start=1)
-        for name, value in measured.items()
-    ]
-    values = [Param(name, str(each)) for name, each in parameters.items()]
-    # Under MLFLOW_ENABLE_ASYNC_LOGGING a failure would go unseen, and the run be FINISHED.
-    client.log_batch(run_id, metrics, values, synchronous=True)
+        now = int(1000 * time.time())
+        parameters = {key: str(value) for key, value in (given | report.parameters).items()}
+        tags = tags | {"mlflow.source.name": "plancast", "mlflow.note.content": report.description}
+        name = report.title or f"{report.task} {report.vectorizer}, {given['workload']}"
+        run = client.create_run(number, now - int(1000 * report.seconds), tags, name).info
+        client.set_terminated(run.run_id, "KILLED")  # until it is whole: a kill cannot say so
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                for file, content in report.files.items():
+                    Path(folder, file).write_bytes(content)
+                if not isinstance(report.model, Tested):
+                    Path(folder, "model").mkdir()
+                    report.model(Path(folder, "model"))
+                client.log_artifacts(run.run_id, folder)
+            for child in report.children:
+                self._log(client, number, child, given, {"mlflow.parentRunId": run.run_id})
+            links = {}
+            if isinstance(report.model, Tested):
+                link = log_tested(client, run, report.model, parameters, self)
+                links = {} if report.children else dict.fromkeys(_OF_THE_MODEL, link)
+            metrics = [Metric(k, v, now, 0, **links.get(k, {})) for k, v in report.metrics.items()]
+            for step, epoch in enumerate(report.history, 1):
+                metrics += [Metric(f"epoch_{key}", each, now, step) for key, each in epoch.items()]
+            values = [Param(*each) for each in parameters.items()]
+            # Last, so that a run that was cut short has no scores; and a failure must be seen.
+            client.log_batch(run.run_id, metrics, values, synchronous=True)
+        except Exception:
+            with suppress(Exception):
+                client.set_terminated(run.run_id, "FAILED")
+            raise
+        client.set_terminated(run.run_id, "FINISHED")
+        return run.run_id

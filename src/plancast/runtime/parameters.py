@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from plancast.errors import PlancastError
 from plancast.evaluation.settings import SplitSettings
-from plancast.models.graph.settings import GraphSettings
+from plancast.models.registry import enrichment_groups, models, settings_fields
 from plancast.models.seq2seq.settings import Seq2SeqTasks
 from plancast.tuning.settings import TuneSettings
 from plancast.vectorizers.settings import BowSettings, GloveSettings
@@ -37,14 +37,19 @@ class EncodingSettings(_Settings):
     all_operators: bool
 
 
-class EnrichmentSettings(_Settings):
-    seed: int = Field(ge=0)
-    seq2seq: GeneratorSettings
-    graph: GeneratorSettings
+ModelName: Any = Literal[*models()]
+_GROUPS: dict[str, Any] = dict.fromkeys(enrichment_groups(), (GeneratorSettings, None))
+EnrichmentSettings: Any = create_model(
+    "EnrichmentSettings", __base__=_Settings, seed=(int, Field(ge=0)), **_GROUPS
+)
 
 
 class Parameters(_Settings):
+    """All but the models' own, which `validated` adds."""
+
     seed: int = Field(ge=0, lt=2**32)
+    repeats: int = Field(1, ge=1, le=100)
+    models: list[ModelName] | None = None
     workload: WorkloadSettings
     generator: GeneratorSettings
     explain: ExplainSettings
@@ -55,13 +60,15 @@ class Parameters(_Settings):
     bow: BowSettings
     glove: GloveSettings
     seq2seq: Seq2SeqTasks
-    graph: GraphSettings
     tune: TuneSettings
+
+
+_ALL = create_model("Parameters", __base__=Parameters, **settings_fields(Parameters.model_fields))
 
 
 def validated(values: dict[str, Any]) -> Parameters:
     try:
-        return Parameters.model_validate(values)
+        return _ALL.model_validate(values)
     except ValidationError as error:
         problems = "\n".join(f"  {_explained(each)}" for each in error.errors())
         raise PlancastError(
@@ -85,7 +92,7 @@ def flattened(value: Any, name: str) -> dict[str, Any]:
 def _explained(problem: Mapping[str, Any]) -> str:
     *parents, last = path = list(map(str, problem["loc"]))
     name = ".".join(path)
-    model: Any = Parameters
+    model: Any = _ALL
     if problem["type"] == "extra_forbidden":
         for parent in parents:
             model = model.model_fields[parent].annotation

@@ -17,7 +17,7 @@ _FILES = {
     ),
     ".telemetry": "consent: false\n",
     ".gitignore": (
-        "/.viz/\n/data/\n/dist/\n/mlflow.db*\n/mlruns/\n"
+        "/.viz/\n/data/\n/dist/\n/mlflow.db*\n/.draft*\n/mlruns/\n"
         "/conf/local/*\n!/conf/local/.gitkeep\n/conf/**/credentials*\n"
     ),
     "conf/local/.gitkeep": "",

@@ -13,6 +13,7 @@ from kedro.runner import ParallelRunner
 
 from plancast.errors import PlancastError
 from plancast.failures import explained
+from plancast.models.registry import models
 from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.names import DEFAULT_TASKS, STAGES
 from plancast.runtime.console import say
@@ -65,8 +66,12 @@ class Session(KedroSession):
             raise PlancastError(
                 f"{str(error).rstrip('.')}. `kedro registry describe PIPELINE` lists the nodes."
             ) from None
-        if set(names) <= set(STAGES) and not options.get("node_names"):
-            options["node_names"] = [node.name for node in self._of_stored_tasks(chosen).nodes]
+        kept = self._of_stored_tasks(chosen) if set(names) <= set(STAGES) else chosen
+        wanted = self.load_context().params["models"]
+        if wanted and models().keys().isdisjoint(options.get("tags") or ()):
+            kept -= kept.only_nodes_with_tags(*models()) - kept.only_nodes_with_tags(*wanted)
+        if kept is not chosen and not options.get("node_names"):
+            options["node_names"] = [node.name for node in kept.nodes]
         return options
 
     def _of_stored_tasks(self, stages: Pipeline) -> Pipeline:

@@ -38,8 +38,8 @@ class _Sequence(Model):
         frames = data.training, data.validation
         return cls(train_seq2seq(*frames, data.vectorizer, data.task, settings, seed, progress))
 
-    def predict(self, questions: Questions) -> dict[str, list[str]]:
-        return {"model": list(map(" ".join, self.lstm.predict(questions.queries)))}
+    def predict(self, questions: Questions) -> dict[str, list[list[str]]]:
+        return {"model": self.lstm.predict(questions.queries)}
 
     def attention(self, query: pd.Series) -> tuple[list[str], list[str], Any]:
         return self.lstm.attention(query)

@@ -100,7 +100,7 @@ class Network(keras.Model):
                 outputs = tf.concat([outputs, tf.reverse_sequence(runs[1][0], lengths, 0, 1)], -1)
             for part in zip(*runs, strict=True):
                 finals.append(tf.concat([tf.gather_nd(each, ends) for each in part], -1))
-            states = states + outputs if depth else outputs
+            states = states + outputs if depth and self.settings.residual else outputs
             if self.link is not None and not depth:
                 others = equal_pairs(firsts, firsts) * (1 - tf.eye(tf.shape(ids)[1]))
                 states += swap(self.link(mean_over(others * present[:, None], swap(states))))
@@ -133,7 +133,7 @@ class Network(keras.Model):
         for depth, layer in enumerate(self.decoder):
             hidden, carry = layer(outputs, *initial[2 * depth : 2 * depth + 2])
             finals += [hidden[-1], carry[-1]]
-            outputs = outputs + hidden if depth else hidden
+            outputs = outputs + hidden if depth and self.settings.residual else hidden
         outputs = swap(outputs)
         state = state._replace(lstm=tf.stack(finals, 1), steps=state.steps + tf.shape(ids)[1])
 

@@ -12,6 +12,7 @@ class Seq2SeqSettings(BaseModel):
     units: int = Field(ge=2, le=2048, multiple_of=2)
     attention_units: int = Field(ge=1, le=1024)
     bidirectional: bool
+    residual: bool = True
     link_repeats: bool
     align_operators: bool
     copying: bool
@@ -23,6 +24,7 @@ class Seq2SeqSettings(BaseModel):
     complexity_weighting: float = Field(ge=0, le=4)
     batch_size: int = Field(ge=1, le=4096)
     learning_rate: float = Field(gt=0, le=1)
+    averaging: float = Field(0.05, ge=0, le=1)
     max_epochs: int = Field(ge=1, le=10_000)
     token_budget: int = Field(ge=1)
     patience: int = Field(ge=1)

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _WARM_UP = 0.05  # share of the planned steps
-_AVERAGED = 0.05  # share of the planned steps that the kept weights average over
 _VALIDATION_BATCH = 128
 
 
@@ -108,7 +107,7 @@ def _compile(network: Network, average: Network, steps: int) -> tuple[Any, Any]:
         gradients = tape.gradient(loss, variables)
         optimizer.apply([tf.convert_to_tensor(each) for each in gradients])
         share = tf.maximum(
-            1 / (_AVERAGED * steps + 1), 1 / tf.cast(optimizer.iterations, tf.float32)
+            1 / (settings.averaging * steps + 1), 1 / tf.cast(optimizer.iterations, tf.float32)
         )
         for mean, variable in zip(average.trainable_weights, variables, strict=True):
             mean.assign_add(share * (variable - mean))

@@ -24,7 +24,14 @@ def split_queries(plans: pd.DataFrame, statistics: Catalog, split: SplitSettings
 
     with step(f"Splitting by {split.by}"):
         queries = with_keys(plans[["query_id", "database", "sql"]], statistics)
+        queries = queries[~queries["nested"]] if split.flat_only else queries
         return queries.assign(split=assign_splits(queries, split))
+
+
+def own_plans(plans: pd.DataFrame, splits: pd.DataFrame) -> pd.DataFrame:
+    """Gather the workload's own plans to train and validate on, and none of the test split."""
+    known = splits.loc[splits["split"] != "test", ["query_id", "split"]]
+    return plans.merge(known, on="query_id").assign(generated=False)
 
 
 @reusable("stored plans to train on")
@@ -33,7 +40,7 @@ def gather_training_plans(
     plans: pd.DataFrame,
     splits: pd.DataFrame,
     split: SplitSettings,
-    generator: GeneratorSettings,
+    generator: GeneratorSettings | None,
     seed: int,
     statistics: Catalog,
     tables: Tables,
@@ -47,9 +54,9 @@ def gather_training_plans(
     """
     from plancast.evaluation.enrichment import enriched, generate_training_queries
 
-    own = plans.merge(splits.loc[splits["split"] != "test", ["query_id", "split"]], on="query_id")
-    if not generator.count:
-        return own.assign(generated=False)
+    own = own_plans(plans, splits)
+    if not (generator and generator.count):
+        return own
     with step(f"Generating {generator.count:,} training queries for {group}"):
         queries = generate_training_queries(splits, split, statistics, generator, seed)
     with step(f"Planning {len(queries):,} of them that are like no held-out query") as progress:

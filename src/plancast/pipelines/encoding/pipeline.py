@@ -1,20 +1,26 @@
-from collections.abc import Iterator
-
 from kedro.pipeline import Node, Pipeline
 
+from plancast.models.registry import enrichment_groups
 from plancast.pipelines.encoding import nodes
-from plancast.pipelines.names import TASKS
+from plancast.pipelines.names import TASKS, Run, runs_of
 from plancast.pipelines.plan_extraction.pipeline import SERVER_INPUTS
 
-_GROUPS = ("seq2seq", "graph")  # of the parameters `enrichment`
+_CATALOG = ["statistics", "params:encoding.all_operators"]
 
 
 def create_pipeline() -> Pipeline:
-    split = Node(
-        nodes.split_queries, ["plans", "statistics", "params:split"], "splits", name="split"
+    training_sets = {run.training: run for run in runs_of(*TASKS) if not run.model_class.shared}
+    return Pipeline(
+        [
+            Node(
+                nodes.split_queries, ["plans", "statistics", "params:split"], "splits", name="split"
+            ),
+            Node(nodes.own_plans, ["plans", "splits"], "own_training", name="gather_own_training"),
+            *map(_training_plans, enrichment_groups()),
+            *map(_examples, TASKS),
+            *map(_training_set, training_sets.values()),
+        ]
     )
-    tasks = (node for task in TASKS for node in _task_nodes(task))
-    return Pipeline([split, *map(_training_plans, _GROUPS), *tasks])
 
 
 def _training_plans(group: str) -> Node:
@@ -27,17 +33,19 @@ def _training_plans(group: str) -> Node:
     )
 
 
-def _task_nodes(task: str) -> Iterator[Node]:
-    name, shared = f"params:name.{task}", ["statistics", "params:encoding.all_operators"]
-    yield Node(
+def _examples(task: str) -> Node:
+    return Node(
         nodes.encode,
-        [name, "plans", "splits", *shared],
+        [f"params:name.{task}", "plans", "splits", *_CATALOG],
         [f"{task}/examples", f"{task}/unencoded"],
         name=f"encode_{task}",
     )
-    yield Node(
+
+
+def _training_set(run: Run) -> Node:
+    return Node(
         nodes.encode_training_set,
-        [name, "seq2seq_training", f"{task}/examples", *shared],
-        f"{task}/training",
-        name=f"encode_{task}_training",
+        [f"params:name.{run.task}", run.plans, f"{run.task}/examples", *_CATALOG],
+        run.training,
+        name=f"encode_{run.training.replace('/', '_')}",
     )

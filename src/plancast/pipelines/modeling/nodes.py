@@ -2,134 +2,104 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from plancast.errors import PlancastError
+from plancast.models.interface import QUESTION_COLUMNS, Model, Questions, TrainingData
+from plancast.models.registry import models
+from plancast.models.repeats import Repeats
 from plancast.runtime.console import step
 from plancast.runtime.reuse import reusable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from plancast.models.graph.model import GraphModel
-    from plancast.models.graph.settings import GraphSettings
-    from plancast.models.seq2seq.model import Seq2SeqModel
-    from plancast.models.seq2seq.settings import Seq2SeqSettings
     from plancast.queries.catalog import Catalog
-    from plancast.vectorizers.vectorizer import Vectorizer
 
 _ATTENTION_MAPS = 3
 _LEGIBLE_INPUT = 220  # characters
 
 
-def predict_with_baselines(task: str, examples: pd.DataFrame) -> pd.DataFrame:
-    """Fitted on the workload's own training queries, so they are the same for every model."""
+def fit_baselines(task: str, examples: pd.DataFrame) -> pd.DataFrame:
+    """Answer the held-out queries with `rule`, `nearest` and `dummy`.
+
+    They are fitted on the workload's own training queries, so they are the same for every model.
+    """
     from plancast.models.baselines import predict_baselines
 
-    held_out = _held_out(examples)
+    held_out = examples[examples["split"] != "train"]
     training = examples[examples["split"] == "train"]
-    return _predictions(held_out, predict_baselines(training, held_out, task))
+    return held_out[["query_id"]].join(predict_baselines(training, held_out, task))
 
 
-def predict_with_enriched_baselines(
-    task: str, examples: pd.DataFrame, training: pd.DataFrame
-) -> pd.DataFrame:
-    """What the baselines make of the generated queries too, if the sequence models get any."""
-    from plancast.models.baselines import predict_baselines
-
-    held_out = _held_out(examples)
-    found = predict_baselines(training, held_out, task) if training["generated"].any() else {}
-    return _predictions(held_out, {f"enriched_{name}": each for name, each in found.items()})
-
-
-@reusable("stored model")
-def train_sequence_model(
-    task: str,
+@reusable("stored model", uses=lambda name, **_: [models()[name]])
+def train(
     name: str,
-    training: pd.DataFrame,
-    examples: pd.DataFrame,
-    vectorizer: Vectorizer,
-    settings: Seq2SeqSettings,
-    seed: int,
-) -> Seq2SeqModel:
-    validation = examples[examples["split"] == "validation"]
-    with step(f"Training {task} with {name} on {len(training):,} queries") as progress:
-        from plancast.models.seq2seq.training import train_seq2seq
-
-        return train_seq2seq(training, validation, vectorizer, task, settings, seed, progress)
-
-
-def predict_with_sequence_model(
-    task: str, name: str, model: Seq2SeqModel, examples: pd.DataFrame
-) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
-    """The held-out predictions, and the attention on a few test queries of growing complexity."""
-    held_out = _held_out(examples)
-    with step(f"Predicting {task} with {name} for {len(held_out):,} queries"):
-        predictions = _model_predictions(task, held_out, model.predict(held_out))
-        maps = [model.attention(example) for example in _to_draw(held_out)]
-    return predictions, [
-        {"inputs": inputs, "outputs": outputs, "weights": weights.astype(float).round(3).tolist()}
-        for inputs, outputs, weights in maps
-    ]
-
-
-@reusable("stored graph model")
-def train_graph(
     plans: pd.DataFrame,
     statistics: Catalog,
-    settings: GraphSettings,
+    all_operators: bool,
+    settings: Any,
     seed: int,
-) -> GraphModel:
-    training, validation = (plans[plans["split"] == part] for part in ("train", "validation"))
-    with step(f"Training the graph model on {len(training):,} queries") as progress:
-        from plancast.models.graph.training import train_graph_model
+    repeats: int,
+    task: str | None = None,
+    training: pd.DataFrame | None = None,
+    examples: pd.DataFrame | None = None,
+    vectorizers: Repeats | None = None,
+) -> Repeats:
+    """Fit a model once for each seed: to a task's examples, or to the plans if it is shared."""
+    if settings is None:
+        raise PlancastError(f"Give `{name}` its parameters, in conf/base/parameters_{name}.yml.")
+    if training is None or examples is None:
+        training, validation = (plans[plans["split"] == part] for part in ("train", "validation"))
+    else:
+        validation = examples[examples["split"] == "validation"].assign(generated=False)
+        plan = plans.set_index("query_id")["plan"]
+        training, validation = (each.join(plan, "query_id") for each in (training, validation))
+    data = TrainingData(training, validation, task, statistics, all_operators)
 
-        return train_graph_model(training, validation, statistics, settings, seed, progress)
+    def fit(repeat: int) -> Model:
+        subject = f"{task} with {name}" if task else f"the {name} model"
+        which = f", seed {seed + repeat}" if repeats > 1 else ""
+        given = data._replace(vectorizer=vectorizers[repeat]) if vectorizers else data
+        with step(f"Training {subject} on {len(data.training):,} queries{which}") as progress:
+            return models()[name].fit(given, settings, seed + repeat, progress)
+
+    return Repeats.fit(repeats, fit)
 
 
-def search_held_out(
-    model: GraphModel, splits: pd.DataFrame, statistics: Catalog, all_operators: bool
+def predict(
+    task: str,
+    name: str,
+    trained: Repeats,
+    examples: pd.DataFrame,
+    statistics: Catalog,
+    all_operators: bool,
+    seed: int,
 ) -> pd.DataFrame:
-    """The graph model's answers to all of its tasks, since one search gives them all."""
-    from plancast.models.graph.targets import predict_targets
+    """Answer the validation and test queries with each seed's model, which sees no target."""
+    import pandas as pd
 
-    held_out = _held_out(splits)
-    with step(f"Predicting with graph for {len(held_out):,} queries") as progress:
-        found = predict_targets(model, held_out, statistics, all_operators, progress)
-    return held_out[["query_id"]].join(found)
+    from plancast.models.answers import cleansed_answers
 
-
-def predict_with_graph(task: str, answers: pd.DataFrame, examples: pd.DataFrame) -> pd.DataFrame:
-    """With one more baseline, `cost`: the search's own choice, without the network."""
-    from plancast.vectorizers.cleansing import cleanse
-
-    found = _held_out(examples)[["query_id"]].merge(answers, on="query_id", validate="one_to_one")
-    predictions = _model_predictions(task, found, list(map(cleanse, found[task])))
-    cost = [" ".join(cleanse(text)) for text in found[f"{task}_by_cost"]]
-    if task == "full_plan":  # The confidence is in the whole plan.
-        predictions["confidence"] = found["confidence"]
-    return predictions.assign(cost=cost)
+    held_out = examples[examples["split"] != "train"].reset_index(drop=True)
+    questions = Questions(held_out[QUESTION_COLUMNS], task, statistics, all_operators)
+    with step(f"Predicting {task} with {name} for {len(held_out):,} queries"):
+        return pd.concat(
+            held_out[["query_id"]].assign(seed=number).join(cleansed_answers(model, questions))
+            for number, model in enumerate(trained, seed)
+        )
 
 
-def _held_out(examples: pd.DataFrame) -> pd.DataFrame:
-    return examples[examples["split"] != "train"]
-
-
-def _predictions(examples: pd.DataFrame, tokens: dict[str, list[list[str]]]) -> pd.DataFrame:
-    texts = {name: list(map(" ".join, each)) for name, each in tokens.items()}
-    return examples[["query_id"]].assign(**texts)
-
-
-def _model_predictions(task: str, examples: pd.DataFrame, tokens: list[list[str]]) -> pd.DataFrame:
-    from plancast.models.seq2seq.grammar import PLAN_GRAMMARS, well_formed
-
-    predictions = _predictions(examples, {"model": tokens})
-    if task in PLAN_GRAMMARS:
-        predictions["well_formed"] = [well_formed(each, task) for each in tokens]
-    return predictions
-
-
-def _to_draw(held_out: pd.DataFrame) -> list[pd.Series]:
-    test = held_out[held_out["split"] == "test"]
+def predict_with_attention(
+    trained: Repeats, examples: pd.DataFrame, **inputs: Any
+) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+    """Answer the held-out queries, and keep the attention on a few of growing complexity."""
+    predictions = predict(trained=trained, examples=examples, **inputs)
+    test = examples[examples["split"] == "test"]
     lengths = test["input"].str.len()
     legible = test[lengths <= max(_LEGIBLE_INPUT, lengths.min())]
     chosen = legible.drop_duplicates("complexity").sort_values("complexity")
     # The map of a single operator shows little.
-    return [row for _, row in chosen.head(_ATTENTION_MAPS + 1).tail(_ATTENTION_MAPS).iterrows()]
+    rows = chosen.head(_ATTENTION_MAPS + 1).tail(_ATTENTION_MAPS)[QUESTION_COLUMNS]
+    return predictions, [
+        {"inputs": tokens, "outputs": steps, "weights": weights.astype(float).round(3).tolist()}
+        for tokens, steps, weights in (trained[0].attention(row) for _, row in rows.iterrows())
+    ]

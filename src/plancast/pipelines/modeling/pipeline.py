@@ -1,63 +1,44 @@
-from collections.abc import Iterator
-
 from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.modeling import nodes
-from plancast.pipelines.names import GRAPH_TASKS, SEQUENCE_VECTORIZERS, TASKS
+from plancast.pipelines.names import TASKS, Run, runs_of
+
+CATALOG_INPUTS = {"statistics": "statistics", "all_operators": "params:encoding.all_operators"}
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline([*_graph_nodes(), *(node for task in TASKS for node in _task_nodes(task))])
+    runs = runs_of(*TASKS)
+    trained = {run.model: run for run in runs}.values()  # A shared model is trained once.
+    return Pipeline([*map(_baselines, TASKS), *map(_train, trained), *map(_predict, runs)])
 
 
-def _graph_nodes() -> Iterator[Node]:
-    yield Node(
-        nodes.train_graph,
-        ["graph_training", "statistics", "params:graph", "params:seed"],
-        "graph_model",
-        name="train_graph",
-    )
-    yield Node(
-        nodes.search_held_out,
-        ["graph_model", "splits", "statistics", "params:encoding.all_operators"],
-        "graph_answers",
-        name="search_held_out",
-    )
-    for task in GRAPH_TASKS:
-        yield Node(
-            nodes.predict_with_graph,
-            [f"params:name.{task}", "graph_answers", f"{task}/examples"],
-            f"{task}/graph/predictions",
-            name=f"predict_{task}_graph",
-        )
+def _baselines(task: str) -> Node:
+    inputs = [f"params:name.{task}", f"{task}/examples"]
+    return Node(nodes.fit_baselines, inputs, f"{task}/baselines", name=f"fit_baselines_{task}")
 
 
-def _task_nodes(task: str) -> Iterator[Node]:
-    name, examples, training = f"params:name.{task}", f"{task}/examples", f"{task}/training"
-    yield Node(
-        nodes.predict_with_baselines,
-        [name, examples],
-        f"{task}/baselines",
-        name=f"fit_baselines_{task}",
-    )
-    yield Node(
-        nodes.predict_with_enriched_baselines,
-        [name, examples, training],
-        f"{task}/enriched_baselines",
-        name=f"fit_enriched_baselines_{task}",
-    )
-    for vectorizer in SEQUENCE_VECTORIZERS:
-        run, names = f"{task}/{vectorizer}", [name, f"params:name.{vectorizer}"]
-        settings = [f"params:seq2seq.{task}", "params:seed"]
-        yield Node(
-            nodes.train_sequence_model,
-            [*names, training, examples, f"{run}/vectorizer", *settings],
-            f"{run}/model",
-            name=f"train_{task}_{vectorizer}",
-        )
-        yield Node(
-            nodes.predict_with_sequence_model,
-            [*names, f"{run}/model", examples],
-            [f"{run}/predictions", f"{run}/attention"],
-            name=f"predict_{task}_{vectorizer}",
-        )
+def _train(run: Run) -> Node:
+    task = None if run.model_class.shared else run.task
+    inputs = CATALOG_INPUTS | {
+        "name": run.name_inputs["name"],
+        "plans": run.plans,
+        "settings": f"params:{run.model_class.parameters(run.name, task)}",
+        "seed": "params:seed",
+        "repeats": "params:repeats",
+    }
+    if task:
+        inputs |= run.name_inputs | {"training": run.training, "examples": f"{task}/examples"}
+    if run.model_class.vectorize:
+        inputs["vectorizers"] = run / "vectorizer"
+    name = f"train_{task}_{run.name}" if task else f"train_{run.name}"
+    return Node(nodes.train, inputs, run.model, name=name)
+
+
+def _predict(run: Run) -> Node:
+    inputs = run.name_inputs | CATALOG_INPUTS
+    inputs |= {"trained": run.model, "examples": f"{run.task}/examples", "seed": "params:seed"}
+    name = f"predict_{run.task}_{run.name}"
+    if run.model_class.attention:
+        outputs = [run / "predictions", run / "attention"]
+        return Node(nodes.predict_with_attention, inputs, outputs, name=name)
+    return Node(nodes.predict, inputs, run / "predictions", name=name)

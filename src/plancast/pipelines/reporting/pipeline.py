@@ -1,11 +1,8 @@
-from collections.abc import Callable, Iterator
-
 from kedro.pipeline import Node, Pipeline
 
-from plancast.pipelines.names import TASKS, vectorizers_of
+from plancast.pipelines.modeling.pipeline import CATALOG_INPUTS
+from plancast.pipelines.names import TASKS, Run, runs_of
 from plancast.pipelines.reporting import nodes
-
-_PLOTS = ("accuracy_by_complexity", "learning_curves", "confusion_matrix")
 
 
 def create_pipeline() -> Pipeline:
@@ -15,69 +12,31 @@ def create_pipeline() -> Pipeline:
         ["workload_summary", "operator_counts_plot"],
         name="describe_workload",
     )
-    runs = (
-        node
-        for task in TASKS
-        for vectorizer in vectorizers_of(task)
-        for node in (_graph_run if vectorizer == "graph" else _sequence_run)(
-            task, f"{task}/{vectorizer}"
-        )
-    )
-    return Pipeline([describe, *runs])
+    return Pipeline([describe, *(node for run in runs_of(*TASKS) for node in _report(run))])
 
 
-def _sequence_run(task: str, run: str) -> Iterator[Node]:
-    model, plots = f"{run}/model", (*_PLOTS, "attention")
-    yield _score(task, run, f"{task}/enriched_baselines")
-    yield _draw(nodes.draw_sequence_run, run, plots, model, f"{run}/attention")
-    inputs = {"model": model, "training": f"{task}/training", "vectorizer": f"{run}/vectorizer"}
-    yield _track(nodes.report_sequence_run, run, plots, inputs)
-
-
-def _graph_run(task: str, run: str) -> Iterator[Node]:
-    plots = (*_PLOTS, "reliability") if task == "full_plan" else _PLOTS
-    yield _score(task, run)
-    yield _draw(nodes.draw_run, run, plots, "graph_model")
-    inputs = {"model": "graph_model", "plans": "graph_training"}
-    yield _track(nodes.report_graph_run, run, plots, inputs)
-
-
-def _score(task: str, run: str, *more_baselines: str) -> Node:
-    predictions = [f"{run}/predictions", f"{task}/baselines", *more_baselines]
-    return Node(
-        nodes.score,
-        [f"{task}/examples", f"{task}/unencoded", "workload_summary", *predictions],
-        [f"{run}/results", f"{run}/scores"],
-        name="score",
-        namespace=run.replace("/", "_"),
-    )
-
-
-def _draw(function: Callable, run: str, plots: tuple[str, ...], *inputs: str) -> Node:
-    return Node(
-        function,
-        [
-            f"params:name.{run}",
-            "params:workload.name",
-            "params:split.by",
-            f"{run}/results",
-            *inputs,
-        ],
-        [f"{run}/{plot}_plot" for plot in plots],
-        name="draw",
-        namespace=run.replace("/", "_"),
-    )
-
-
-def _track(function: Callable, run: str, plots: tuple[str, ...], inputs: dict[str, str]) -> Node:
-    pictures = {plot: f"{run}/{plot}_plot" for plot in plots}
-    return Node(
-        function,
-        {"name": f"params:name.{run}"}
-        | inputs
-        | pictures
-        | {"scores": f"{run}/scores", "operator_counts": "operator_counts_plot"},
-        f"{run}/run",
-        name="track",
-        namespace=run.replace("/", "_"),
-    )
+def _report(run: Run) -> list[Node]:
+    examples, namespace = f"{run.task}/examples", f"{run.task}_{run.name}"
+    given = run.name_inputs | {"split": "params:split"}
+    to_score = {
+        "examples": examples,
+        "training": run.training,
+        "predictions": run / "predictions",
+        "baselines": f"{run.task}/baselines",
+        "unencoded": f"{run.task}/unencoded",
+        "workload": "workload_summary",
+    }
+    scored = given | {"workload": "params:workload.name", "results": run / "results"}
+    scored["trained"] = run.model
+    plots = {plot: run / f"{plot}_plot" for plot in nodes.plots_of(run.task, run.name)}
+    to_draw = {"attention": run / "attention"} if "attention" in plots else {}
+    to_track = CATALOG_INPUTS | plots | {"scores": run / "scores", "examples": examples}
+    to_track["operator_counts"] = "operator_counts_plot"
+    if run.model_class.vectorize:
+        to_track["vectorizers"] = run / "vectorizer"
+    outputs = [run / "results", run / "scores"]
+    return [
+        Node(nodes.score, given | to_score, outputs, name="score", namespace=namespace),
+        Node(nodes.draw, scored | to_draw, plots, name="draw", namespace=namespace),
+        Node(nodes.track, scored | to_track, run / "run", name="track", namespace=namespace),
+    ]

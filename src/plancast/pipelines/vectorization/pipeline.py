@@ -1,25 +1,19 @@
 from kedro.pipeline import Node, Pipeline
 
-from plancast.pipelines.names import TASKS
-from plancast.pipelines.vectorization.nodes import vectorize_bow, vectorize_glove
+from plancast.pipelines.names import TASKS, runs_of
+from plancast.pipelines.vectorization.nodes import vectorize
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline(node for task in TASKS for node in _vectorizers(task))
-
-
-def _vectorizers(task: str) -> list[Node]:
-    return [
+    return Pipeline(
         Node(
-            vectorize_bow,
-            [f"{task}/training", "params:bow"],
-            f"{task}/bow/vectorizer",
-            name=f"vectorize_{task}_bow",
-        ),
-        Node(
-            vectorize_glove,
-            [f"params:name.{task}", f"{task}/training", "params:glove", "params:seed"],
-            f"{task}/glove/vectorizer",
-            name=f"vectorize_{task}_glove",
-        ),
-    ]
+            vectorize,
+            run.name_inputs
+            | {"training": run.training, "settings": f"params:{run.name}"}
+            | {"seed": "params:seed", "repeats": "params:repeats"},
+            run / "vectorizer",
+            name=f"vectorize_{run.task}_{run.name}",
+        )
+        for run in runs_of(*TASKS)
+        if run.model_class.vectorize
+    )

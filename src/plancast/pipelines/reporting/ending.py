@@ -1,0 +1,124 @@
+"""What ends a run: the models side by side, and how to open the two UIs.
+
+It is no node, since tags choose which models there are to compare.
+"""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from plancast.evaluation.comparison import Comparison
+from plancast.evaluation.comparison_plots import comparison_plot, models_by_complexity
+from plancast.evaluation.scores import BASELINES
+from plancast.models.registry import models
+from plancast.pipelines.names import TASKS, Run
+from plancast.pipelines.reporting.story import setting
+from plancast.runtime.mlflow_store import Tracker
+from plancast.runtime.passwords import masked
+
+_WIDTH = 120  # A narrower terminal wraps the lines, where rich would cut figures short.
+_PLOTS = {"comparison": comparison_plot, "models_by_complexity": models_by_complexity}
+
+Summary = dict[str, Any]  # what a run's dataset loads
+
+
+def compare_runs(runs: list[Summary], catalog: Any, tracker: Tracker) -> None:
+    """Print the table, and give each task's runs the plots of all its models."""
+    runs = sorted(runs, key=lambda run: (TASKS.index(run["task"]), run["vectorizer"]))
+    where = setting(catalog.load("params:workload.name"), catalog.load("params:split"))
+    repeats = catalog.load("params:repeats")
+    where += f", mean of {repeats} seeds" if repeats > 1 else ""
+    console = Console(width=_WIDTH, highlight=False, soft_wrap=True)
+    console.print(f"\n[bold]Exact match on the test queries of {where}\n")
+    console.print(_table(runs))
+    console.print("\nRight of the interval are the baselines, and the model's token accuracy.")
+    for task in TASKS:
+        if len(of_task := [run for run in runs if run["task"] == task]) > 1:
+            _compare(of_task, f"{task}: {where}", catalog, tracker)
+    print()
+
+
+def _table(runs: list[Summary]) -> Table:
+    own = (name for run in runs for name in models()[run["vectorizer"]].baselines)
+    baselines = [*BASELINES, *dict.fromkeys(own)]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for header in ("task", "model"):
+        table.add_column(header)
+    for header in ("queries", "exact", "95% interval", *baselines, "tokens"):
+        table.add_column(header, justify="right")
+    for run in runs:
+        metrics = run["metrics"]
+        table.add_row(
+            run["task"],
+            run["vectorizer"],
+            f"{metrics['examples']:,.0f}",
+            f"[bold]{metrics['exact_match']:.1%}",
+            f"{100 * metrics['exact_match_low']:.1f}-{metrics['exact_match_high']:.1%}",
+            *(_percent(metrics.get(f"{name}_exact_match")) for name in baselines),
+            f"{metrics['token_accuracy']:.2%}",
+        )
+    return table
+
+
+def _compare(runs: list[Summary], title: str, catalog: Any, tracker: Tracker) -> None:
+    task = runs[0]["task"]
+    names = {run["vectorizer"]: Run(task, run["vectorizer"]) / "results" for run in runs}
+    sources = {name: catalog[name] for name in names.values()}
+    comparison = Comparison({model: sources[name].load() for model, name in names.items()})
+    parameters = dict(
+        item for each in sources.values() for item in each.manifest().parameters.items()
+    )
+    if gap := comparison.glove_minus_bow():
+        print(f"{task}, glove - bow: {gap.in_points()}")
+    for name, draw in _PLOTS.items():
+        plot = catalog[f"{task}/{name}_plot"]
+        plot.will_be_made(parameters, sources)
+        plot.save(draw(comparison, title))
+        with tracker.opened() as (client, _), plot.opened() as path:
+            for run in runs:
+                client.log_artifact(run["run_id"], path)
+    with tracker.opened() as (client, _):
+        for run in (run for run in runs if gap and run["vectorizer"] in ("glove", "bow")):
+            for suffix, value in zip(("", "_low", "_high"), gap or (), strict=True):
+                client.log_metric(
+                    run["run_id"], f"glove_minus_bow{suffix}", value, synchronous=True
+                )
+
+
+def print_commands(tracker: Tracker, experiment_id: str, in_project: bool) -> None:
+    """How to open the two UIs, as typed in the current folder."""
+    page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    uri = masked(tracker.uri, tracker.uri)
+    store = f"--backend-store-uri {shlex.quote(uri)}"
+    if tracker.is_served:
+        print(f"Runs:     {uri.rstrip('/')}{page}")
+    else:
+        here = not tracker.override and tracker.path.parent == Path.cwd()
+        command = _command("mlflow", "mlflow ui") if here else f"{_program('mlflow ui')} {store}"
+        print(f"Runs:     {command}, then http://127.0.0.1:5000{page}")
+    if in_project:
+        print(f"Pipeline: {_command('viz', 'kedro viz run')}, then http://127.0.0.1:4141")
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def _command(make_target: str, direct: str) -> str:
+    in_checkout = Path("Makefile").exists() and Path("src/plancast").exists()
+    return f"make {make_target} (or {_program(direct)})" if in_checkout else _program(direct)
+
+
+def _program(command: str) -> str:
+    """With its folder, if the virtualenv is not active."""
+    folder = Path(sys.executable).parent
+    if str(folder) in os.get_exec_path():
+        return command
+    shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    return f"{shlex.quote(str(shown))}/{command}"
