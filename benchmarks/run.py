@@ -29,6 +29,8 @@ PARTS = {
     "scale-schema": ("scale", "many_tables"),
     "scale-logs": ("scale", "long_logs"),
     "hints": ("hint_obedience", "measure"),
+    "advisor": ("advisor_speed", "measure"),
+    "tuning-busy": ("busy_server", "measure"),
     **{f"tuning-{name}": ("tuning", f"measure_{name}") for name in ("workloads", "slow", "tpch")},
 }
 

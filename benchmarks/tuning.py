@@ -186,9 +186,9 @@ def slow(work: Path, dsn: str, queries: Path, budget: float) -> dict:
 
 
 def gain_by_time(out: Path) -> list[tuple[float, float]]:
-    """From the search's own timings, up to the first proof."""
+    """The gain by the search's own timings, up to its last run of a given query."""
     records = records_of(out)
-    end = next((i for i, each in enumerate(records) if isinstance(each, Verdict)), len(records))
+    end = max(i for i, each in enumerate(records) if isinstance(each, Verdict))
     trials = [each for each in records[:end] if isinstance(each, Trial)]
     default = {each.target: each.ms for each in trials if not each.settings}
     best, points = dict(default), []

@@ -14,10 +14,10 @@ from plancast.advice.stored import Entry
 from plancast.postgres.timing import stopwatch
 from plancast.queries.catalog import Catalog
 from plancast.tuning.journal import Finished, open_journal
+from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import targets_of
 from plancast.tuning.trials import Bench, Candidate, Trials
-from plancast.tuning.workload import Tuner
 
 JOINS = ("nestloop", "hashjoin", "mergejoin")
 SCANS = ("seqscan", "indexscan", "indexonlyscan")

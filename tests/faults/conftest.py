@@ -3,12 +3,13 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from psycopg2.extensions import parse_dsn
+from psycopg2.extensions import make_dsn, parse_dsn
 
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import writable
@@ -98,6 +99,9 @@ class Database:
             cursor.execute(sql)
             return cursor.fetchall() if cursor.description else None
 
+    def soon(self, sql):
+        threading.Timer(0.05, self.run, [sql]).start()
+
     def stop(self, mode):
         self._control("stop", "-m", mode)
 
@@ -105,16 +109,23 @@ class Database:
         if not (self._data / "postmaster.pid").exists():
             self._control("start", "-o", "-c listen_addresses= -k . -p 5432 -c fsync=off")
 
+    def standby(self):
+        """A hot standby, which cancels a query as soon as it holds up the replay."""
+        self.stop("fast")
+        self.start()  # A private cluster starts without the log that a standby needs.
+        copy = self._data.with_name("standby")
+        self._run("pg_basebackup", "-d", self.dsn, "-D", copy, "-R", "-N", "-c", "fast")
+        (copy / ".s.PGSQL.5432.lock").unlink()
+        with (copy / "postgresql.conf").open("a") as file:
+            file.write("max_standby_streaming_delay = 0\n")
+        return Database(make_dsn(self.dsn, host=copy))
+
     def _control(self, *arguments):
+        self._run("pg_ctl", *arguments, "-D", self._data, "-l", self._data / "log")
+
+    def _run(self, program, *arguments):
         user = self._data.stat().st_uid if os.geteuid() == 0 else None
-        command = [
-            find_programs() / "pg_ctl",
-            *arguments,
-            "-D",
-            self._data,
-            "-l",
-            self._data / "log",
-        ]
+        command = [find_programs() / program, *arguments]
         subprocess.run(command, check=True, user=user, cwd="/", capture_output=True)
 
 
@@ -130,6 +141,13 @@ def _database():
 def database(_database):
     _database.start()
     return _database
+
+
+@pytest.fixture
+def standby(database):
+    (made := database.standby()).start()
+    yield made
+    made.stop("immediate")
 
 
 @pytest.fixture

@@ -77,5 +77,5 @@ def test_tuning_and_check_give_no_verdict_and_go_on_later(tmp_path, database, mi
     export(tmp_path, tuned, catalog)
     stop_at("fetch", 1, "fast")
     result = CliRunner().invoke(cli, ["check", "--dsn", database.dsn, str(tmp_path)])
-    assert result.exit_code == 1 and "Lost the connection" in result.output
+    assert result.exit_code == 2 and "Lost the connection" in result.output
     assert "FAILS" not in result.output and "holds" not in result.output

@@ -1,3 +1,6 @@
+import tarfile
+from pathlib import Path
+
 import pytest
 from psycopg2.extensions import make_dsn
 
@@ -7,6 +10,8 @@ from plancast.postgres.statistics import read_catalog
 from plancast.runtime.launch import source_parameters
 from plancast.tuning.run import tune_workload
 from plancast.workloads.readers.workload import read_workload
+
+RELEASED = Path(__file__).parents[1] / "released"
 
 # The planner takes equal columns for independent, expects single rows, and nests loops.
 MISLEADING = """
@@ -51,6 +56,29 @@ def dsn(server, misleading):
 
 
 @pytest.fixture(scope="package")
+def new_database(server, execute):
+    def make(name, sql):
+        execute(server, f"CREATE DATABASE {name} TEMPLATE template0")
+        execute(made := make_dsn(server, dbname=name), sql)
+        return made
+
+    return make
+
+
+@pytest.fixture(scope="package")
+def library(new_database):
+    return new_database("library", (RELEASED / "library.sql").read_text())
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A folder of advice for `library`, as release 0.1.0 wrote it."""
+    with tarfile.open(RELEASED / "advice.tar.gz") as archive:
+        archive.extractall(tmp_path / "released", filter="data")
+    return tmp_path / "released"
+
+
+@pytest.fixture(scope="package")
 def slow():
     """A query that PostgreSQL plans badly, for any value below 20."""
     return lambda value, columns="count(*)": (
@@ -71,6 +99,6 @@ def tune(dsn, settings):
         queries, _ = read_workload(folder / "queries.sql", "misleading")
         own = settings.model_copy(update={"out": str(folder), **changes})
         servers = list(map(identified, dsns))
-        return tune_workload(servers, read_catalog(dsn), queries, own, model, 0, progress)
+        return tune_workload(servers, read_catalog(dsns[0]), queries, own, model, 0, progress)
 
     return run

@@ -15,7 +15,9 @@ from plancast.models.graph.ranking import Calibration
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.folder import save_model
 from plancast.prediction.tuned import TunedPredictor
+from plancast.queries.build import build_graph
 from plancast.runtime.launch import source_parameters
+from plancast.tuning.journal import FILE, Trial, read_journal
 from plancast.tuning.learning import learn
 from plancast.tuning.outcomes import Lesson
 
@@ -34,6 +36,15 @@ def test_practice_times_every_recipe_on_more_queries(tmp_path, tune, slow, untra
     own, *generated = tune(tmp_path, [slow(1)], model=untrained, practice_share=0.1).lessons
     assert own.sql == slow(1) and len(own.ms) == len(RECIPES) and min(own.ms) < own.default_ms / 2
     assert generated and slow(1) not in [each.sql for each in generated]
+
+
+def test_practice_reads_only_the_workloads_tables(tmp_path, tune, dsn, untrained):
+    sql = "SELECT count(*) FROM a, c WHERE a.id = c.id"
+    lessons = tune(tmp_path, [sql], model=untrained, practice_share=0.05).lessons
+    catalog, path = read_catalog(dsn), tmp_path / FILE
+    ran = {each.sql for each in read_journal(path.read_bytes(), path)[1] if isinstance(each, Trial)}
+    relations = [each for sql in ran for each in build_graph(sql, catalog).relations]
+    assert len(lessons) > 5 and {each.name for each in relations if each.table} == {"a", "c"}
 
 
 def test_it_advises_what_was_faster_and_abstains_where_runs_were_cut_off(

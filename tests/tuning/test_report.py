@@ -1,6 +1,7 @@
 from plancast.advice.stored import Entry
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report import render_report
+from plancast.tuning.summary import summary
 
 
 def test_a_large_workload_lists_its_timed_queries_and_counts_the_rest():
@@ -9,3 +10,14 @@ def test_a_large_workload_lists_its_timed_queries_and_counts_the_rest():
     page = render_report(Tuned(list(map(Outcome, entries)), [], 1.0, 0.0, 150_000))
     assert page.count("<code>SELECT") == 1000
     assert "<th>2501<td>" in page and "And 1,501 more" in page
+
+
+def test_the_speed_up_says_what_it_covers():
+    def said(*outcomes):
+        return list(summary(Tuned(list(outcomes), [], 1.0, 0.0, 150_000)))[1]
+
+    faster, refused = Entry("", default_ms=10.0, advised_ms=5.0), Entry("", note="it locks rows")
+    assert said(Outcome(faster)).endswith("2.00x as fast. That covers the whole workload.")
+    assert "covers 1 of the 2 queries. The others'" in said(Outcome(faster), Outcome(refused))
+    logged = said(Outcome(faster, logged_ms=40), Outcome(refused, logged_ms=60))
+    assert "40% of the logged time" in logged and "the whole workload is 1.25x" in logged

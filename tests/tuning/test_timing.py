@@ -6,14 +6,15 @@ import time
 import tracemalloc
 
 import pytest
+from psycopg2.extensions import make_dsn
 
 from plancast.postgres.connection import ServerError
 from plancast.postgres.statistics import read_catalog
-from plancast.postgres.timing import Run, TimedOut, stopwatch
+from plancast.postgres.timing import Run, Stopwatch, TimedOut, stopwatch
 from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
+from plancast.tuning.compare import KEPT_BYTES, Result
 from plancast.tuning.proof import Prover
-from plancast.tuning.results import KEPT_BYTES, Result
 from plancast.tuning.trials import Candidate
 
 SLEEPING = (
@@ -32,7 +33,9 @@ def prove(dsn, watch, settings):
     def run(sql, advised, values=((),), advised_settings=None):
         prover = Prover(watch, settings.proof, lambda: math.inf)
         graph = build_graph(sql, read_catalog(dsn))
-        return prover.prove(graph, sql, Candidate(advised, advised_settings or {}), values)
+        return prover.prove(
+            graph, Candidate(sql, {}), Candidate(advised, advised_settings or {}), values
+        )
 
     return run
 
@@ -49,10 +52,8 @@ def once_asleep(execute, dsn, action):
 def test_a_timeout_leaves_no_prepared_statement_or_setting(watch):
     with pytest.raises(TimedOut):
         watch.fetch(Run("SELECT pg_sleep($1)", {"work_mem": "77MB"}, ["30"]), 20)
-    rows = []
     left = "SELECT count(*), current_setting('work_mem') FROM pg_prepared_statements"
-    watch.stream([(Run(left, {}), rows.append)], 5000)
-    assert rows == [b"0\t4MB\n"]
+    assert watch.rows(left, 5000) == [(0, "4MB")]
 
 
 @pytest.mark.parametrize("sql", ["SELECT 1; DROP TABLE a", "WITH d AS (DELETE FROM a) SELECT 1"])
@@ -76,9 +77,9 @@ def test_a_lost_server_is_not_taken_for_a_slow_plan(dsn, execute):
 
 
 def test_a_large_result_is_not_kept(watch):
-    result = Result([])
     tracemalloc.start()
-    watch.stream([(Run("SELECT repeat('x', 20000) FROM a", {}), result.add)], 60_000)
+    run = Run("SELECT repeat('x', 20000) FROM a", {})
+    ((_, _, result),) = watch.stream([run], lambda: Result([]), 60_000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.bytes > 9 * KEPT_BYTES and peak < 2 * KEPT_BYTES
@@ -91,6 +92,8 @@ def test_a_large_result_is_not_kept(watch):
         ("SELECT k, id FROM b ORDER BY k", "SELECT k, id FROM b ORDER BY k, id DESC", True),
         ("SELECT sum(f) FROM a", "SELECT sum(f ORDER BY k) * (1 + 1e-12) AS sum FROM a", True),
         ("SELECT sum(f) FROM a", "SELECT sum(f) * (1 + 1e-6) AS sum FROM a", False),
+        ("SELECT sum(f::real) FROM a", "SELECT sum(f::real ORDER BY k) FROM a", True),
+        ("SELECT sum(f::real) FROM a", "SELECT sum(f::real) + 9999::real AS sum FROM a", False),
         ("SELECT k, id FROM b ORDER BY k", "SELECT k, id FROM b ORDER BY id", False),
         ("SELECT k FROM b", "SELECT DISTINCT k FROM b", False),
         ("SELECT k FROM b", "SELECT k AS other FROM b", False),
@@ -101,11 +104,34 @@ def test_results_are_compared_as_far_as_the_query_fixes_them(prove, sql, advised
     assert ("another result" not in (prove(sql, advised).problem or "")) == is_same
 
 
-def test_advice_must_hold_for_every_value(prove):
+def test_advice_is_not_for_a_value_that_it_slows(prove):
     sql = "SELECT 1 FROM pg_sleep($1::float8 * 0.1)"
     faster_on_average = "SELECT 1 FROM pg_sleep(0.03 + 0 * $1::float8)"
     verdict = prove(sql, faster_on_average, [("1",), ("0",)])
-    assert verdict.advised_ms < verdict.default_ms and "some values" in verdict.problem
+    assert verdict.finding == "proven" and verdict.only_for == [{1: "1"}]
+
+
+def test_a_wide_gap_is_proven_though_the_advices_own_time_varies(prove, monkeypatch):
+    def fetch(watch, run, limit_ms, fetch=Stopwatch.fetch):
+        return fetch(watch, run, limit_ms) + 100 * ("0.001" in run.sql)
+
+    monkeypatch.setattr(Stopwatch, "fetch", fetch)
+    verdict = prove("SELECT 1 FROM pg_sleep(1.01)", "SELECT 1 FROM pg_sleep(0.001)")
+    assert verdict.finding == "proven" and verdict.default_ms > 1000
+
+
+@pytest.mark.parametrize("limit", ["statement_timeout", "transaction_timeout"])
+def test_the_roles_own_timeout_is_never_raised(dsn, execute, limit):
+    # Before version 17, a server has a limit on statements only.
+    known = execute(dsn, f"SELECT 1 FROM pg_settings WHERE name = '{limit}'")
+    limited = make_dsn(dsn, options=f"-c {limit if known else 'statement_timeout'}=200")
+    asleep = Run("SELECT pg_sleep(5)", {})
+    with stopwatch(limited, []) as watch:
+        with pytest.raises(TimedOut):
+            watch.fetch(asleep, 60_000)
+        with pytest.raises(TimedOut):
+            watch.stream([Run("SELECT pg_sleep(0.1)", {}), asleep], lambda: Result([]), 60_000)
+        assert watch.rows("SELECT 1", 60_000) == [(1,)]
 
 
 def test_an_equal_plan_is_no_gain(prove):

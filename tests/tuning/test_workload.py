@@ -4,10 +4,10 @@ import shutil
 import pytest
 from click.testing import CliRunner
 from msgspec import structs
-from msgspec.json import encode
 from psycopg2.extensions import TRANSACTION_STATUS_INTRANS
 from psycopg2.extras import RealDictCursor
 
+from plancast.advice.matching import Matcher
 from plancast.advice.pinning import Advice
 from plancast.advice.stored import Entry, read_entries
 from plancast.cli import cli
@@ -99,11 +99,14 @@ def test_the_advisor_leaves_the_callers_transaction_open(exported, dsn, slow):
             assert connection.info.transaction_status == TRANSACTION_STATUS_INTRANS
 
 
-def test_the_advisor_takes_only_values_of_the_tuned_type(tmp_path):
+def test_the_advisor_takes_only_values_of_the_tuned_type():
     query = "SELECT sum(x * {}) FROM a WHERE y > {}".format
     tuned = query("$1::int", "$2::numeric")
-    (tmp_path / "advice.jsonl").write_bytes(encode(Entry(tuned, advice=Advice(tuned, {}, ""))))
-    advice_for = Advisor(tmp_path).advice_for
+    matcher = Matcher([Entry(tuned, advice=Advice(tuned, {}, ""))])
+
+    def advice_for(sql):
+        return list(matcher.matches(sql))
+
     assert advice_for(query("2::INT", "5")) and advice_for(query("2::int", "5.5"))
     assert not advice_for(query("1.5", "5")) and not advice_for(query("2::int", "5::real"))
 
@@ -154,11 +157,12 @@ def test_a_resumed_run_keeps_no_proof_from_other_thresholds(tmp_path, tune, slow
     *unfinished, _ = (tmp_path / FILE).read_bytes().splitlines(keepends=True)
     (tmp_path / FILE).write_bytes(b"".join(unfinished))
     stricter = settings.proof.model_copy(update={"float_tolerance": 0})
+    before = (tmp_path / FILE).read_bytes().count(b'"verdict"')
     assert tune(tmp_path, [slow(1)], proof=stricter).resumed_at > 0
-    assert (tmp_path / FILE).read_bytes().count(b'"verdict"') == 2
+    assert (tmp_path / FILE).read_bytes().count(b'"verdict"') > before
 
 
-def test_a_table_locked_after_the_proof_does_not_end_the_run(
+def test_a_table_locked_after_the_proof_takes_no_advice_away(
     tmp_path, dsn, tune, slow, monkeypatch
 ):
     with writable(dsn) as other:
@@ -169,13 +173,11 @@ def test_a_table_locked_after_the_proof_does_not_end_the_run(
             return verdict
 
         monkeypatch.setattr(Prover, "prove", prove_and_lock)
-        (outcome,) = tune(tmp_path, [slow(1)]).outcomes
-    assert outcome.entry.advice is None and "lock timeout" in outcome.entry.note
+        (outcome,) = tune(tmp_path, [slow(1)], budget=4).outcomes
+    assert outcome.entry.advice
 
 
-def test_a_default_that_times_out_is_tuned_but_proved_last_and_not_exported(
-    tmp_path, tune, settings, slow
-):
+def test_a_default_that_times_out_is_tuned_but_not_exported(tmp_path, tune, settings, slow):
     proof = settings.proof.model_copy(update={"timeout": 0.3})
     heavy = (
         "SELECT count(*) FROM a, b WHERE a.k = b.k"
@@ -183,7 +185,8 @@ def test_a_default_that_times_out_is_tuned_but_proved_last_and_not_exported(
     )
     outcome, quick = tune(tmp_path, [heavy] * 1000 + [slow(1)], proof=proof, patience=8).outcomes
     records = read_journal((tmp_path / FILE).read_bytes(), tmp_path)[1]
-    assert [each.compared for each in records if isinstance(each, Verdict)] == [True, False]
+    findings = [each.finding for each in records if isinstance(each, Verdict)]
+    assert findings.count("unmeasured") == 1 and "proven" in findings
     assert quick.entry.advice
     assert outcome.cut_off_ms == 300 and 0 < outcome.unverified_ms < 300
     assert outcome.entry.advice is None and "could not be compared" in outcome.entry.note

@@ -1,6 +1,6 @@
 """A statement apart from its values, so that its repeats can be recognized."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from sys import intern
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ class Slot(NamedTuple):
     value: str | None  # as a driver would send it, if a placeholder could stand here
     cast: str  # the type that such a placeholder needs, if any
     number: int | None  # the n of $n
+    constant: str | None  # a plain literal's value, wherever it stands
 
 
 class Shape(NamedTuple):
@@ -66,10 +67,10 @@ def shape_of(sql: str) -> Shape:
     return Shape(tuple(words), slots)
 
 
-def with_values(sql: str, literals: Mapping[int, str]) -> str:
-    """Put the text of a slot in place of each placeholder, cast and all."""
-    slots = shape_of(sql).slots
-    return edited(sql, [(s.start, s.stop, f" {literals[s.number]} ") for s in slots if s.number])
+def slot_filler(sql: str) -> Callable[[Mapping[int, str]], str]:
+    """A function that puts the text of a slot in place of each placeholder, cast and all."""
+    places = [(s.start, s.stop, s.number) for s in shape_of(sql).slots if s.number]
+    return lambda literals: edited(sql, [(a, b, f" {literals[n]} ") for a, b, n in places])
 
 
 def _slot(sql: str, tokens: list[Token], first: int, is_operand: bool) -> tuple[Slot, int] | None:
@@ -91,8 +92,9 @@ def _slot(sql: str, tokens: list[Token], first: int, is_operand: bool) -> tuple[
         i += 2
         cast = sql[tokens[i].start : tokens[i].end + 1]
     start, stop = tokens[first].start, tokens[i].end + 1
-    value = sign + token.text if is_plain and is_operand else None
-    return Slot(start, stop, sql[start:stop], value, cast, number), i + 1
+    constant = sign + token.text if is_plain else None
+    value = constant if is_operand else None
+    return Slot(start, stop, sql[start:stop], value, cast, number, constant), i + 1
 
 
 def _is_position(text: str) -> bool:

@@ -1,6 +1,11 @@
+from collections import Counter
 from pathlib import Path
 
 import click
+
+from plancast.failures import CommandError, explained
+
+_FAILS, _NOT_MEASURED = 1, 2
 
 
 @click.command()
@@ -8,22 +13,26 @@ import click
 @click.option("--params", default="", metavar="NAME=VALUE,...", help="Those of tune.proof.")
 @click.argument("advice", metavar="DIR", type=click.Path(exists=True, path_type=Path))
 def check(dsn: str | None, params: str, advice: Path) -> None:
-    """Measure the advice in DIR again, and exit with 1 if any no longer holds."""
+    """Measure the advice in DIR again.
+
+    Exits with 1 if any no longer holds, and otherwise with 2 if any could not be measured.
+    """
     from plancast.plans.render import printable
     from plancast.runtime.launch import source_parameters
     from plancast.tuning.check import Check
 
-    proof = source_parameters(params).tune.proof
-    # Half the gain that earned the advice keeps it, so that noise does not fail a build.
-    halved = {"min_speedup": (1 + proof.min_speedup) / 2, "min_saving_ms": proof.min_saving_ms / 2}
-    checks = Check(dsn or "", advice, proof.model_copy(update=halved))
-    outcomes = []
-    for number, holds, lines in checks:
-        outcomes.append(holds)
-        verdict = "holds" if holds else "FAILS"
-        click.echo(f"query {number}: {verdict}: " + "\n    ".join(map(printable, lines)))
+    states = Counter[str]()
+    try:
+        with explained():
+            checks = Check(dsn or "", advice, source_parameters(params).tune.proof)
+            for number, state, lines in checks:
+                states[state] += 1
+                click.echo(f"query {number}: {state}: " + "\n    ".join(map(printable, lines)))
+    except CommandError as error:
+        error.show()
+        raise SystemExit(_FAILS if states["FAILS"] else _NOT_MEASURED) from None
     if drift := checks.drift():
         click.echo("\n    ".join(["The database has changed:", *map(printable, drift)]))
-    click.echo(f"The advice holds for {sum(outcomes):,} of {len(outcomes):,} queries.")
-    if not all(outcomes):
-        raise SystemExit(1)
+    click.echo(f"The advice holds for {states['holds']:,} of {states.total():,} queries.")
+    if states["holds"] < states.total():
+        raise SystemExit(_FAILS if states["FAILS"] else _NOT_MEASURED)

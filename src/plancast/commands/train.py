@@ -32,10 +32,10 @@ def train(dsns: tuple[str, ...], queries: Path | None, out: Path, params: str) -
 
     It runs EXPLAIN on the queries, executes none of them and writes nothing to the database.
     """
+    from plancast.prediction.folder import check_model_folder, save_model
     from plancast.runtime.launch import run_on_source
 
+    check_model_folder(out)
     load = run_on_source(["operator_impl", "full_plan"], dsns, queries, out, params, tags=["graph"])
-    from plancast.prediction.folder import save_model
-
     save_model(out, load("graph_model")[0].ranker, load("statistics"))
     click.echo(f"Model:    plancast predict --model {shlex.quote(str(out))} FILE")

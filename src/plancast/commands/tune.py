@@ -52,7 +52,9 @@ def tune(
     It RUNS the queries many times, one at a time on each server, in read-only transactions.
     """
     from plancast.runtime.launch import run_on_source
+    from plancast.tuning.export import check_folder
 
+    check_folder(out, with_model=bool(model))
     options = {
         "tune.out": str(out.resolve()),
         "tune.model": model and str(model.resolve()),

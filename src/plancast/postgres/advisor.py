@@ -1,72 +1,87 @@
 """Apply stored advice from an application that uses psycopg2."""
 
+import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from psycopg2.extensions import TRANSACTION_STATUS_IDLE, encodings
+from psycopg2.extensions import cursor as Cursor
 
-from plancast.advice.pinning import Advice
-from plancast.advice.shapes import Slot, shape_of, with_values
+from plancast.advice.matching import Match, Matcher
 from plancast.advice.stored import read_entries
-from plancast.postgres.connection import set_local
-from plancast.queries.errors import QueryError
+from plancast.plans.render import printable
+from plancast.postgres.schema_check import SchemaCheck
+from plancast.workloads.quoting import sql_string
 
-_SHOW = "SELECT current_setting(name) AS value FROM unnest(%s::text[]) AS name"
+_log = logging.getLogger("plancast.advisor")
 
 
 class Advisor:
     """`Advisor(folder).execute(cursor, sql, parameters)` stands in for `cursor.execute`."""
 
     def __init__(self, path: Path | str) -> None:
-        self._by_words: dict[tuple[str | None, ...], list[tuple[list[Slot], Advice]]] = {}
-        for entry in read_entries(path):
-            if entry.advice:
-                words, slots = shape_of(entry.query)
-                self._by_words.setdefault(words, []).append((slots, entry.advice))
+        entries = read_entries(path)
+        self._matcher = Matcher(entries)
+        self._checks = {
+            number: SchemaCheck(entry.assumes)
+            for number, entry in enumerate(entries, start=1)
+            if entry.advice and entry.assumes
+        }
+        self._logged: set[tuple[int, str | None]] = set()
 
     def execute(self, cursor: Any, sql: Any, parameters: Any = None) -> bool:
-        """Returns whether advice was applied. The settings are as before when it returns."""
-        connection = cursor.connection
-        sent = cursor.mogrify(sql, parameters).decode(encodings[connection.encoding])
-        found = self.advice_for(sent)
-        if found is None:
-            cursor.execute(sql, parameters)
-            return False
-        text, settings = found
-        names = list(settings)
-        with connection.cursor() as aside:
-            aside.execute(_SHOW, [names])
-            before = [row["value"] if isinstance(row, dict) else row[0] for row in aside]
-            # SET LOCAL needs a transaction. One of the caller's begins with its first statement.
-            if is_alone := connection.info.transaction_status == TRANSACTION_STATUS_IDLE:
-                aside.execute("BEGIN")
-            try:
-                set_local(aside, settings)
-                cursor.execute(text)
-                set_local(aside, dict(zip(names, before, strict=True)))
-            finally:
-                if is_alone and not connection.closed:
-                    aside.execute("COMMIT")
-        return True
+        """Run a statement, and return whether advice was applied.
 
-    def advice_for(self, sql: str) -> tuple[str, dict[str, str]] | None:
-        """The text to run and its settings, for a statement with its values written out."""
+        It is applied only while the schema is as it assumes. The settings end as they began.
+        """
+        sent = cursor.mogrify(sql, parameters).decode(encodings[cursor.connection.encoding])
+        for match in self._matcher.matches(sent):
+            check = self._checks.get(match.number)
+            problem = _apply(cursor, match, check) if check else match.entry.note
+            if check and not problem:
+                return True
+            if (match.number, problem) not in self._logged:
+                self._logged.add((match.number, problem))
+                _log.warning(
+                    "Query %d runs as written, without its advice: %s. Run `plancast tune` again.",
+                    match.number,
+                    printable(problem or "what it assumes is not stored"),
+                )
+        cursor.execute(sql, parameters)
+        return False
+
+
+def _apply(cursor: Any, match: Match, check: SchemaCheck) -> str | None:
+    """Run the advice, or else return the assumption that is broken."""
+    assert match.entry.advice
+    connection, settings = cursor.connection, match.entry.advice.settings
+    with connection.cursor(cursor_factory=Cursor) as aside:
+        # SET LOCAL needs a transaction. Even under autocommit, one may begin with any statement.
+        if connection.autocommit and _is_idle(connection):
+            aside.execute("SELECT")
+        is_alone = connection.autocommit and _is_idle(connection)
+        shown = "".join(f", current_setting({sql_string(name)})" for name in settings)
         try:
-            words, given = shape_of(sql)
-        except QueryError:
-            return None
-        for slots, advice in self._by_words.get(words, ()):
-            pairs = list(zip(slots, given, strict=True))
-            literals = {ours.number: theirs.text for ours, theirs in pairs if ours.number}
-            if all(_fits(theirs, ours, literals) for ours, theirs in pairs):
-                return with_values(advice.sql, literals), advice.settings
-        return None
+            # A select list is computed in order, and so reads the settings before it sets them.
+            aside.execute(
+                f"{'BEGIN;' * is_alone}{check.lock}SELECT {check.stamp}{shown}{_set(settings)}"
+            )
+            stamp, *values = aside.fetchall()[0]
+            if not (problem := check.problem(aside, stamp)):
+                cursor.execute(match.sql)
+            if settings and not is_alone:
+                aside.execute(f"SELECT 1{_set(dict(zip(settings, values, strict=False)))}")
+        finally:
+            if is_alone and not connection.closed:
+                aside.execute("COMMIT")
+    return problem
 
 
-def _fits(given: Slot, tuned: Slot, literals: dict[int, str]) -> bool:
-    """A rewritten sum or average relies on the types of the placeholders in it."""
-    if not tuned.number:
-        return given.text == tuned.text
-    is_compared_number = tuned.cast == "numeric" and given.value is not None and not given.cast
-    has_type = tuned.cast.lower() in ("", given.cast.lower()) or is_compared_number
-    return has_type and given.text == literals[tuned.number]
+def _is_idle(connection: Any) -> bool:
+    return bool(connection.info.transaction_status == TRANSACTION_STATUS_IDLE)
+
+
+def _set(settings: Mapping[str, str]) -> str:
+    pairs = (", ".join(map(sql_string, each)) for each in settings.items())
+    return "".join(f", set_config({pair}, true)" for pair in pairs)

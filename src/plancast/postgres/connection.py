@@ -1,8 +1,10 @@
 """Connections whose failures are explained, and never show a password."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
+from typing import NamedTuple
 
 import psycopg2
 from psycopg2.errors import QueryCanceled
@@ -32,6 +34,28 @@ _SUSPECTS = {
 
 class ServerError(PlancastError):
     """The server cannot be reached, went away, or refused a step that the work depends on."""
+
+
+class Limits(NamedTuple):
+    """The timeouts that a role's sessions start with, in milliseconds. plancast raises none."""
+
+    statement: float
+    transaction: float
+    lock_ms: float
+
+    def statement_ms(self, spent_ms: float = 0) -> float:
+        """How long a statement may take, in a transaction that has lasted `spent_ms`."""
+        # The limit on a transaction ends the whole session, so a statement stops well before it.
+        return min(self.statement, 0.9 * self.transaction - spent_ms)
+
+
+def role_limits(connection: Connection) -> Limits:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT name, reset_val FROM pg_settings WHERE name LIKE '%timeout'")
+        found = dict(cursor.fetchall())
+    connection.rollback()
+    kinds = ("statement", "transaction", "lock")
+    return Limits(*(float(found.get(f"{kind}_timeout", 0)) or math.inf for kind in kinds))
 
 
 def read_only(dsn: str) -> AbstractContextManager[Connection]:

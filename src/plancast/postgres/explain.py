@@ -16,7 +16,14 @@ from psycopg2.extensions import cursor as Cursor
 from psycopg2.extras import register_default_json
 
 from plancast.plans.tree import explained_nodes
-from plancast.postgres.connection import message_of, read_only, roll_back, server_is_lost, set_local
+from plancast.postgres.connection import (
+    message_of,
+    read_only,
+    role_limits,
+    roll_back,
+    server_is_lost,
+    set_local,
+)
 from plancast.postgres.statement import single_select
 from plancast.queries.aliases import with_unique_aliases
 from plancast.queries.build import build_graph
@@ -109,10 +116,11 @@ def _outcomes(
     def plan_share(turn: int) -> None:
         try:
             with read_only(dsns[turn]) as connection:
+                seconds = min(timeout_seconds, role_limits(connection).statement_ms() / 1000)
                 for query in queries[turn :: len(dsns)]:
                     if stopped.is_set():
                         break
-                    outcomes[query] = _outcome(connection, catalog, *query, timeout_seconds)
+                    outcomes[query] = _outcome(connection, catalog, *query, seconds)
                     report_left(len(queries) - len(outcomes))
         except BaseException:
             stopped.set()

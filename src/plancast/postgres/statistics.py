@@ -50,11 +50,12 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, c.reltuples::float8, c.relpages, 
        has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
        CASE c.relkind WHEN 'v' THEN rtrim(ltrim(pg_get_viewdef(c.oid, true)), ';') END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname = ANY (%s::name[])
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {{}}
 ORDER BY n.nspname, c.relname
 """
 
 _INHERITANCE = "SELECT inhparent, inhrelid FROM pg_inherits ORDER BY inhrelid::regclass::text"
+_PARENTS = "SELECT DISTINCT inhparent FROM pg_inherits WHERE inhparent = ANY (%s::oid[])"
 
 # Since version 18, attnotnull is also set for a constraint that old rows may break.
 _COLUMNS = f"""
@@ -143,8 +144,23 @@ def read_catalog(dsn: str, databases: Mapping[str, Sequence[str]] | None = None)
         )
 
 
+def read_definitions(cursor: Cursor, oids: Iterable[int]) -> dict[int, Table]:
+    """Some tables with their columns and keys, and no statistics. It changes local settings."""
+    cursor.execute(_SESSION)
+    rows = _rows(cursor, _TABLES.format("c.oid = ANY (%s::oid[])"), oids)
+    tables = {oid: _bare_table(*facts) for oid, *facts in rows}
+    parents = {oid for (oid,) in _rows(cursor, _PARENTS, tables)}
+    columns = _read_columns(cursor, tables, [])
+    indexes = _read_indexes(cursor, columns, {})
+    for oid, table in tables.items():
+        own = structs.replace(table, columns=(*columns[oid].values(),), indexes=(*indexes[oid],))
+        tables[oid] = _with_children(own, []) if oid in parents else own
+    return tables
+
+
 def _read_tables(cursor: Cursor, schemas: list[str]) -> tuple[Table, ...]:
-    tables = {oid: _bare_table(*facts) for oid, *facts in _rows(cursor, _TABLES, schemas)}
+    rows = _rows(cursor, _TABLES.format("n.nspname = ANY (%s::name[])"), schemas)
+    tables = {oid: _bare_table(*facts) for oid, *facts in rows}
     children = _grouped(_rows(cursor, _INHERITANCE))
     columns = _read_columns(cursor, tables, schemas)
     indexes = _read_indexes(cursor, columns, children)

@@ -4,32 +4,52 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from operator import methodcaller
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from uuid import uuid4
 
 import msgspec
 import psycopg2
 from psycopg2.errors import QueryCanceled
-from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 from psycopg2.extras import register_default_json
 
-from plancast.postgres.connection import message_of, read_only, roll_back, server_is_lost, set_local
+from plancast.postgres.connection import (
+    ServerError,
+    message_of,
+    read_only,
+    role_limits,
+    roll_back,
+    server_is_lost,
+    set_local,
+)
 from plancast.postgres.statement import single_select
 from plancast.queries.errors import QueryError
 from plancast.queries.names import quoted
 
+
+class Reader(Protocol):
+    def add(self, row: bytes) -> None: ...
+
+
 T = TypeVar("T")
+R = TypeVar("R", bound=Reader)
 Explained = dict[str, Any]  # EXPLAIN's document: "Plan", and "JIT" if code is compiled
 
-_LOCK_TIMEOUT = "2s"
+_LOCK_TIMEOUT_MS = 2000
 # The server then ends the query of a killed run, where it would otherwise run to its limit.
 _WATCH_CLIENT = {"client_connection_check_interval": "1s"}
-_FLOAT_TYPES = (700, 701)
 # After this many plans for a prepared statement, the server may keep a generic one.
 _CUSTOM_PLANS = 5
+_ATTEMPTS = 3
+# A standby cancels what holds up its replay, as a serialization failure or a deadlock.
+_CONFLICTS = ("40001", "40P01")
+_LOCKED = "55P03"
+# The role's limits on a transaction, on an idle one, and on an idle session.
+_SESSION_TIMEOUTS = ("25P04", "25P03", "57P05")
+_ENDED_ON_PURPOSE = ("57P01", "57P02")
 
 
 class Run(NamedTuple):
@@ -39,38 +59,48 @@ class Run(NamedTuple):
     settled: bool = False  # whether that statement has long been in use
 
 
-class Columns(NamedTuple):
-    described: list[tuple[str, int]]  # name and type
-    floats: list[int]  # positions
+class Streamed(NamedTuple, Generic[R]):
+    ms: float
+    columns: list[tuple[str, int]]  # name and type
+    reader: R
 
 
 class TimedOut(Exception):
-    pass
+    """A statement reached its time limit. In `Stopwatch.stream`, `finished` ran before it."""
+
+    def __init__(self, finished: Sequence[float] = ()) -> None:
+        super().__init__()
+        self.finished = finished
+
+
+class Interrupted(Exception):
+    """A lock or a standby's replay stopped a statement, which says nothing about the statement."""
 
 
 @contextmanager
 def stopwatch(dsn: str, search_path: Sequence[str]) -> Iterator["Stopwatch"]:
-    with read_only(dsn) as connection, ThreadPoolExecutor(1) as worker:
-        yield Stopwatch(connection, worker, search_path)
+    with ExitStack() as session, ThreadPoolExecutor(1) as worker:
+        yield Stopwatch(dsn, session, worker, search_path)
 
 
 class Stopwatch:
-    """Each method raises TimedOut at its limit, and QueryError if the statement fails.
+    """Each method raises TimedOut at its limit, Interrupted, or QueryError if the statement fails.
 
     Times are the client's, in milliseconds, and include the settings and the planning.
+    No limit goes past `limits`, which are the role's own.
     """
 
     def __init__(
-        self, connection: Connection, worker: ThreadPoolExecutor, search_path: Sequence[str]
+        self, dsn: str, session: ExitStack, worker: ThreadPoolExecutor, search_path: Sequence[str]
     ) -> None:
-        self._connection, self._worker = connection, worker
+        self._dsn, self._session, self._worker = dsn, session, worker
+        self._connect()
+        self.limits = role_limits(self._connection)
         self._guards = {
             "search_path": ", ".join(map(quoted, search_path)),
-            "lock_timeout": _LOCK_TIMEOUT,
+            "lock_timeout": str(round(min(_LOCK_TIMEOUT_MS, self.limits.lock_ms))),
         }
-        # One snapshot for both sides of a comparison, on a replica that keeps changing.
-        connection.set_session(isolation_level="REPEATABLE READ")
-        register_default_json(connection, loads=msgspec.json.decode)
+        self._is_standby = self._connection.get_parameter_status("in_hot_standby") == "on"
         with suppress(QueryError):  # A server on Windows refuses it.
             self._transaction(lambda cursor: set_local(cursor, _WATCH_CLIENT))
             self._guards |= _WATCH_CLIENT
@@ -79,49 +109,64 @@ class Stopwatch:
         return self._execute("EXPLAIN (FORMAT JSON) ", run, limit_ms)[1]
 
     def analyze(self, run: Run, limit_ms: float) -> tuple[float, Explained]:
-        """Runs the query and counts each node's rows. The result stays on the server."""
+        """Run the query and count each node's rows. The result stays on the server."""
         return self._execute("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ", run, limit_ms)
 
     def fetch(self, run: Run, limit_ms: float) -> float:
-        """Runs it as an application does. The result must be known to be small."""
+        """Run the query as an application does. The result must be known to be small."""
         return self._execute("", run, limit_ms)[0]
 
-    def stream(
-        self, runs: Sequence[tuple[Run, Callable[[bytes], None]]], limit_ms: float
-    ) -> list[tuple[float, Columns]]:
-        """Hand each row to its run's reader, in COPY's text form. All see the same snapshot."""
+    def rows(self, sql: str, limit_ms: float) -> list[tuple[Any, ...]]:
+        """The result of a query that is not timed."""
 
-        def copy(cursor: Cursor) -> list[tuple[float, Columns]]:
-            outcomes = []
-            for run, read in runs:
-                text = single_select(run.sql).text
+        def read(cursor: Cursor) -> list[tuple[Any, ...]]:
+            self._limit(cursor, limit_ms)
+            cursor.execute(single_select(sql).text)
+            return cursor.fetchall()
+
+        return self._transaction(read)
+
+    def stream(
+        self, runs: Sequence[Run], new_reader: Callable[[], R], limit_ms: float
+    ) -> list[Streamed[R]]:
+        """Hand each run's rows to a reader of its own, in COPY's text form, in one snapshot."""
+        outcomes: list[Streamed[R]] = []
+
+        def copy(cursor: Cursor) -> None:
+            outcomes.clear()
+            for run in runs:
+                text, reader = single_select(run.sql).text, new_reader()
                 cursor.execute("SAVEPOINT copying")
                 self._limit(cursor, limit_ms)
                 cursor.execute(f"SELECT * FROM ({text}) AS result LIMIT 0")
-                described = [(each.name, each.type_code) for each in cursor.description or ()]
-                floats = [i for i, (_, kind) in enumerate(described) if kind in _FLOAT_TYPES]
+                columns = [(each.name, each.type_code) for each in cursor.description or ()]
+                self._limit(cursor, limit_ms)
                 started = time.perf_counter()
                 set_local(cursor, run.settings)
                 # A cursor would stream too, but is never given a parallel plan.
-                cursor.copy_expert(f"COPY ({text}) TO STDOUT", SimpleNamespace(write=read))
-                outcomes.append((_since(started), Columns(described, floats)))
+                cursor.copy_expert(f"COPY ({text}) TO STDOUT", SimpleNamespace(write=reader.add))
+                outcomes.append(Streamed(_since(started), columns, reader))
                 cursor.execute("ROLLBACK TO copying")
-            return outcomes
 
-        return self._transaction(copy)
+        try:
+            self._transaction(copy)
+        except TimedOut:
+            raise TimedOut([each.ms for each in outcomes]) from None
+        return outcomes
 
     def _execute(self, prefix: str, run: Run, limit_ms: float) -> tuple[float, Any]:
-        text, name = single_select(run.sql).text, f"plancast_{uuid4().hex}"
+        text = single_select(run.sql).text
+        prepared: list[str] = []
 
         def execute(cursor: Cursor) -> tuple[float, Any]:
             statement, values = text, None
             if run.values:
+                name = f"plancast_{uuid4().hex}"
                 self._limit(cursor, max(limit_ms, 10_000))
                 cursor.execute(f"PREPARE {name} AS {text}")
-                statement, values = (
-                    f"EXECUTE {name} ({', '.join(['%s'] * len(run.values))})",
-                    run.values,
-                )
+                prepared.append(name)
+                statement = f"EXECUTE {name} ({', '.join(['%s'] * len(run.values))})"
+                values = run.values
                 for _ in range(_CUSTOM_PLANS + 1 if run.settled else 0):
                     cursor.execute(f"EXPLAIN {statement}", values)
             self._limit(cursor, limit_ms)
@@ -133,15 +178,52 @@ class Stopwatch:
         try:
             return self._transaction(execute)
         finally:
-            if run.values and not self._connection.closed:
-                with suppress(QueryError, TimedOut):  # A rollback does not undo PREPARE.
-                    self._transaction(lambda cursor: cursor.execute(f"DEALLOCATE {name}"))
+            for name in prepared if not self._connection.closed else ():
+                with suppress(QueryError, TimedOut, Interrupted):  # A rollback leaves it.
+                    self._transaction(methodcaller("execute", f"DEALLOCATE {name}"))
 
     def _limit(self, cursor: Cursor, limit_ms: float) -> None:
-        set_local(cursor, self._guards | {"statement_timeout": str(max(math.ceil(limit_ms), 1))})
+        allowed = min(limit_ms, self.limits.statement_ms(_since(self._began)))
+        set_local(cursor, self._guards | {"statement_timeout": str(max(math.ceil(allowed), 1))})
+
+    def _connect(self) -> None:
+        self._connection = connection = self._session.enter_context(read_only(self._dsn))
+        # One snapshot for both sides of a comparison, on a replica that keeps changing.
+        connection.set_session(isolation_level="REPEATABLE READ")
+        register_default_json(connection, loads=msgspec.json.decode)
 
     def _transaction(self, work: Callable[[Cursor], T]) -> T:
-        connection = self._connection
+        """Do `work` in a transaction of its own, and again if a standby's replay cancels it."""
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(_Conflict):
+                return self._attempt_or_explain(work)
+        return self._attempt_or_explain(work)
+
+    def _attempt_or_explain(self, work: Callable[[Cursor], T]) -> T:
+        try:
+            return self._attempt(work)
+        except QueryCanceled:
+            raise TimedOut from None
+        except psycopg2.Error as error:
+            if server_is_lost(self._connection, error):
+                self._reconnect(error)
+                raise _Conflict(message_of(error)) from None
+            if error.pgcode in _CONFLICTS:
+                raise _Conflict(message_of(error)) from None
+            kind = Interrupted if error.pgcode == _LOCKED else QueryError
+            raise kind(message_of(error)) from None
+
+    def _reconnect(self, error: psycopg2.Error) -> None:
+        """Go on after the server ended the session by a rule of its own, or else raise `error`."""
+        # A standby's last words to a session that it ends do not always arrive.
+        is_replay = self._is_standby and error.pgcode not in _ENDED_ON_PURPOSE
+        if is_replay or error.pgcode in _SESSION_TIMEOUTS:
+            with suppress(ServerError):
+                return self._connect()
+        raise error
+
+    def _attempt(self, work: Callable[[Cursor], T]) -> T:
+        connection, self._began = self._connection, time.perf_counter()
         try:
             with connection.cursor() as cursor:
                 # psycopg2 would hold Ctrl-C back until the statement ends.
@@ -152,15 +234,13 @@ class Stopwatch:
                     while not running.done():
                         connection.cancel()
                         wait([running], timeout=0.2)
-        except QueryCanceled:
-            raise TimedOut from None
-        except psycopg2.Error as error:
-            if server_is_lost(connection, error):
-                raise
-            raise QueryError(message_of(error)) from None
         finally:
             if not connection.closed:
                 roll_back(connection)
+
+
+class _Conflict(Interrupted):
+    """An interruption that is over at once, unlike a lock."""
 
 
 def _since(started: float) -> float:

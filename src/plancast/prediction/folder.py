@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from plancast.errors import PlancastError
-from plancast.folders import drafting
+from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
 from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import KIND, SpeedModel
 from plancast.queries.catalog import Catalog
@@ -15,11 +15,34 @@ _VERSION = 1
 _SUBFOLDER = "predictor"
 _REPLACED = ".replaced"
 _CATALOG = "catalog.json"
+_FILES = {_CATALOG, *(f"{kind}.{suffix}" for kind in ("graph", KIND) for suffix in ("json", "npz"))}
 
 
 class _Snapshot(msgspec.Struct):
     version: int
     catalog: msgspec.Raw = msgspec.Raw()  # Another format need only have a version.
+
+
+def check_model_folder(folder: Path) -> None:
+    """Refuse a folder in which `save_model` would remove a file that plancast did not write."""
+    refuse_foreign_draft(folder)
+    for own in (folder / _SUBFOLDER, folder / _REPLACED):
+        refuse_foreign([own], Path.is_dir)
+        refuse_foreign(sorted(own.glob("*")), _is_part_of_model)
+
+
+def _is_part_of_model(path: Path) -> bool:
+    """Whether a file has a name of ours, beside one of our stamps: some may have been damaged."""
+    if path.name not in _FILES or not path.is_file():
+        return False
+    # A kill can leave any part of the model that was being removed.
+    if path.parent.name == _REPLACED and path.parent.with_name(_SUBFOLDER).exists():
+        return True
+    stamps = {_CATALOG: b'{"version":1,"catalog":', "graph.json": b'"data": {"settings":'}
+    return any(
+        (file := path.with_name(name)).is_file() and stamp in file.read_bytes()[:40]
+        for name, stamp in stamps.items()
+    )
 
 
 def save_model(
@@ -29,6 +52,7 @@ def save_model(
     target, replaced = Path(folder, _SUBFOLDER), Path(folder, _REPLACED)
     try:
         with drafting(Path(folder)) as draft:
+            check_model_folder(Path(folder))
             model.save(draft)
             if speed:
                 speed.save(draft)

@@ -1,18 +1,32 @@
-"""The files that a run of tuning leaves for its user."""
+"""The files that a run of tuning leaves for its user, and no file of the user's in their way."""
 
+import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from plancast.advice.stored import FILE, Entry
+from plancast.advice.stored import CATALOG, FILE, Entry, read_as_stored
 from plancast.errors import PlancastError
-from plancast.folders import drafting
+from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
+from plancast.plans.render import printable
+from plancast.prediction.folder import check_model_folder
 from plancast.queries.catalog import Catalog
+from plancast.tuning.journal import is_journal
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.report import render_report
 
-REPORT = "report.html"
-CATALOG = "catalog.json"  # for `plancast check` to name what has changed
+REPORT, MODEL = "report.html", "model"
+_SCRIPT_FOLDERS = ("sql", "hints")
+
+
+def check_folder(folder: Path, with_model: bool) -> None:
+    """Refuse a folder in which a run would remove or replace a file that plancast did not write."""
+    _check_exported(folder)
+    refuse_foreign(sorted(folder.glob("measurements*.jsonl")), is_journal)
+    if with_model:
+        refuse_foreign([folder / MODEL], Path.is_dir)
+        check_model_folder(folder / MODEL)
 
 
 def export(folder: Path, tuned: Tuned, catalog: Catalog) -> None:
@@ -21,22 +35,18 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog) -> None:
         FILE: msgspec.json.Encoder().encode_lines(entries),
         REPORT: render_report(tuned).encode(),
         CATALOG: msgspec.json.encode(catalog),
+        **_scripts(entries),
     }
-    for number, entry in enumerate(entries, start=1):
-        if advice := entry.advice:
-            heading = _heading(entry)
-            files[f"sql/query_{number:03}.sql"] = f"{heading}{advice.transaction()}\n".encode()
-            # The extension reads only the first comment.
-            files[f"hints/query_{number:03}.sql"] = f"{advice.hints}\n{advice.sql};\n".encode()
     try:
         # Numbers may mean other queries now, so this run's files never stand among the last one's.
         with drafting(folder) as draft:
+            _check_exported(folder)
             for name, content in files.items():
                 (draft / name).parent.mkdir(mode=0o700, exist_ok=True)
                 (folder / name).parent.mkdir(mode=0o700, exist_ok=True)
                 (draft / name).touch(mode=0o600)
                 (draft / name).write_bytes(content)
-            for old in [*folder.glob("sql/query_*.sql"), *folder.glob("hints/query_*.sql")]:
+            for old in _scripts_in(folder):
                 old.unlink()
             for name in files:
                 (draft / name).replace(folder / name)
@@ -47,10 +57,51 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog) -> None:
         ) from None
 
 
-def _heading(entry: Entry) -> str:
-    lines = [
-        f"Measured: {entry.advised_ms:,.1f} ms, against {entry.default_ms:,.1f} ms as written."
-    ]
+def _check_exported(folder: Path) -> None:
+    refuse_foreign_draft(folder)
+    refuse_foreign([folder / name for name in _SCRIPT_FOLDERS], Path.is_dir)
+    # `predict --format json` prints much the same lines, but no weights.
+    refuse_foreign([folder / FILE], lambda f: read_as_stored(f) and b'"weight":' in f.read_bytes())
+    refuse_foreign([folder / CATALOG], lambda f: msgspec.json.decode(f.read_bytes(), type=Catalog))
+    refuse_foreign([folder / REPORT], lambda f: b"<title>plancast tune</title>" in f.read_bytes())
+    ours = _scripts(read_as_stored(folder / FILE)) if (folder / FILE).exists() else {}
+    refuse_foreign(
+        _scripts_in(folder), lambda f: ours.get(f"{f.parent.name}/{f.name}") == f.read_bytes()
+    )
+
+
+def _scripts_in(folder: Path) -> list[Path]:
+    return [path for name in _SCRIPT_FOLDERS for path in sorted(folder.glob(f"{name}/query_*.sql"))]
+
+
+def _scripts(entries: list[Entry]) -> dict[str, bytes]:
+    """The SQL files by their paths. Stored ones are known as ours by these very bytes."""
+    files = {}
+    for number, entry in enumerate(entries, start=1):
+        if advice := entry.advice:
+            heading, terms = (
+                "".join(f"-- {printable(line)}\n" for line in lines)
+                for lines in (_heading(entry), _terms(entry))
+            )
+            files[f"sql/query_{number:03}.sql"] = f"{heading}{terms}{advice.transaction()}\n"
+            # The extension reads only the first comment.
+            files[f"hints/query_{number:03}.sql"] = f"{advice.hints}\n{advice.sql};\n{terms}"
+    return {name: text.encode() for name, text in files.items()}
+
+
+def _heading(entry: Entry) -> Iterator[str]:
+    before, after = entry.default_ms or 0, entry.advised_ms or 0
+    yield f"Measured: {after:,.1f} ms, against {before:,.1f} ms as written."
     if entry.values:
-        lines.append("Bind the same values to $1, $2, ... as in the original statement.")
-    return "".join(f"-- {line}\n" for line in lines)
+        yield "Bind the same values to $1, $2, ... as in the original statement."
+
+
+def _terms(entry: Entry) -> Iterator[str]:
+    if entry.only_for:
+        yield "Use it ONLY for these values. It may be slower for others: run those as written."
+        for values in entry.only_for:
+            shown = (f"${n} = {json.dumps(v, ensure_ascii=False)}" for n, v in values.items())
+            yield f"  {', '.join(shown)}"
+    if lines := list(entry.assumes.lines()) if entry.assumes else []:
+        yield "It gives the original's result only as long as:"
+        yield from (f"  {line}" for line in lines)

@@ -7,17 +7,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import msgspec
 
+from plancast.advice.stored import Bound, Values
 from plancast.errors import PlancastError
+from plancast.folders import refuse_foreign
 from plancast.postgres.copies import Identity
 from plancast.postgres.drift import find_drift
 from plancast.queries.catalog import Catalog
 
 FILE = "measurements.jsonl"  # Each further server has its own, as in measurements.2.jsonl.
 VERSION = 1
+_BEGINNING = b'{"type":"opened","version":'
+
+# "open": another proof may decide it. "unmeasured": none can, under the same limits.
+Finding = Literal["proven", "refuted", "open", "unmeasured"]
 
 
 class Opened(msgspec.Struct, tag="opened"):
@@ -49,12 +55,17 @@ class Verdict(Record, tag="verdict"):
 
     target: str = ""
     terms: str = ""  # the values and thresholds that it was reached with
+    signature: str = ""  # of the trial that it is about
     sql: str = ""
     settings: dict[str, str] = {}
+    plan: dict[str, Any] | None = None
+    finding: Finding = "open"
     problem: str | None = None
     compared: bool = True  # whether both results were seen
     default_ms: float | None = None
     advised_ms: float | None = None
+    values: list[Values] = []  # those that the times are for
+    only_for: list[Bound] | None = None
 
 
 class Share(Record, tag="share"):
@@ -73,7 +84,7 @@ class Journal:
     def __init__(self, file: BinaryIO, records: list[Record]) -> None:
         self._file = file
         self.trials: dict[str, list[Trial]] = defaultdict(list)
-        self.verdicts: dict[str, Verdict] = {}
+        self.verdicts: dict[str, list[Verdict]] = defaultdict(list)
         self.share: list[str] = []
         for record in records:
             self._note(record)
@@ -94,11 +105,17 @@ class Journal:
         if isinstance(record, Trial):
             self.trials[record.target].append(record)
         elif isinstance(record, Verdict):
-            self.verdicts[record.target] = record
+            self.verdicts[record.target].append(record)
         elif isinstance(record, Share):
             self.share = record.queries
         else:
-            self.verdicts = {}  # The next run proves everything afresh.
+            self.verdicts.clear()  # The next run proves everything afresh.
+
+
+def is_journal(path: Path) -> bool:
+    """Whether a file begins as a journal does. A kill may have cut it off anywhere."""
+    with path.open("rb") as file:
+        return _BEGINNING.startswith(file.read(len(_BEGINNING)))
 
 
 def journal_names(folder: Path, servers: Sequence[Identity]) -> list[str]:
@@ -126,8 +143,10 @@ def open_journal(
 ) -> Iterator[Journal]:
     """Measurements of another server, or of a database that has changed since, are set aside."""
     path = folder / name
+    outdated = path.with_suffix(".outdated.jsonl")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        refuse_foreign([path, outdated], is_journal)
         path.touch(mode=0o600)
         with path.open("r+b") as file:
             try:
@@ -138,7 +157,8 @@ def open_journal(
             opened, records = read_journal(content, path)
             if not (opened and _still_holds(opened, catalog, server)):
                 if records:
-                    path.with_suffix(".outdated.jsonl").write_bytes(content)
+                    outdated.touch(mode=0o600)
+                    outdated.write_bytes(content)
                 content = msgspec.json.encode(Opened(VERSION, catalog, server)) + b"\n"
                 records = []
                 file.truncate(file.seek(0))  # First, or a kill would leave old times under it.

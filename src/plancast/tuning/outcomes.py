@@ -1,6 +1,7 @@
 """What a run of tuning found."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -12,6 +13,17 @@ class Outcome(msgspec.Struct):
     cut_off_ms: float | None = None  # where the default was stopped, if it never finished
     unverified_ms: float | None = None  # of a faster plan whose result could not be compared
     plans_run: int = 0
+    logged_ms: float = 0.0  # all its runs together, if the workload says
+    was_interrupted: bool = False  # by locks or a standby's replay, so that it was never timed
+    # What became of the advice that the folder held for it.
+    earlier: Literal["proven again", "replaced", "kept", "withdrawn"] | None = None
+    refutation: str | None = None
+    supersedes: bool = False
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether it is in the workload, and its default has been timed in full."""
+        return bool(self.entry.weight and self.entry.default_ms)
 
 
 class Lesson(msgspec.Struct):
@@ -29,6 +41,7 @@ class Tuned(msgspec.Struct):
     seconds: float
     resumed_at: float
     server_version: int
+    role_limit_ms: float | None = None  # for one statement, where it is less than --timeout
 
     @property
     def advised(self) -> list[Entry]:
@@ -36,7 +49,7 @@ class Tuned(msgspec.Struct):
 
     def total_ms(self) -> tuple[float, float]:
         """Before and after, by frequency, over the queries whose default was timed in full."""
-        timed = [each.entry for each in self.outcomes if each.entry.default_ms]
+        timed = [each.entry for each in self.outcomes if each.is_timed]
         before = sum(each.weight * (each.default_ms or 0) for each in timed)
         return before, sum(e.weight * (e.advised_ms or e.default_ms or 0) for e in timed)
 

@@ -4,12 +4,18 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
+from plancast.postgres.timing import Interrupted
+from plancast.queries.aliases import inside_views
+from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
 from plancast.tuning.outcomes import Lesson
 from plancast.tuning.proposals import Proposer
+from plancast.tuning.scheduler import Tuner
 from plancast.tuning.targets import Target
 from plancast.tuning.trials import Trials
-from plancast.tuning.workload import Tuner
+from plancast.workloads.generator.columns import queryable_tables
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import MAX_TABLES, GeneratorSettings
 
@@ -29,21 +35,20 @@ def practise(tuner: Tuner, proposer: Proposer, queries: "pd.DataFrame") -> list[
     stop = journal.seconds + allowed
 
     def left_ms() -> float:
-        return min(tuner.left_ms(), 1000 * (stop - journal.seconds))
+        return min(tuner.left_ms(), 1000 * (stop - journal.seconds), tuner.prover.timeout_ms)
 
     lessons = []
     for trials in tuner.trials:
-        with suppress(QueryError):
+        with suppress(QueryError, Interrupted):
             lessons += _lesson(trials, proposer, left_ms)
     for sql in _generated(tuner, proposer.seed, queries) if lessons else ():
         if left_ms() <= 0:
             break
-        with suppress(QueryError):
+        with suppress(QueryError, Interrupted):
             trials = tuner.prepared(Target(sql, 1.0))
             if not trials.default_trial:
-                trials.run(
-                    trials.default, 1000 * min(_SHARE_FOR_ONE * allowed, settings.proof.timeout)
-                )
+                limit = min(1000 * _SHARE_FOR_ONE * allowed, tuner.prover.timeout_ms)
+                trials.run(trials.default, limit)
             lessons += _lesson(trials, proposer, left_ms)
     return lessons
 
@@ -74,10 +79,20 @@ def _generated(tuner: Tuner, seed: int, examples: "pd.DataFrame") -> Iterator[st
         join_on_share=sum(bool(each.graph.root.joins) for each in tuner.trials) / len(sizes),
     )
     examples = examples[examples["problem"].isna()].head(_GENERATED_AT_A_TIME * 5)
-    seen: set[str] = set()
-    for turn in range(
-        _MOST_GENERATED // _GENERATED_AT_A_TIME if tuner.settings.practice_share else 0
-    ):
-        batch = generate_queries(tuner.bench.catalog, shape, seed + turn, examples)["sql"]
+    catalog, seen = _named_tables(tuner), set[str]()
+    is_wanted = tuner.settings.practice_share and queryable_tables(catalog)
+    for turn in range(_MOST_GENERATED // _GENERATED_AT_A_TIME if is_wanted else 0):
+        batch = generate_queries(catalog, shape, seed + turn, examples)["sql"]
         yield from (sql for sql in batch if sql not in seen)
         seen.update(batch)
+
+
+def _named_tables(tuner: Tuner) -> Catalog:
+    """The catalog with only the tables and views that the tuned queries name themselves."""
+    named = set()
+    for trials in tuner.trials:
+        relations = trials.graph.relations
+        hidden = inside_views(relations)
+        named |= {id(each.table) for each in relations if each.block not in hidden}
+    catalog = tuner.bench.catalog
+    return structs.replace(catalog, tables=tuple(t for t in catalog.tables if id(t) in named))

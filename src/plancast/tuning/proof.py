@@ -1,32 +1,38 @@
 """Whether advice holds: the same result, and a clear gain in fresh, warm, alternating runs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from statistics import mean, median
 
-from plancast.advice.stored import Values
-from plancast.postgres.timing import Run, Stopwatch, TimedOut
+from plancast.advice.stored import Bound, Entry, Values
+from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
 from plancast.queries.errors import QueryError
 from plancast.queries.graph import QueryGraph
-from plancast.tuning.journal import Verdict
-from plancast.tuning.results import Result, ordered_columns
+from plancast.tuning.compare import Result, ordered_columns, tolerances
+from plancast.tuning.draws import draw_values
+from plancast.tuning.journal import Finding, Verdict
 from plancast.tuning.settings import ProofSettings
 from plancast.tuning.targets import written_out
-from plancast.tuning.trials import Candidate
+from plancast.tuning.trials import Candidate, compact, outline
+
+# A proof that noise or an interruption left open is made again, each time with more rounds.
+ATTEMPTS = 4
+# A default this slow, and this many times slower, is timed in full once and after that cut off.
+SLOW_MS, _FAR_SLOWER = 1000, 2.0
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 11
 _ROUNDS_MS = 400  # Quick queries get more rounds, as far as they fit in this.
 _TOLERATED_LOSS = 1.1  # on any one set of a template's values
-# A default this slow, and this many times slower, is timed in full once and after that cut off.
-_SLOW_MS, _FAR_SLOWER = 1000, 2.0
+_SHORTEST_RACE_MS = 200
+
+Times = tuple[list[float], list[float]]  # the baseline's and the advice's, round by round
 
 
-class _Refuted(Exception):
-    pass
-
-
-class _NotCompared(Exception):
-    pass
+class _Unproven(Exception):
+    def __init__(self, finding: Finding, reason: str) -> None:
+        super().__init__(reason)
+        self.finding = finding
 
 
 @dataclass
@@ -35,118 +41,238 @@ class Prover:
     settings: ProofSettings
     left_ms: Callable[[], float]
 
+    @property
+    def timeout_ms(self) -> float:
+        """The limit for any one statement: the user's, or the role's own if that is less."""
+        return min(1000 * self.settings.timeout, self.stopwatch.limits.statement_ms())
+
+    def is_gain(self, old_ms: float, new_ms: float) -> bool:
+        settings = self.settings
+        return old_ms >= max(settings.min_speedup * new_ms, new_ms + settings.min_saving_ms)
+
     def prove(
-        self, graph: QueryGraph, sql: str, advised: Candidate, values: Sequence[Values]
+        self,
+        graph: QueryGraph,
+        baseline: Candidate,
+        advised: Candidate,
+        values: Sequence[Values],
+        attempt: int = 1,
+        held: Collection[int] = (),
     ) -> Verdict:
-        """`sql` is the query as written, and the times are means over `values`."""
-        verdict = Verdict(sql=advised.sql, settings=advised.settings)
+        """Measure `advised` against the query as written, or against advice that is proven.
+
+        The times are means over the sets of `values` that the advice is for. A template's advice
+        is held to those values in each placeholder that it may harm others in, and in `held`.
+        """
+        verdict = Verdict(sql=advised.sql, settings=advised.settings, compared=False)
         try:
-            firsts = [self._compare(graph, sql, advised, each) for each in values]
-            pairs = zip(values, firsts, strict=True)
-            rounds = [self._alternate(sql, advised, each, *first) for each, first in pairs]
+            explained = self.stopwatch.explain(Run(*advised, values[0]), self._limit_ms())
+            verdict.plan = compact(explained["Plan"])
+            firsts = [self._compare(graph, baseline, advised, each) for each in values]
+            verdict.compared = True
+            times = {
+                each: self._alternate(baseline, advised, each, *first, attempt)
+                for each, first in zip(values, firsts, strict=True)
+            }
+            held = set(held)
+            if len(times) > 1 and any(map(self._is_slower, times.values())):
+                held.update(range(1, len(values[0]) + 1))
+                times = {v: t for v, t in times.items() if self.is_gain(*map(median, t))} or times
             verdict.default_ms, verdict.advised_ms = (
-                round(mean(median(each[side]) for each in rounds), 3) for side in (0, 1)
+                round(mean(median(each[side]) for each in times.values()), 3) for side in (0, 1)
             )
-            self._judge(rounds, verdict.default_ms, verdict.advised_ms)
-        except _NotCompared as reason:
-            verdict.problem, verdict.compared = str(reason), False
+            self._judge(times.values(), verdict.default_ms, verdict.advised_ms)
+            verdict.values = list(times)
+            if values[0]:
+                self._hold(graph, baseline, advised, verdict, held)
+            verdict.finding = "proven"
+        except _Unproven as reason:
+            verdict.finding, verdict.problem = reason.finding, str(reason)
+        except Interrupted as error:
+            verdict.finding, verdict.problem = "open", f"it was interrupted: {error}"
         except TimedOut:
-            verdict.problem = "the time ran out before the gain was proven"
+            verdict.finding, verdict.problem = "open", "the time ran out before the gain was proven"
         except QueryError as error:
-            verdict.problem = f"a run failed: {error}"
-        except _Refuted as reason:
-            verdict.problem = str(reason)
+            verdict.finding, verdict.problem = self._failure(baseline, values, error)
         return verdict
+
+    def prove_again(self, graph: QueryGraph, entry: Entry, attempt: int) -> Verdict:
+        """Measure stored advice. Half the gain that earned it keeps it, to allow for noise."""
+        assert entry.advice
+        speedup, saving = self.settings.min_speedup, self.settings.min_saving_ms
+        halved = {"min_speedup": (1 + speedup) / 2, "min_saving_ms": saving / 2}
+        lenient = replace(self, settings=self.settings.model_copy(update=halved))
+        baseline = Candidate(entry.query, {})
+        advised = Candidate(entry.advice.sql, entry.advice.settings)
+        held = entry.only_for[0].keys() if entry.only_for else set()
+        verdict = lenient.prove(graph, baseline, advised, entry.values or [()], attempt, held)
+        if (
+            verdict.values == entry.values
+            and verdict.only_for
+            and verdict.only_for[0].keys() == held
+        ):
+            verdict.only_for = entry.only_for  # It may have been widened to more values.
+        return verdict
+
+    def gains(self, sql: str, advised: Candidate, values: Values, usual_ms: float) -> bool:
+        """Whether proven advice is clearly faster for one more set of values."""
+        old, new = self._race(Run(sql, {}, values), Run(*advised, values), usual_ms)
+        return new < math.inf and self.is_gain(old, new)
 
     def _limit_ms(self) -> float:
         if (left := self.left_ms()) <= 0:
             raise TimedOut
-        return min(left, 1000 * self.settings.timeout)
+        return min(left, self.timeout_ms)
+
+    def _failure(
+        self, baseline: Candidate, values: Sequence[Values], error: QueryError
+    ) -> tuple[Finding, str]:
+        """An error refutes advice only if the query as written is free of it."""
+        try:
+            for each in values:
+                self.stopwatch.analyze(Run(*baseline, each), min(self._limit_ms(), SLOW_MS))
+        except QueryError as own:
+            return "unmeasured", f"the query as written fails: {own}"
+        except (TimedOut, Interrupted):
+            pass
+        return "refuted", f"a run failed: {error}"
 
     def _compare(
-        self, graph: QueryGraph, sql: str, advised: Candidate, values: Values
+        self, graph: QueryGraph, baseline: Candidate, advised: Candidate, values: Values
     ) -> tuple[float, float, bool]:
-        """It also warms both plans. Returns their times, and whether the result is small."""
-        ordered = ordered_columns(graph)
-        new, old = Result(ordered), Result(ordered)
-        runs = [
-            (Run(written_out(advised.sql, values), advised.settings), new.add),
-            (Run(written_out(sql, values), {}), old.add),
-        ]
+        """Compare the results, and return both times and whether the result is small."""
+        ordered, limit = ordered_columns(graph), self._limit_ms()
+        runs = [Run(written_out(sql, values), settings) for sql, settings in (advised, baseline)]
         try:
-            (advised_ms, ours), (default_ms, theirs) = self.stopwatch.stream(runs, self._limit_ms())
-        except TimedOut:
-            raise _NotCompared(
-                "the results could not be compared in the time allowed; raise --timeout or --budget"
-            ) from None
-        same = ours == theirs and new.equals(old, ours.floats, self.settings.float_tolerance)
+            new, old = self.stopwatch.stream(runs, lambda: Result(ordered), limit)
+        except TimedOut as late:
+            raise self._too_late(runs[1], late, limit) from None
+        allowed = tolerances(graph, new.columns, self.settings.float_tolerance)
+        same = new.columns == old.columns and new.reader.equals(old.reader, allowed)
         if same is None:
-            raise _NotCompared(
-                "the result has too many rows to compare its floats with a tolerance"
-            )
+            reason = "the result has too many rows to compare its floats with a tolerance"
+            raise _Unproven("unmeasured", reason)
         if not same:
-            raise _Refuted("the faster plan gave another result")
-        return default_ms, advised_ms, old.rows is not None
+            raise _Unproven("refuted", "the faster plan gave another result")
+        return old.ms, new.ms, old.reader.rows is not None
+
+    def _too_late(self, baseline: Run, late: TimedOut, limit_ms: float) -> _Unproven:
+        reason = "the results could not be compared in the time allowed; raise "
+        if limit_ms < self.timeout_ms:
+            return _Unproven("open", reason + "--budget")
+        if not late.finished and self._timed(baseline, limit_ms / _FAR_SLOWER) < math.inf:
+            return _Unproven("refuted", "the advice timed out, and the default did not")
+        is_ours = limit_ms >= 1000 * self.settings.timeout
+        limit = "--timeout" if is_ours else "the role's statement_timeout or transaction_timeout"
+        return _Unproven("unmeasured", reason + limit)
 
     def _alternate(
         self,
-        sql: str,
+        baseline: Candidate,
         advised: Candidate,
         values: Values,
         default_ms: float,
         advised_ms: float,
         is_small: bool,
-    ) -> tuple[list[float], list[float]]:
+        attempt: int,
+    ) -> Times:
         # A prepared statement that has long been in use may have a generic plan, and no planning.
-        defaults = [Run(sql, {}, values, settled) for settled in (False, True)[: 1 + bool(values)]]
-        runs = [*defaults, Run(*advised, values)]
-        is_far = is_small and default_ms > max(_SLOW_MS, _FAR_SLOWER * advised_ms)
+        defaults = [Run(*baseline, values, old) for old in (False, True)[: 1 + bool(values)]]
+        runs = [Run(*advised, values), *defaults]
+        is_far = default_ms > max(SLOW_MS, _FAR_SLOWER * advised_ms)
         count = int(min(max(_ROUNDS_MS / (default_ms + advised_ms), _FEWEST_ROUNDS), _MOST_ROUNDS))
         times: list[list[float]] = [[] for _ in runs]
-        for turn in range(count):
-            for i in range(len(runs))[:: -1 if turn % 2 else 1]:
-                limit = self._limit_ms()
-                is_cut = is_far and i < len(defaults) and limit > _FAR_SLOWER * advised_ms
-                try:
-                    times[i].append(
-                        self._time(runs[i], _FAR_SLOWER * advised_ms if is_cut else limit, is_small)
-                    )
-                except TimedOut:
-                    if not is_cut:
-                        raise
-                    times[i].append(default_ms)
-        if is_far and median(times[-1]) * self.settings.min_speedup > _FAR_SLOWER * advised_ms:
-            raise _Refuted("the faster plan's time varied too much")
-        return min(times[:-1], key=median), times[-1]
+        try:
+            for turn in range(attempt * count):
+                for i in range(len(runs))[:: -1 if turn % 2 else 1]:
+                    # The cut follows the advice's worst time, and so rises with the server's load.
+                    cut = _FAR_SLOWER * max(times[0]) if is_far and i else math.inf
+                    ms = self._timed(runs[i], cut, is_small)
+                    times[i].append(default_ms if ms == math.inf and i else ms)
+        except TimedOut:
+            if not (is_far and all(times)):  # So wide a gap needs no more than one round.
+                raise
+        return min(times[1:], key=median), times[0]
 
-    def _time(self, run: Run, limit_ms: float, is_small: bool) -> float:
-        if is_small:
-            return self.stopwatch.fetch(run, limit_ms)
-        return self.stopwatch.analyze(run, limit_ms)[0]
+    def _timed(self, run: Run, cut_ms: float, is_small: bool = False) -> float:
+        """A run's time, or infinity if it reaches the cut. The budget's end raises TimedOut."""
+        limit = min(cut_ms, self._limit_ms())
+        try:
+            if is_small:
+                return self.stopwatch.fetch(run, limit)
+            return self.stopwatch.analyze(run, limit)[0]
+        except TimedOut:
+            if limit < cut_ms:
+                raise
+            return math.inf
 
-    def _judge(
-        self, rounds: list[tuple[list[float], list[float]]], default_ms: float, advised_ms: float
-    ) -> None:
-        least = self.settings.min_saving_ms
-        for old, new in rounds if len(rounds) > 1 else ():
-            if median(new) > max(_TOLERATED_LOSS * median(old), median(old) + least):
-                raise _Refuted(
-                    f"the best plan found is slower for some values: {median(new):,.1f} ms "
-                    f"against {median(old):,.1f}"
-                )
+    def _is_slower(self, times: Times) -> bool:
+        """Noise only ever adds time, so a loss must show in the best runs too."""
+        (olds, news), least = times, self.settings.min_saving_ms
+        pairs = (median(olds), median(news)), (min(olds), min(news))
+        return all(new > max(_TOLERATED_LOSS * old, old + least) for old, new in pairs)
+
+    def _judge(self, times: Iterable[Times], default_ms: float, advised_ms: float) -> None:
         # Round by round over all the values, so that one lucky run decides nothing.
-        olds, news = (map(sum, zip(*side, strict=False)) for side in zip(*rounds, strict=True))
-        wins = [new < old for old, new in zip(olds, news, strict=True)]
-        is_clear = default_ms >= max(self.settings.min_speedup * advised_ms, advised_ms + least)
-        if not is_clear or mean(wins) < 0.8:
-            raise _Refuted(
-                f"no clear gain in fresh runs: {advised_ms:,.1f} ms against {default_ms:,.1f}"
-            )
+        olds, news = ([*map(mean, zip(*side, strict=False))] for side in zip(*times, strict=True))
+        wins = [new < old for old, new in zip(olds, news, strict=False)]
+        is_clear = self.is_gain(default_ms, advised_ms)
+        if is_clear and mean(wins) >= (0.8 if len(wins) < 20 else 0.7):
+            return
+        is_noise = is_clear or self.is_gain(min(olds), min(news))
+        reason = f"no clear gain in fresh runs: {advised_ms:,.1f} ms against {default_ms:,.1f}"
+        raise _Unproven("open" if is_noise else "refuted", reason)
+
+    def _hold(
+        self,
+        graph: QueryGraph,
+        baseline: Candidate,
+        advised: Candidate,
+        verdict: Verdict,
+        held: set[int],
+    ) -> None:
+        """Try the advice on values that the log lacks, and say in `verdict` which it is for."""
+        draws, tried = draw_values(graph, verdict.values[0], self.stopwatch), set[int]()
+        for values, varied in draws.sets:
+            if held.isdisjoint(varied):
+                harms = self._harms(Run(*baseline, values), Run(*advised, values), verdict)
+                tried.update(varied if harms is not None else ())
+                held.update(varied if harms else ())
+        if held := held | (draws.choosing - tried):
+            sets = [bound(values, held) for values in verdict.values]
+            verdict.only_for = [each for i, each in enumerate(sets) if each not in sets[:i]]
+
+    def _harms(self, default: Run, advised: Run, verdict: Verdict) -> bool | None:
+        """None for values that the query as written cannot take."""
+        try:
+            plan = outline(self.stopwatch.explain(default, self._limit_ms()))
+        except QueryError:
+            return None
+        try:
+            if plan == outline(self.stopwatch.explain(advised, self._limit_ms())):
+                return False
+            old, new = self._race(default, advised, verdict.default_ms or 0)
+        except QueryError:
+            return True
+        return new == math.inf or self._is_slower(([old], [new]))
+
+    def _race(self, default: Run, advised: Run, usual_ms: float) -> tuple[float, float]:
+        """The best times of a few rounds. The slower is cut off, and is then infinite."""
+        old = new = math.inf
+        for turn in range(_FEWEST_ROUNDS):
+            longest = min(max(2 * usual_ms, _SHORTEST_RACE_MS) * 4**turn, self.timeout_ms)
+            new = min(new, self._timed(advised, min(longest, 1.5 * min(old, new) + 1)))
+            old = min(old, self._timed(default, min(longest, 1.5 * min(old, new) + 1)))
+        return old, new
+
+
+def bound(values: Values, numbers: Iterable[int]) -> Bound:
+    return {number: values[number - 1] for number in sorted(numbers)}
 
 
 def expected_ms(default_ms: float, advised_ms: float) -> float:
     """How long the proof for one set of values takes."""
-    is_far = default_ms > max(_SLOW_MS, _FAR_SLOWER * advised_ms)
+    is_far = default_ms > max(SLOW_MS, _FAR_SLOWER * advised_ms)
     pair = advised_ms + (_FAR_SLOWER * advised_ms if is_far else default_ms)
     rounds = max(_FEWEST_ROUNDS * pair, min(_MOST_ROUNDS * (pair + 2), _ROUNDS_MS))
     return default_ms + advised_ms + rounds

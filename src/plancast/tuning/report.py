@@ -1,6 +1,5 @@
 """One self-contained HTML page about a run of tuning. It holds no script."""
 
-from collections import Counter
 from collections.abc import Iterator
 from html import escape
 from importlib.resources import files
@@ -11,9 +10,9 @@ from plancast.plans.render import node_title
 from plancast.plans.tree import PlanNode, read_plan
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.rows import complete_nodes
+from plancast.tuning.summary import coverage, duration
 
 _FAR_OFF, _FEW_ROWS = 4, 100  # An estimate is marked from this factor and this difference on.
-_NOTES_SHOWN = 5
 _MOST_LISTED = 1000
 
 Numbered = list[tuple[int, Outcome]]
@@ -32,7 +31,7 @@ def render_report(tuned: Tuned) -> str:
         before=duration(before),
         after=duration(after),
         advised_count=f"{len(advised):,} of {len(numbered):,}",
-        timed_count=f"{sum(bool(each.entry.default_ms) for _, each in numbered):,}",
+        coverage=coverage(tuned),
         plans_run=f"{sum(each.plans_run for _, each in numbered):,}",
         spent=duration(1000 * tuned.seconds),
         version=tuned.server_version // 10_000,
@@ -40,27 +39,6 @@ def render_report(tuned: Tuned) -> str:
         unverified=_listed(unverified),
         alone=_listed(alone),
     )
-
-
-def summary(tuned: Tuned) -> Iterator[str]:
-    """The same in a few lines, for a terminal."""
-    before, after = tuned.total_ms()
-    yield f"{len(tuned.advised):,} of {len(tuned.outcomes):,} queries have advice."
-    if after:
-        yield (
-            f"Those that were timed took {duration(before)} and now take {duration(after)}: "
-            f"{before / after:.2f}x as fast."
-        )
-    untimed = (each for each in tuned.outcomes if not each.entry.default_ms)
-    notes = ("the default was cut off" if each.cut_off_ms else each.entry.note for each in untimed)
-    for note, count in Counter(notes).most_common(_NOTES_SHOWN):
-        yield f"Not timed ({count:,}): {note}."
-
-
-def duration(ms: float) -> str:
-    if ms >= 120_000:
-        return f"{ms / 60_000:,.1f} min"
-    return f"{ms / 1000:.2f} s" if ms >= 1000 else f"{ms:.1f} ms"
 
 
 def _stake(outcome: Outcome) -> float:
@@ -77,6 +55,10 @@ def _advised(number: int, outcome: Outcome, longest: float) -> str:
     )
     runs = f"Run {entry.weight:,.0f} times. " if entry.weight > 1 else ""
     values = f"Proven on {len(entry.values)} sets of values. " if entry.values else ""
+    if entry.only_for:
+        values += f"It is only for {len(entry.only_for)} logged sets, as others may run slower. "
+    if outcome.earlier == "kept":
+        values += "Kept from an earlier run, with its times. "
     return f"""
 <details><summary><b>{number}</b><code>{escape(entry.query[:200])}</code>
 <span>{duration(entry.default_ms)}</span><span>{duration(entry.advised_ms)}</span>

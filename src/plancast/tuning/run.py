@@ -8,22 +8,25 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from plancast.advice.recipes import Planners
+from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel
 from plancast.models.training import Progress
 from plancast.postgres.copies import Server
 from plancast.postgres.timing import stopwatch
 from plancast.prediction.predictor import Predictor
 from plancast.queries.catalog import Catalog
+from plancast.tuning.earlier import EarlierAdvice
+from plancast.tuning.export import check_folder
 from plancast.tuning.journal import Finished, Journal, Share, journal_names, open_journal
 from plancast.tuning.options import Options
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.practice import practise
 from plancast.tuning.processes import run_side_by_side
 from plancast.tuning.proposals import Proposer
+from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target, targets_of
 from plancast.tuning.trials import Bench
-from plancast.tuning.workload import Tuner
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +68,11 @@ class Station:
             outcomes = tuner.tune(targets, spared=settings.practice_share if self.model else 0.0)
             lessons = practise(tuner, proposer, self.queries) if self.model else []
             journal, version = bench.journal, self.catalog.server_version
-            return Tuned(outcomes, lessons, journal.seconds, journal.resumed_at, version)
+            limit = tuner.prover.timeout_ms
+            role_limit = limit if limit < 1000 * settings.proof.timeout else None
+            return Tuned(
+                outcomes, lessons, journal.seconds, journal.resumed_at, version, role_limit
+            )
 
 
 def tune_workload(
@@ -78,12 +85,14 @@ def tune_workload(
     progress: Progress | None = None,
 ) -> Tuned:
     """`servers` are distinct, and each has the whole budget. `progress` counts its seconds."""
+    check_folder(settings.folder, with_model=bool(model))
     names = journal_names(settings.folder, [each.identity for each in servers])
     stations = [
         Station(server, name, catalog, queries, settings, model, seed + i * _SEEDS_APART)
         for i, (server, name) in enumerate(zip(servers, names, strict=True))
     ]
     targets = targets_of(queries)
+    earlier = EarlierAdvice(settings.folder, catalog, targets)
     if len(stations) == 1:
         tuned = stations[0].tune(targets, progress)
     else:
@@ -92,7 +101,20 @@ def tune_workload(
     for station in stations:
         with station.journal() as journal:
             journal.add(Finished())
+    _refuse_if_nothing_ran(tuned)
+    for target, outcome in zip(targets, tuned.outcomes, strict=True):
+        outcome.logged_ms = target.logged_ms
+    tuned.outcomes = earlier.merged(tuned.outcomes)
     return tuned
+
+
+def _refuse_if_nothing_ran(tuned: Tuned) -> None:
+    stopped = [each.entry.note for each in tuned.outcomes if each.was_interrupted]
+    if stopped and not any(each.plans_run for each in tuned.outcomes):
+        raise PlancastError(
+            f"No query could be timed, since {stopped[0]}. See what holds a lock on the tables. On"
+            " a standby, turn hot_standby_feedback on or raise max_standby_streaming_delay."
+        )
 
 
 def dealt(ranked: Sequence[str], earlier: Sequence[Sequence[str]]) -> list[list[str]]:
@@ -138,6 +160,7 @@ def _tune_in_shares(
         max(part.seconds for part in parts),
         latest.resumed_at,
         first.catalog.server_version,
+        min(filter(None, (part.role_limit_ms for part in parts)), default=None),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Protocol
 
 from plancast.advice.grouping import Grouping
@@ -31,7 +31,8 @@ class Search:
         self.exhausted = False
         self._limit_ms, self._timeout_ms = first_limit_ms, timeout_ms
         self._first_limit_ms, self._proposals = first_limit_ms, proposals
-        self._openings = proposals.openings(trials)
+        self._openings = self._opening()
+        self._interrupted: Planned | None = None
         self._variations = proposals.variations(trials)
         self._explained: set[object] = set()
         self._pool: dict[str, tuple[Planned, Grouping]] = {}
@@ -53,18 +54,22 @@ class Search:
         trials = self.trials
         if not trials.finished and self.fruitless >= _CUT_OFF_IN_A_ROW:
             self._wait_longer()
-        if not (planned := self._next()):
+        if not (planned := self._interrupted or self._next()):
             self.exhausted = bool(trials.finished) or not self._wait_longer()
             return
-        before = trials.best_ms
+        before, self._interrupted = trials.best_ms, planned
         trials.run(planned, min(self.cutoff_ms, left_ms))
+        self._interrupted = None
         self.fruitless = 0 if trials.best_ms < 0.97 * before else self.fruitless + 1
+
+    def _opening(self) -> Iterator[Candidate]:
+        return chain(filter(None, [self.trials.earlier]), self._proposals.openings(self.trials))
 
     def _wait_longer(self) -> bool:
         if self._limit_ms >= self._timeout_ms:
             return False
         self._limit_ms, self.fruitless = min(3 * self._limit_ms, self._timeout_ms), 0
-        self._openings = self._proposals.openings(self.trials)
+        self._openings = self._opening()
         self._explained.clear()
         return True
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from plancast.advice.shapes import Shape, Slot, shape_of
-from plancast.advice.stored import Values
+from plancast.advice.stored import Entry, Values
 from plancast.queries.aliases import edited
 from plancast.queries.errors import QueryError
 from plancast.queries.parse import MAX_CHARACTERS
@@ -28,6 +28,7 @@ class Target:
     logged_ms: float = 0.0  # all runs together
     uses: dict[Values, float] = field(default_factory=dict)  # how often a template got each
     problem: str | None = None
+    earlier: Entry | None = None  # the advice that the output folder holds for it
 
 
 class _Row(NamedTuple):

@@ -64,6 +64,7 @@ class Trials:
         if target.uses:
             self.example = build_graph(written_out(sql, self.values[0]), bench.catalog)
         self.default = self.planned(Candidate(self.graph.text, {}))
+        self.earlier: Candidate | None = None  # the target's, if this run may use its settings
         self.rows = KnownRows()
         self.by_signature: dict[str, Trial] = {}
         self.finished: list[tuple[Trial, Grouping]] = []  # fastest first
@@ -90,7 +91,7 @@ class Trials:
         return not earlier or (not earlier.finished and 1.5 * earlier.ms < cutoff_ms)
 
     def run(self, planned: Planned, cutoff_ms: float) -> Trial:
-        """Raises QueryError only if the default fails."""
+        """Time a plan. Raises QueryError only if the default fails."""
         ms, plan, is_default = cutoff_ms, None, planned.signature == self.default.signature
         try:
             ms, plan = self._time(planned.candidate, cutoff_ms)

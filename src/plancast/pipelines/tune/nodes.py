@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 def choose_queries(
     given: pd.DataFrame, statistics: Catalog, workload: WorkloadSettings, demo: GeneratorSettings
 ) -> pd.DataFrame:
+    """Take the user's queries, or else generate some for the demo."""
     from plancast.workloads.generator.generate import generate_queries
 
     if workload.name == "cosql" or (workload.name == "source" and not workload.path):
@@ -46,12 +47,18 @@ def measure(
     settings: TuneSettings,
     seed: int,
 ) -> Tuned:
+    """Search for faster plans within the budget, and prove the best against the clock."""
     from plancast.prediction.folder import load_model
     from plancast.tuning.run import tune_workload
 
     model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
     copies = servers.copies(tables, workload, statistics)
     where = f" on {len(copies)} servers" if copies[1:] else ""
+    if model and settings.practice_share:
+        say(
+            f"For up to {settings.practice_share:.0%} of the budget, generated queries will be"
+            " running too, on the workload's tables. --params tune.practice_share=0 turns that off."
+        )
     with step(f"Tuning{where} (seconds)") as progress:
         tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress)
     if tuned.resumed_at:
@@ -60,9 +67,9 @@ def measure(
 
 
 def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> dict[str, float]:
-    """Returns the run's figures, which hold nothing of the queries' text."""
+    """Write the advice and the report, and return figures that hold none of the queries' text."""
     from plancast.tuning.export import REPORT, export
-    from plancast.tuning.report import summary
+    from plancast.tuning.summary import summary
 
     export(settings.folder, tuned, statistics)
     for line in summary(tuned):
@@ -84,6 +91,7 @@ def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> 
 def fine_tune(
     tuned: Tuned, scores: dict[str, float], statistics: Catalog, settings: TuneSettings, seed: int
 ) -> Report:
+    """Teach the given model which recipes were faster, and record the run in MLflow."""
     from plancast.prediction.folder import load_model, save_model
     from plancast.runtime.mlflow_run import Report
     from plancast.tuning.learning import FEWEST_LESSONS, learn

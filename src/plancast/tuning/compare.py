@@ -1,7 +1,7 @@
 """Compare two results that pass by row by row, in bounded memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 from plancast.advice.ties import Ties
@@ -9,6 +9,10 @@ from plancast.queries.graph import QueryGraph
 
 # Rows are kept up to this size, for the comparison of floats.
 KEPT_BYTES = 8_000_000
+
+_REAL, _DOUBLE = 700, 701
+# Half a million `real` values, summed in two orders, already differ in the fifth digit.
+_REAL_IS_COARSER_BY = 1e6
 
 
 class Result:
@@ -32,8 +36,11 @@ class Result:
         else:
             self.rows = None
 
-    def equals(self, other: "Result", floats: Sequence[int], tolerance: float) -> bool | None:
-        """None if they differ only perhaps, in the last digits of too many rows to keep."""
+    def equals(self, other: "Result", floats: Mapping[int, float]) -> bool | None:
+        """Compare, with a tolerance for each column in `floats`.
+
+        None if they differ only perhaps, in the last digits of too many rows to keep.
+        """
         if (self._bag, self._sequence.digest()) == (other._bag, other._sequence.digest()):
             return True
         if not floats:
@@ -46,12 +53,29 @@ class Result:
 
         def alike(columns: Sequence[int]) -> bool:
             pairs = zip(ours, theirs, strict=True)
-            return all(_close(a[i], b[i], tolerance) for a, b in pairs for i in columns)
+            return all(_close(a[i], b[i], floats.get(i, 0)) for a, b in pairs for i in columns)
 
         in_order = alike(self.ordered)
         for rows in (ours, theirs):
             rows.sort(key=_exact_cells_first)
         return in_order and alike(range(len(ours[0])))
+
+
+def tolerances(
+    graph: QueryGraph, columns: list[tuple[str, int]], of_double: float
+) -> dict[int, float]:
+    """The relative tolerance of each floating-point column, by the type that it is summed in."""
+    outputs = graph.root.outputs
+
+    def is_from_real(i: int) -> bool:
+        refs = outputs[i].columns if i < len(outputs) else ()
+        return any((own := ref.origin.column) and own.type == "float4" for ref in refs)
+
+    return {
+        i: of_double * (_REAL_IS_COARSER_BY if kind == _REAL or is_from_real(i) else 1)
+        for i, (_, kind) in enumerate(columns)
+        if kind in (_REAL, _DOUBLE)
+    }
 
 
 def ordered_columns(graph: QueryGraph) -> list[int]:
@@ -68,7 +92,7 @@ def _cells(row: bytes) -> list[bytes]:
     return row[:-1].split(b"\t")
 
 
-def _parsed(row: bytes, floats: Sequence[int]) -> list[bytes | float]:
+def _parsed(row: bytes, floats: Mapping[int, float]) -> list[bytes | float]:
     return [
         float(cell) if i in floats and cell not in (rb"\N", b"NaN") else cell
         for i, cell in enumerate(_cells(row))

@@ -1,0 +1,129 @@
+"""What a piece of advice assumes of the schema, and whether a schema still grants it."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Literal
+
+from msgspec import Struct
+from sqlglot.tokens import TokenType
+
+from plancast.queries.aliases import inside_views
+from plancast.queries.catalog import Catalog, Column, Table
+from plancast.queries.graph import QueryGraph
+from plancast.queries.parse import tokenize
+
+Lookup = Literal["search_path", "qualified", "view"]
+
+
+class Relation(Struct, frozen=True, omit_defaults=True):
+    """A table or view as it was when the advice was proven."""
+
+    schema: str
+    name: str
+    lookup: Lookup  # how the query reaches it
+    kind: str
+    columns: tuple[tuple[str, str], ...]  # name and type, in order
+    not_null: tuple[str, ...] = ()
+    keys: tuple[tuple[str, ...], ...] = ()
+    definition: str | None = None  # a view's SELECT
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+
+class Assumptions(Struct, frozen=True, omit_defaults=True):
+    relations: tuple[Relation, ...] = ()
+    functions: tuple[str, ...] = ()  # the user's own, which must not become volatile
+
+    def lines(self) -> Iterator[str]:
+        """Say it all in words, for a person who applies the advice by hand."""
+        for each in self.relations:
+            found = f"{each.name} is" if each.lookup == "search_path" else "there is"
+            yield f"{found} the {each.kind} {each}, with exactly these columns:"
+            for name, kind in each.columns:
+                yield f"  {name} {kind}{' NOT NULL' * (name in each.not_null)}"
+            yield from (f"  and the unique key ({', '.join(key)})" for key in each.keys)
+            if each.definition:
+                yield f"  and the definition {' '.join(each.definition.split())}"
+        yield from (f"{name}() is not volatile" for name in self.functions)
+
+    def broken_by(self, tables: list[Table | None], volatile: list[str]) -> str | None:
+        """The first that does not hold, given what each relation's name finds now."""
+        pairs = zip(self.relations, tables, strict=True)
+        changes = [change for then, now in pairs for change in _changes(then, now)]
+        changes += [f"{name}() is volatile now" for name in volatile]
+        return changes[0] if changes else None
+
+    def broken_in(self, catalog: Catalog) -> str | None:
+        tables = [
+            catalog.find(each.name, None if each.lookup == "search_path" else each.schema)
+            for each in self.relations
+        ]
+        known = catalog.functions
+        return self.broken_by(
+            tables, [f for f in self.functions if f in known and known[f].volatile]
+        )
+
+
+def assumptions_of(graph: QueryGraph) -> Assumptions:
+    """All that the safety check and the rewrites may have read about a query's relations."""
+    hidden, relations, tokens = inside_views(graph.relations), [], list(graph.tokens)
+    for each in graph.relations:
+        if table := each.table:
+            written: Lookup = "qualified" if each.node.args.get("db") else "search_path"
+            relations.append(_described(table, "view" if each.block in hidden else written))
+            tokens += tokenize(table.definition or "")
+    calls = (name for name, after in pairwise(tokens) if after.token_type is TokenType.L_PAREN)
+    names = {each for call in calls for each in (call.text, call.text.lower())}
+    known = graph.catalog.functions
+    own = sorted(name for name in names if name in known and known[name].user_defined)
+    return Assumptions(tuple(dict.fromkeys(relations)), tuple(own))
+
+
+def _described(table: Table, lookup: Lookup) -> Relation:
+    columns = tuple((each.name, _type(each)) for each in table.columns)
+    not_null = tuple(each.name for each in table.columns if each.not_null)
+    keys = tuple(
+        tuple(sorted(filter(None, index.columns)))
+        for index in table.indexes
+        if index.unique and not index.partial and None not in index.columns
+    )
+    kind = "view" if table.definition else "table"
+    return Relation(
+        table.schema, table.name, lookup, kind, columns, not_null, keys, table.definition
+    )
+
+
+def _type(column: Column) -> str:
+    """With a scale or a length where that makes equal values alike."""
+    kind = f"{'virtual ' * bool(column.virtual)}{'nondeterministic ' * (not column.deterministic)}"
+    if (size := column.modifier - 4) < 0 or column.type not in ("numeric", "bpchar"):
+        return kind + column.type
+    digits = f"{size >> 16}, {((size & 0x7FF) ^ 1024) - 1024}"  # as PostgreSQL packs them
+    return f"{kind}{column.type}({digits if column.type == 'numeric' else size})"
+
+
+def _changes(then: Relation, table: Table | None) -> Iterator[str]:
+    """A new key, NOT NULL or scale is no change, since it takes away nothing that was proved."""
+    if table is None:
+        yield f"{then} is not found"
+        return
+    now = _described(table, then.lookup)
+    if now.schema != then.schema:
+        yield f"{then.name} now means {now}, and not {then}"
+    if now.definition != then.definition:
+        yield f"the definition of {then} has changed"
+    old, new = dict(then.columns), dict(now.columns)
+    for name in {**old, **new}:
+        if name not in old or name not in new:
+            yield f"column {name} of {then} is {'new' if name in new else 'gone'}"
+        elif old[name] not in (new[name], new[name].partition("(")[0]):
+            yield f"column {name} of {then} was {old[name]}, and is now {new[name]}"
+    if list(old) != list(new):
+        yield f"the columns of {then} are in another order"
+    for name in then.not_null:
+        if name not in now.not_null:
+            yield f"column {name} of {then} may be null now"
+    for key in then.keys:
+        if not any(set(other) <= set(key) for other in now.keys):
+            yield f"({', '.join(key)}) is no longer a key of {then}"

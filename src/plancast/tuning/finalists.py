@@ -1,0 +1,242 @@
+"""Which of a target's plans is proven next, and the advice that the proofs leave."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from statistics import median
+
+from msgspec import structs
+
+from plancast.advice.assumptions import assumptions_of
+from plancast.advice.grouping import Grouping
+from plancast.advice.hints import hint_comment
+from plancast.advice.pinning import Advice
+from plancast.advice.stored import Entry
+from plancast.plans.tree import read_plan
+from plancast.postgres.timing import Interrupted, Run, TimedOut
+from plancast.queries.build import build_graph
+from plancast.queries.errors import QueryError
+from plancast.tuning.earlier import HELD_WORTH, worth
+from plancast.tuning.journal import Journal, Trial, Verdict
+from plancast.tuning.outcomes import Outcome
+from plancast.tuning.proof import ATTEMPTS, SLOW_MS, Prover, bound, expected_ms
+from plancast.tuning.trials import Candidate, Trials, compact
+
+LARGE_GAIN = 3.0  # It is proven as soon as it is found.
+_SMALL_GAIN = 1.1  # over advice that is proven, for one more proof at the end
+
+# A cached generic plan would ignore the settings, and one made under them would outlive them.
+_CUSTOM_PLAN = {"plan_cache_mode": "force_custom_plan"}
+_FINALISTS, _FINAL_ROUNDS, _FINAL_BELOW_MS = 4, 5, 50
+_UNFINISHED_TAKES = 4  # times its cut-off, as a guess
+_MOST_SETBACKS = 3  # of each kind: plans that fail, and plans that serve some values only
+_MOST_VALUES = 200
+_EARLIER = "earlier"  # in place of a signature, for the advice that the folder held before
+
+
+class Finalists:
+    """One target's proofs. None of them takes away what another has secured."""
+
+    def __init__(self, trials: Trials, prover: Prover, journal: Journal) -> None:
+        self.trials, self._prover, self._journal = trials, prover, journal
+        self._terms = repr((trials.values, prover.settings))
+
+    @property
+    def proven(self) -> Verdict | None:
+        """The best advice so far. Of two verdicts on one plan, the later counts."""
+        latest = {each.signature: each for each in self._verdicts if each.finding == "proven"}
+        return max(latest.values(), key=worth, default=None)
+
+    @property
+    def saving_ms(self) -> float:
+        """What the search suggests for one run; 0 if that is not worth a proof."""
+        best = self.trials.best_ms
+        return (self._default_ms - best) / len(self.trials.searched) if self._is_clear(best) else 0
+
+    @property
+    def has_proof_to_make(self) -> bool:
+        is_in_doubt = self._earlier_stands and self.trials.earlier and self._is_open(_EARLIER)
+        return bool(self.waiting() or is_in_doubt)
+
+    def waiting(self, gain: float = _SMALL_GAIN) -> list[Trial]:
+        """The plans that may be `gain` times as fast as any that a proof has timed, best first."""
+        verdicts, ran = self._verdicts, self.trials.by_signature
+        failed = [v for v in verdicts if v.finding == "refuted" and not v.default_ms]
+        if len(failed) >= _MOST_SETBACKS or any(v.finding == "unmeasured" for v in verdicts):
+            return []
+        timed = [v for v in verdicts if v.finding != "open" and v.default_ms and v.signature in ran]
+        held = [ran[v.signature].ms for v in timed if v.only_for]
+        bar = min([ran[v.signature].ms for v in timed if not v.only_for], default=math.inf) / gain
+        if held and gain < LARGE_GAIN and len(held) < _MOST_SETBACKS:
+            # A plan that is a little slower is the better one, if it serves all values.
+            bar = min(bar, self._default_ms - HELD_WORTH * (self._default_ms - min(held)))
+        elif gain == LARGE_GAIN or held:
+            bar = min(bar, min([*held, self._default_ms]) / LARGE_GAIN)
+        return [
+            trial
+            for trial, _ in self.trials.finished
+            if trial.ms <= bar and self._is_clear(trial.ms) and self._is_open(trial.signature)
+        ]
+
+    def proof_ms(self, gain: float = _SMALL_GAIN) -> float:
+        """How long the next proof should take; 0 if no plan is waiting."""
+        if not (waiting := self.waiting(gain)):
+            return 0.0
+        trials, rival, ms = self.trials, self._rival, waiting[0].ms
+        baseline = (rival and rival.advised_ms) or self._default_ms
+        race = _FINALISTS * _FINAL_ROUNDS * (ms + 1) * (ms < _FINAL_BELOW_MS and gain < LARGE_GAIN)
+        sets, searched = len(trials.values) * (2 if trials.target.uses else 1), len(trials.searched)
+        return 50 + race + sets * expected_ms(baseline / searched, ms / searched)
+
+    def urgency(self) -> tuple[int, bool, bool, float]:
+        """First attempts go first, and then by the saving for each millisecond of proof.
+
+        A default that has never finished comes late, since its proof may take all that is left.
+        """
+        trials, waiting = self.trials, self.waiting()
+        attempts = len(self._about(waiting[0].signature if waiting else _EARLIER))
+        has_finished = bool(self.proven or (trials.default_trial and trials.default_trial.finished))
+        rate = trials.target.weight * self.saving_ms / (self.proof_ms() + 1)
+        return -attempts, has_finished, not (self.proven or trials.earlier), rate
+
+    def prove(self, gain: float = _SMALL_GAIN, allowed_ms: float = math.inf) -> None:
+        """Prove the best plan that is waiting, or else the earlier advice."""
+        trials, rival, left_ms = self.trials, self._rival, self._prover.left_ms
+        spared = max(left_ms() - allowed_ms, 0)
+        prover = replace(self._prover, left_ms=lambda: left_ms() - spared)
+        if waiting := self.waiting(gain):
+            winner = self._winner(waiting) if gain < LARGE_GAIN else waiting[0]
+            signature, (sql, settings) = winner.signature, self._simplified(winner)
+            advised = Candidate(sql, settings | (_CUSTOM_PLAN if trials.target.uses else {}))
+            baseline = Candidate(*(rival.sql, rival.settings) if rival else (trials.target.sql, {}))
+            attempt = len(self._about(signature)) + 1
+            verdict = prover.prove(trials.graph, baseline, advised, trials.values, attempt)
+            if rival and verdict.default_ms:
+                verdict.default_ms = rival.default_ms
+        else:
+            assert trials.target.earlier
+            signature, attempt = _EARLIER, len(self._about(_EARLIER)) + 1
+            verdict = prover.prove_again(trials.graph, trials.target.earlier, attempt)
+        verdict.target, verdict.terms, verdict.signature = trials.key, self._terms, signature
+        self._journal.add(verdict)
+
+    def widen(self) -> None:
+        """Try advice that is for some values only on the log's other values, commonest first."""
+        proven, target = self.proven, self.trials.target
+        if not (proven and proven.only_for):
+            return
+        only_for, advised = list(proven.only_for), Candidate(proven.sql, proven.settings)
+        with suppress(TimedOut, Interrupted):
+            for values in sorted(target.uses, key=lambda each: -target.uses[each])[:_MOST_VALUES]:
+                if (own := bound(values, only_for[0])) not in only_for:
+                    with suppress(QueryError):
+                        if self._prover.gains(target.sql, advised, values, proven.default_ms or 0):
+                            only_for.append(own)
+        if only_for != proven.only_for:
+            self._journal.add(structs.replace(proven, only_for=only_for))
+
+    def outcome(self) -> Outcome:
+        trials, proven = self.trials, self.proven
+        target, default, sets = trials.target, trials.default_trial, len(trials.searched)
+        entry = Entry(target.sql, weight=target.weight)
+        entry.plan = entry.default_plan = (default and default.plan) or compact(trials.default.plan)
+        outcome = Outcome(entry, plans_run=len(trials.by_signature))
+        if default and default.finished:
+            entry.default_ms = round(default.ms / sets, 3)
+        elif default:
+            outcome.cut_off_ms = default.ms / sets
+        last = proven or next(reversed(self._verdicts), None)
+        if last and last.default_ms:
+            entry.default_ms, outcome.cut_off_ms = last.default_ms, None
+        if proven:
+            self._advise(entry, proven)
+        elif last:
+            entry.note = last.problem
+        elif default is None:
+            entry.note = "the budget ran out before it was run"
+        elif self.saving_ms:
+            entry.note = "the time ran out before the gain was proven; raise --budget"
+        else:
+            entry.note = f"no clearly faster plan was found (plans run: {outcome.plans_run:,})"
+        if self.saving_ms and not (last and (last.compared or last.finding == "refuted")):
+            outcome.unverified_ms = trials.best_ms / sets
+        outcome.refutation, outcome.supersedes = self._refutation, not self._earlier_stands
+        return outcome
+
+    @property
+    def _verdicts(self) -> list[Verdict]:
+        every = self._journal.verdicts.get(self.trials.key, ())
+        return [each for each in every if each.terms == self._terms]
+
+    @property
+    def _default_ms(self) -> float:
+        default = self.trials.default_trial
+        return default.ms * (1 if default.finished else _UNFINISHED_TAKES) if default else 0.0
+
+    @property
+    def _rival(self) -> Verdict | None:
+        """Proven advice that stands in for a slow default, since it gives the same result."""
+        proven = self.proven
+        is_slow = proven and (proven.default_ms or 0) > SLOW_MS and not self.trials.target.uses
+        return proven if is_slow else None
+
+    @property
+    def _refutation(self) -> str | None:
+        return next((v.problem for v in self._about(_EARLIER) if v.finding == "refuted"), None)
+
+    @property
+    def _earlier_stands(self) -> bool:
+        """Whether there is earlier advice that is neither refuted, proven again, nor bettered."""
+        earlier, proven = self.trials.target.earlier, self.proven
+        if not (earlier and earlier.advice):
+            return False
+        if any(each.finding in ("proven", "refuted") for each in self._about(_EARLIER)):
+            return False
+        if not proven:
+            return True
+        is_same = (earlier.advice.sql, earlier.advice.settings) == (proven.sql, proven.settings)
+        return not is_same and worth(earlier) > worth(proven)
+
+    def _about(self, signature: str) -> list[Verdict]:
+        return [each for each in self._verdicts if each.signature == signature]
+
+    def _is_open(self, signature: str) -> bool:
+        own = self._about(signature)
+        return len(own) < ATTEMPTS and all(each.finding == "open" for each in own)
+
+    def _is_clear(self, ms: float) -> bool:
+        return self._prover.is_gain(self._default_ms, ms)
+
+    def _advise(self, entry: Entry, verdict: Verdict) -> None:
+        trials, (sql, settings, plan) = self.trials, (verdict.sql, verdict.settings, verdict.plan)
+        ran = trials.by_signature.get(verdict.signature)
+        entry.plan = (ran and ran.plan) or plan
+        entry.advised_ms, entry.only_for = verdict.advised_ms, verdict.only_for
+        entry.values = verdict.values if trials.target.uses else []
+        entry.assumes = assumptions_of(trials.graph)
+        grouping = Grouping(build_graph(sql, trials.graph.catalog), read_plan(plan or {}))
+        entry.advice = Advice(sql, settings, hint_comment(grouping, settings))
+
+    def _winner(self, waiting: list[Trial]) -> Trial:
+        """The best of hundreds of quick runs is partly luck, so the closest few race again."""
+        best, analyze = waiting[0].ms, self._prover.stopwatch.analyze
+        finalists = [trial for trial in waiting[:_FINALISTS] if trial.ms < 1.3 * best]
+        times: list[list[float]] = [[] for _ in finalists]
+        if best < _FINAL_BELOW_MS and len(finalists) > 1 and not self._about(waiting[0].signature):
+            with suppress(TimedOut, Interrupted, QueryError):
+                for _ in range(_FINAL_ROUNDS):
+                    for trial, own in zip(finalists, times, strict=True):
+                        runs = [Run(trial.sql, trial.settings, v) for v in self.trials.searched]
+                        own.append(sum(analyze(run, 20 * best + 50)[0] for run in runs))
+                return min(zip(finalists, times, strict=True), key=lambda each: median(each[1]))[0]
+        return waiting[0]
+
+    def _simplified(self, trial: Trial) -> Candidate:
+        """The plan's text, without the settings that make no difference to it."""
+        candidate = Candidate(trial.sql, trial.settings)
+        for name in sorted(trial.settings.keys() - {"jit"}):
+            fewer = Candidate(trial.sql, {n: v for n, v in candidate.settings.items() if n != name})
+            with suppress(QueryError, Interrupted):
+                if self.trials.planned(fewer).signature == trial.signature:
+                    candidate = fewer
+        return candidate

@@ -1,0 +1,189 @@
+"""Tune a workload within a budget: rank its queries, search, and prove."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+
+from plancast.advice.safety import why_unsafe
+from plancast.advice.stored import TOLERATED, Entry
+from plancast.postgres.timing import Interrupted
+from plancast.queries.build import build_graph
+from plancast.queries.errors import QueryError
+from plancast.tuning.finalists import LARGE_GAIN, Finalists
+from plancast.tuning.options import Options
+from plancast.tuning.outcomes import Outcome
+from plancast.tuning.proof import Prover
+from plancast.tuning.search import Proposals, Search
+from plancast.tuning.settings import TuneSettings
+from plancast.tuning.targets import Target
+from plancast.tuning.trials import Bench, Candidate, Trials
+
+_RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.5
+_PROOF_MARGIN = 1.4
+_EVEN_SHARE = 0.25  # of the search goes to all queries alike, so that none starves
+_SETTLED = 0.1  # what is left of a query's time, beside what has been saved
+_SHORTEST_FIRST_LIMIT_MS = 1000
+_MOST_INTERRUPTIONS = 10  # of one query in a row
+
+
+class Tuner:
+    def __init__(
+        self,
+        bench: Bench,
+        proposals: Proposals,
+        settings: TuneSettings,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self.bench, self.proposals, self.settings = bench, proposals, settings
+        self.prover = Prover(bench.stopwatch, settings.proof, self.left_ms)
+        self.trials: list[Trials] = []
+        self._progress = progress
+        self._notes: dict[Target, str] = {}
+        self._interruptions = Counter[Target]()  # since its last step that went through
+
+    def left_ms(self) -> float:
+        spent, budget = self.bench.journal.seconds, self.settings.budget
+        if self._progress:
+            self._progress(int(min(spent, budget)), int(budget))
+        return 1000 * (budget - spent)
+
+    def tune(self, targets: list[Target], spared: float = 0.0) -> list[Outcome]:
+        """One outcome for each target, in their order. A `spared` share of the budget is left."""
+        self.trials = self.costliest(targets)
+        finalists = [Finalists(each, self.prover, self.bench.journal) for each in self.trials]
+        if finalists:
+            self._search(finalists, spared)
+        self._prove(finalists)
+        outcomes = {each.trials.target: each.outcome() for each in finalists}
+        for target, outcome in outcomes.items():
+            if target in self._notes and not (outcome.entry.advice or outcome.plans_run):
+                outcomes[target] = self.left_alone(target)
+        return [outcomes.get(each) or self.left_alone(each) for each in targets]
+
+    def left_alone(self, target: Target) -> Outcome:
+        """The outcome of a target that was never timed, with the reason."""
+        entry = Entry(target.sql, note=self._notes[target], weight=target.weight)
+        return Outcome(entry, was_interrupted=self._interruptions[target] > 0)
+
+    def prepared(self, target: Target) -> Trials:
+        """A target's trials, with what earlier runs measured.
+
+        Raises QueryError for a query to leave alone.
+        """
+        catalog, journal = self.bench.catalog, self.bench.journal
+        if problem := target.problem or why_unsafe(build_graph(target.sql, catalog), TOLERATED):
+            raise QueryError(problem)
+        trials = Trials(self.bench, target)
+        options = Options(catalog.settings, self.settings.max_work_mem)
+        for trial in journal.trials.get(trials.key, ()):
+            if options.allows(trial.settings):
+                trials.note(trial, trial.plan)
+        verdicts = journal.verdicts[trials.key]
+        verdicts[:] = [each for each in verdicts if options.allows(each.settings)]
+        if (advice := target.earlier and target.earlier.advice) and options.allows(advice.settings):
+            trials.earlier = Candidate(advice.sql, advice.settings)
+        return trials
+
+    def costliest(self, targets: list[Target]) -> list[Trials]:
+        """Rank by the time that the log gives, and else by frequency and the planner's cost."""
+        journal, settings = self.bench.journal, self.settings
+        stop = journal.seconds + max(_RANKING_SHARE * settings.budget, 2)
+        beyond = f"it is not among the {settings.max_queries:,} costliest queries"
+        found: list[Trials] = []
+        queue = deque(sorted(targets, key=lambda each: (-each.logged_ms, -each.weight)))
+        while queue:
+            target = queue.popleft()
+            if target.logged_ms and len(found) >= settings.max_queries:
+                self._notes[target] = beyond
+            elif journal.seconds > stop:
+                late = target.problem or "the budget ran out before it was looked at"
+                self._notes.setdefault(target, late)
+            else:
+                try:
+                    found.append(self.prepared(target))
+                    self._notes[target] = beyond
+                    del self._interruptions[target]
+                except Interrupted as error:
+                    queue.extend([target] if self._may_retry(target, error) else [])
+                except QueryError as error:
+                    self._notes[target] = str(error)
+        found.sort(
+            key=lambda t: (-t.target.logged_ms, -t.target.weight * t.default.plan["Total Cost"])
+        )
+        for each in found[: settings.max_queries]:
+            del self._notes[each.target]
+        return found[: settings.max_queries]
+
+    def _search(self, finalists: list[Finalists], spared: float) -> None:
+        """Search each target for a share of the time that follows what it still costs."""
+        journal, budget, timeout = (
+            self.bench.journal,
+            1000 * self.settings.budget,
+            self.prover.timeout_ms,
+        )
+        first = max(budget * _FIRST_RUNS_SHARE / len(finalists), _SHORTEST_FIRST_LIMIT_MS)
+        searches = {
+            each: Search(each.trials, self.proposals, min(first, timeout), timeout)
+            for each in finalists
+        }
+        reserved = {each: each.proof_ms() for each in finalists}
+        most, unspent = budget * _MOST_FOR_PROOFS, budget * spared
+        while searches:
+            # Proofs that overrun take from what was spared.
+            margin = max(_PROOF_MARGIN * sum(reserved.values()), sum(reserved.values()) + unspent)
+            if (left := self.left_ms() - min(margin, max(most, unspent))) <= 0:
+                break
+            own = _next_in_turn(searches)
+            search, started = searches[own], journal.seconds
+            is_settled = own.trials.best_ms / len(own.trials.searched) < _SETTLED * own.saving_ms
+            # Where proofs are short of time, they have more to gain from it.
+            if (margin > most and is_settled) or not self._step(search, left):
+                del searches[own]
+            search.seconds += journal.seconds - started
+            others = sum(
+                each in searches or ms > 0 for each, ms in reserved.items() if each is not own
+            )
+            self._secure(own, others)
+            reserved[own] = own.proof_ms()
+
+    def _step(self, search: Search, left_ms: float) -> bool:
+        """Run one more plan, and return whether the search should go on."""
+        target, settings = search.trials.target, self.settings
+        try:
+            search.step(left_ms)
+        except Interrupted as error:
+            return self._may_retry(target, error)
+        except QueryError as error:
+            self._notes[target] = f"it fails: {error}"
+            return False
+        del self._interruptions[target]
+        is_trivial = search.trials.best_ms < settings.proof.min_saving_ms
+        return not (search.exhausted or is_trivial or search.fruitless >= settings.patience)
+
+    def _secure(self, own: Finalists, others: int) -> None:
+        """Prove a large gain now, if that takes no more than a fair share of what is left."""
+        share = self.left_ms() / (1 + others)
+        if (ms := own.proof_ms(LARGE_GAIN)) and share > 0 and (ms <= share or not others):
+            own.prove(LARGE_GAIN, share)
+
+    def _prove(self, finalists: list[Finalists]) -> None:
+        """Make each proof that is still waiting, and those left open again, while time lasts."""
+        urgency = {each: each.urgency() for each in finalists if each.has_proof_to_make}
+        while urgency and self.left_ms() > 0:
+            own = max(urgency, key=urgency.__getitem__)
+            own.prove()
+            urgency[own] = own.urgency()
+            if not own.has_proof_to_make:
+                del urgency[own]
+        for each in finalists:
+            each.widen()
+
+    def _may_retry(self, target: Target, error: Interrupted) -> bool:
+        self._notes[target] = f"it was interrupted: {error}"
+        self._interruptions[target] += 1
+        return self._interruptions[target] < _MOST_INTERRUPTIONS
+
+
+def _next_in_turn(searches: dict[Finalists, Search]) -> Finalists:
+    stakes = {each: search.stake_ms for each, search in searches.items()}
+    even = _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(stakes.values()) / len(stakes)
+    return min(searches, key=lambda each: searches[each].seconds / (stakes[each] + even))

@@ -1,0 +1,70 @@
+"""A run of tuning in a few lines, for a terminal and for the head of the report."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from plancast.tuning.outcomes import Tuned
+
+_NOTES_SHOWN = 5
+_FATES = {
+    "proven again": "proven again",
+    "replaced": "replaced by better",
+    "kept": "kept as it was, with no new proof",
+    "withdrawn": "withdrawn",
+}
+
+
+def summary(tuned: Tuned) -> Iterator[str]:
+    before, after = tuned.total_ms()
+    yield f"{len(tuned.advised):,} of {len(tuned.outcomes):,} queries have advice."
+    if after:
+        yield (
+            f"Those that were timed took {duration(before)} and now take {duration(after)}: "
+            f"{before / after:.2f}x as fast. {coverage(tuned)}"
+        )
+    untimed = (each for each in tuned.outcomes if each.entry.weight and not each.is_timed)
+    notes = ("the default was cut off" if each.cut_off_ms else each.entry.note for each in untimed)
+    for note, count in Counter(notes).most_common(_NOTES_SHOWN):
+        yield f"Not timed ({count:,}): {note}."
+    if held := sum(each.only_for is not None for each in tuned.advised):
+        yield f"The advice for {held:,} is for logged values only, as it may slow the others."
+    if tuned.role_limit_ms:
+        yield f"The role's own timeout held each statement to {duration(tuned.role_limit_ms)}."
+    yield from _earlier(tuned)
+
+
+def coverage(tuned: Tuned) -> str:
+    """Say how much of the workload the speed-up stands for."""
+    own = [each for each in tuned.outcomes if each.entry.weight]
+    timed = [each for each in own if each.is_timed]
+    if len(timed) == len(own):
+        return "That covers the whole workload."
+    covered = f"That covers {len(timed):,} of the {len(own):,} queries"
+    if not all(each.logged_ms for each in own):
+        return f"{covered}. The others' time is not known, so it is not the whole workload's gain."
+    before = sum(each.logged_ms for each in own)
+    saved = sum(
+        each.logged_ms * (1 - each.entry.advised_ms / each.entry.default_ms)
+        for each in timed
+        if each.entry.advised_ms and each.entry.default_ms
+    )
+    share = sum(each.logged_ms for each in timed) / before
+    return (
+        f"{covered}, and {share:.0%} of the logged time. By the log's times the whole workload is"
+        f" {before / (before - saved):.2f}x as fast."
+    )
+
+
+def duration(ms: float) -> str:
+    if ms >= 120_000:
+        return f"{ms / 60_000:,.1f} min"
+    return f"{ms / 1000:.2f} s" if ms >= 1000 else f"{ms:.1f} ms"
+
+
+def _earlier(tuned: Tuned) -> Iterator[str]:
+    fates = Counter(str(each.earlier) for each in tuned.outcomes)
+    if counts := [f"{fates[fate]:,} {words}" for fate, words in _FATES.items() if fates[fate]]:
+        yield f"Of the folder's earlier advice: {'; '.join(counts)}."
+    for number, each in enumerate(tuned.outcomes, start=1):
+        if each.earlier == "withdrawn":
+            yield f"Withdrawn for query {number}: {each.refutation}."

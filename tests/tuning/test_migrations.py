@@ -1,0 +1,167 @@
+"""`Advisor` gives the result of the query as written, whatever has become of the schema."""
+
+import threading
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plancast.advice.assumptions import assumptions_of
+from plancast.advice.matching import Matcher
+from plancast.advice.pinning import Advice
+from plancast.advice.stored import Entry, read_entries
+from plancast.postgres.advisor import Advisor
+from plancast.postgres.connection import writable
+from plancast.postgres.statistics import read_catalog
+from plancast.queries.build import build_graph
+from plancast.tuning.export import export
+from plancast.tuning.outcomes import Outcome, Tuned
+
+FEES = "SELECT sum(l.fee) FROM loan l JOIN hold h ON h.reader_id = l.reader_id"
+NATURAL = "SELECT count(*) FROM loan NATURAL JOIN hold WHERE fee > 3"
+VIEWED = "SELECT count(*), max(doubled(fee)) FROM late JOIN public.reader USING (reader_id)"
+EXTRAS = """
+CREATE SCHEMA "odd's"; CREATE TABLE "odd's"."a ""b"" %s" AS SELECT * FROM loan;
+ALTER TABLE "odd's"."a ""b"" %s" ADD price numeric(8, 2);
+CREATE VIEW late AS SELECT id, reader_id, fee FROM "odd's"."a ""b"" %s"
+    WHERE now() > '2020-01-01 12:00+00';
+CREATE FUNCTION doubled(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 2 * $1'
+"""
+
+
+@pytest.fixture
+def cursor(library):
+    with writable(library) as connection:
+        yield connection.cursor()
+
+
+@pytest.fixture(scope="module")
+def viewed(tmp_path_factory, library, execute):
+    execute(library, EXTRAS)
+    folder, catalog = tmp_path_factory.mktemp("advice"), read_catalog(library)
+    plan = {"Node Type": "Result", "Total Cost": 1, "Plan Rows": 1}
+    entry = Entry(VIEWED, plan, advice=Advice(VIEWED, {"jit": "off"}, ""), default_plan=plan)
+    entry.default_ms, entry.advised_ms = 2, 1
+    entry.assumes = assumptions_of(build_graph(VIEWED, catalog))
+    export(folder, Tuned([Outcome(entry)], [], 1, 0, catalog.server_version), catalog)
+    return folder
+
+
+def applied(advisor, cursor, sql):
+    """Whether advice was applied. The result must be right either way."""
+    was_applied = advisor.execute(cursor, sql)
+    result = cursor.description, cursor.fetchall()
+    cursor.execute(sql)
+    assert result == (cursor.description, cursor.fetchall())
+    return was_applied
+
+
+@pytest.mark.parametrize(
+    ("sql", "change", "logged"),
+    [
+        (FEES, "ALTER TABLE loan ALTER fee TYPE numeric USING fee + 0.0001", "is now numeric"),
+        (NATURAL, "ALTER TABLE loan ADD n int DEFAULT 1; ALTER TABLE hold ADD n int", "is new"),
+        (NATURAL, "ALTER TABLE hold RENAME hold_id TO id", "hold_id of public.hold is gone"),
+        (FEES, "ALTER TABLE loan DROP CONSTRAINT loan_pkey", "no longer a key"),
+        (FEES, "CREATE TABLE more () INHERITS (loan)", "no longer a key"),
+        (FEES, "CREATE TEMP TABLE loan AS SELECT 1 AS reader_id, 0.5 AS fee", "now means pg_temp"),
+        (
+            FEES,
+            "CREATE SCHEMA b; CREATE TABLE b.loan (LIKE loan); SET search_path = b, public",
+            "now means b.loan",
+        ),
+        (
+            FEES,
+            "ALTER TABLE loan RENAME TO old; CREATE VIEW loan AS SELECT * FROM old",
+            "definition",
+        ),
+        (VIEWED, "ALTER TABLE reader ALTER name DROP NOT NULL", "may be null"),
+        (VIEWED, "CREATE OR REPLACE VIEW late AS SELECT * FROM loan", "definition"),
+        (VIEWED, 'ALTER TABLE "odd\'s"."a ""b"" %s" ALTER price TYPE numeric', "numeric(8, 2)"),
+        (VIEWED, "ALTER FUNCTION doubled VOLATILE", "volatile"),
+    ],
+)
+def test_a_migration_on_the_same_connection_stops_the_advice(
+    released, viewed, cursor, caplog, sql, change, logged
+):
+    advisor = Advisor(viewed if sql == VIEWED else released)
+    assert applied(advisor, cursor, sql)
+    cursor.execute(change)
+    assert not applied(advisor, cursor, sql) and not applied(advisor, cursor, sql)
+    (record,) = caplog.records
+    assert logged in record.getMessage()
+    cursor.execute("SHOW jit")
+    assert cursor.fetchall() == [("on",)]
+    cursor.connection.rollback()
+    assert applied(advisor, cursor, sql)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "CREATE UNIQUE INDEX ON reader (name); ALTER TABLE reader ALTER grace SET NOT NULL",
+        "SET TimeZone = 'Asia/Tokyo'; SET DateStyle = 'ISO, DMY'; ANALYZE reader",
+        "CREATE ROLE clerk; GRANT SELECT ON late, reader TO clerk; SET ROLE clerk",
+    ],
+)
+def test_a_harmless_change_keeps_the_advice(viewed, cursor, change):
+    cursor.execute(change)
+    assert applied(Advisor(viewed), cursor, VIEWED)
+
+
+def test_a_migration_that_is_under_way_is_waited_for(released, library, cursor, execute):
+    def commit_once_waited_for():
+        while not execute(library, "SELECT 1 FROM pg_locks WHERE NOT granted"):
+            time.sleep(0.01)
+        other.commit()
+
+    advisor = Advisor(released)
+    cursor.connection.autocommit = True
+    assert applied(advisor, cursor, NATURAL)
+    with writable(library) as other:
+        other.cursor().execute("ALTER TABLE hold ADD fee int")
+        threading.Thread(target=commit_once_waited_for, daemon=True).start()
+        try:
+            assert not applied(advisor, cursor, NATURAL)
+        finally:
+            execute(library, "ALTER TABLE hold DROP fee")
+
+
+def test_a_migration_after_the_transactions_snapshot_counts(released, library, cursor, execute):
+    advisor = Advisor(released)
+    cursor.connection.set_session(isolation_level="REPEATABLE READ")
+    assert applied(advisor, cursor, NATURAL)
+    cursor.connection.rollback()
+    cursor.execute("SELECT")
+    execute(library, "ALTER TABLE hold ADD fee int")
+    try:
+        assert not applied(advisor, cursor, NATURAL)
+    finally:
+        cursor.connection.rollback()
+        execute(library, "ALTER TABLE hold DROP fee")
+
+
+def test_released_advice_without_its_catalog_is_not_applied(released, cursor, caplog):
+    (released / "catalog.json").unlink()
+    assert not applied(Advisor(released), cursor, FEES) and "no catalog.json" in caplog.text
+
+
+def test_the_exported_sql_lists_its_assumptions(viewed):
+    for kind in ("sql", "hints"):
+        text = (viewed / kind / "query_001.sql").read_text()
+        assert "--   late is the view public.late" in text and "--     name text NOT NULL" in text
+        assert "unique key (reader_id)" in text and "doubled() is not volatile" in text
+    assert read_entries(viewed)[0].version == 2
+
+
+GAPS = st.sampled_from([" ", "\n\t", " /* a, 'b */ ", " -- c */\n", "/**/", "/* /* d */ */"])
+
+
+@given(gaps=st.lists(GAPS, min_size=9, max_size=9), value=st.sampled_from(["--", "/*", "*/", "é"]))
+def test_no_spacing_or_comment_hides_a_statement(gaps, value):
+    tuned = 'SELECT "É" FROM t WHERE b = $1'
+    words = ["select", '"É"', "From", "T", "where", "b", "=", f"'{value}'", ""]
+    sql = "".join(gap + word for gap, word in zip(gaps, words, strict=True))
+    (match,) = Matcher([Entry(tuned, advice=Advice(tuned, {}, ""))]).matches(sql)
+    assert match.sql.split()[-1] == f"'{value}'"

@@ -1,0 +1,63 @@
+"""A slow log holds only the values that were slow. Advice must not harm the others."""
+
+import pytest
+
+from plancast.advice.stored import read_entries
+from plancast.postgres.advisor import Advisor
+from plancast.postgres.connection import read_only
+from plancast.postgres.statistics import read_catalog
+from plancast.postgres.timing import stopwatch
+from plancast.queries.build import build_graph
+from plancast.tuning.draws import draw_values
+from plancast.tuning.export import export
+
+# Ten old users wrote the first events, and ten new ones the last.
+EVENTS = """
+CREATE TABLE event AS
+    SELECT n AS id, n % 10 + 100 * (n > 149000)::int AS user_id, 'K' || n % 3 AS kind
+    FROM generate_series(1, 150000) n;
+ALTER TABLE event ADD PRIMARY KEY (id);
+CREATE INDEX ON event (user_id);
+ALTER TABLE event ALTER user_id SET STATISTICS 10, ALTER user_id SET (n_distinct = 11);
+ANALYZE
+"""
+FIRST = "SELECT * FROM event WHERE user_id = {} ORDER BY id LIMIT 1".format
+
+
+@pytest.fixture(scope="module")
+def events(new_database):
+    return new_database("events", EVENTS)
+
+
+def test_the_gain_is_kept_for_the_logged_values_and_the_rest_run_as_written(tmp_path, tune, events):
+    tuned = tune(tmp_path, list(map(FIRST, range(100, 109))), dsns=[events], patience=25)
+    export(tmp_path, tuned, read_catalog(events))
+    (entry,) = read_entries(tmp_path)
+    assert sorted(each[1] for each in entry.only_for) == list(map(str, range(100, 109)))
+    assert '--   $1 = "108"' in (tmp_path / "sql/query_001.sql").read_text()
+    advisor = Advisor(tmp_path)
+    with read_only(events) as connection:
+        cursor = connection.cursor()
+        assert advisor.execute(cursor, FIRST("%s"), [108]) and cursor.fetchone()[0] == 149008
+        assert not advisor.execute(cursor, FIRST("%s"), [3]) and cursor.fetchone()[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected", "choosing"),
+    [
+        ("WHERE kind = $1", {"K0", "K1", "K2"}, {1}),
+        ("e WHERE $1::text = lower(e.kind)", {"k0", "k1", "k2"}, {1}),
+        ("WHERE kind = ANY ($1)", {'{"K0"}', '{"K1"}', '{"K2"}'}, {1}),
+        ("WHERE kind IN ($1, 'a') OR $1 IS NULL", {"K0", "K1", "K2"}, {1}),
+        ("WHERE (id, kind) > (5, $1)", {"K0", "K1", "K2"}, {1}),
+        ("ORDER BY id LIMIT 5 OFFSET $1", {"0", "1000"}, {1}),
+        ("WHERE $1 > now()", set(), {1}),
+        ("GROUP BY id HAVING count(*) > $1", set(), set()),
+        ("ORDER BY id * $1", set(), set()),
+    ],
+)
+def test_values_are_drawn_for_what_a_placeholder_is_compared_with(events, rest, expected, choosing):
+    graph = build_graph(f"SELECT id FROM event {rest}", read_catalog(events))
+    with stopwatch(events, ["public"]) as watch:
+        draws = draw_values(graph, ("logged",), watch)
+    assert {each.values[0] for each in draws.sets} == expected and draws.choosing == choosing
