@@ -12,6 +12,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--rewrite-plans", action="store_true", help="Write EXPLAIN's plans to tests/search/plans."
+    )
+
+
 @pytest.fixture(scope="session")
 def server():
     """The DSN of a private cluster."""

@@ -82,6 +82,13 @@ def test_the_servers_settings_steer_the_search(lahman, actual):
     assert actual(sql).type != actual(sql, enable_hashjoin="off").type
 
 
+def test_a_rival_costs_what_the_server_says(lahman, actual):
+    sql = "SELECT namelast, count(*) FROM people GROUP BY 1"
+    rivals = candidates(Planner(lahman[1]).search(build_graph(sql, lahman[1])).cheapest, 8)
+    plan = next(plan for each in rivals if (plan := each.plan()).inputs[0].type == "Sort")
+    assert plan.cost == pytest.approx(actual(sql, enable_hashagg="off").cost, rel=0.02)
+
+
 def test_observed_rows_replace_the_estimate(lahman):
     graph = build_graph("SELECT * FROM people p JOIN batting b USING (playerid)", lahman[1])
     assert cheapest(lahman[1], graph).type != "Nested Loop"

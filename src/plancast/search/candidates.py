@@ -91,7 +91,7 @@ def _plan_node(path: Path, swaps: dict[Path, Path], narrow: bool) -> tuple[PlanN
 
     `narrow` is whether its parent wants only the columns that are needed.
     """
-    extra = 0.0
+    extra, cost = 0.0, path.total
     if new := swaps.get(path):
         path, swaps, extra = new, {}, new.total - path.total
     if path.work == "nothing" or (path.work == "projects" and not narrow):
@@ -108,7 +108,7 @@ def _plan_node(path: Path, swaps: dict[Path, Path], narrow: bool) -> tuple[PlanN
         made.subplan_kind = kind
         node.subplans.append(made)
         extra += more
-    node.cost = max(path.total + extra, 0.0)
+    node.cost = max(cost + extra, 0.0)
     if path.type in JOINS:
         node.join_type = path.variant
     else:

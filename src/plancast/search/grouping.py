@@ -43,14 +43,21 @@ def hash_aggregate(
     run = (work.per_group + costs.tuple) * groups + costs.no_hash_aggregate
     size = groups * (56 + width + (16 + work.state_bytes if work.functions else 0))
     if size > costs.hash_bytes:
-        partitions = min(max(1.5 * size / costs.hash_bytes, 4), 1024)
-        depth = math.ceil(math.log(math.ceil(size / costs.hash_bytes), partitions))
+        depth = _spill_depth(size, costs.hash_bytes)
         pages = 2 * depth * row_bytes(path.rows, width) / PAGE_BYTES
         startup += pages * costs.random_page + 2 * depth * path.rows * costs.tuple
         run += pages * costs.seq_page
     result = over(path, "Aggregate", startup, startup + run, groups, ())
     result.variant = "Hashed"
     return result
+
+
+def _spill_depth(size: float, memory: float) -> int:
+    """How often a hash aggregate writes its rows out, as in `hash_agg_set_limits`."""
+    wanted = min(1 + 1.5 * size / memory, memory / 4 / PAGE_BYTES - 1)
+    partitions = 1 << (int(min(max(wanted, 4), 1024)) - 1).bit_length()
+    usable = max(memory - (1 + partitions) * PAGE_BYTES, 0.75 * memory)
+    return math.ceil(math.log(math.ceil(size / usable), partitions))
 
 
 def unique(path: Path, keys: int, groups: float, costs: Costs, name: str = "Unique") -> Path:

@@ -198,7 +198,9 @@ class Join:
             unserved = sum([not ours.base.bit & source for ours, _ in self.pairs])
             caches = self.outer.rows >= 2 and self.kind in ("Inner", "Left")
             caches = caches and not self.costs.no_memoize
-            if self.unique and (len(served) < len(self.pairs) or self.link.others):
+            if self.unique and (
+                len(served) < len(self.pairs) or self.link.others or self.link.later
+            ):
                 caches = False
             keys = [ours for ours, _ in served] if caches else []
             found += [(probe, keys, unserved) for probe in self.inner.probes(source, served)]

@@ -1,0 +1,41 @@
+SELECT m.w FROM managers m LEFT JOIN halloffame h ON h.playerid = m.playerid AND h.votes > 300;
+--> Hash Join Right
+-->   Seq Scan halloffame
+-->   Hash
+-->     Seq Scan managers
+
+-- A filter that rejects nulls makes the join an inner one.
+SELECT m.w FROM managers m LEFT JOIN halloffame h ON h.playerid = m.playerid WHERE h.votes > 300;
+--> Hash Join Inner
+-->   Seq Scan halloffame
+-->   Hash
+-->     Seq Scan managers
+
+SELECT h.votes FROM managers m FULL JOIN halloffame h ON h.playerid = m.playerid WHERE m.w > 100;
+--> Hash Join Left
+-->   Seq Scan managers
+-->   Hash
+-->     Seq Scan halloffame
+
+-- These do not reject nulls.
+SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid WHERE greatest(p.weight, 1) > 0;
+--> Hash Join Left
+-->   Seq Scan managers
+-->   Hash
+-->     Seq Scan people
+
+SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid WHERE concat(p.namelast, 'x') <> '';
+--> Hash Join Left
+-->   Seq Scan managers
+-->   Hash
+-->     Seq Scan people
+
+SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid WHERE num_nulls(p.weight) = 1;
+--> Hash Join Left
+-->   Seq Scan managers
+-->   Hash
+-->     Seq Scan people
+
+-- A left join to a key, of which nothing is read, is removed.
+SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid;
+--> Seq Scan managers
