@@ -39,7 +39,8 @@ def draw(result):
 """,
     "helper": "from .deep import TWO\ndef double(n):\n    return TWO * n  # comment",
     "deep": "TWO = 2",
-    "plugin": "class Model:\n    width = 2",
+    "plugin": "import beside\nclass Model:\n    width = 2 * beside.WIDTH",
+    "../beside": "WIDTH = 2",
     "plots": "COLOURS = 2",
 }
 
@@ -49,7 +50,7 @@ def is_reused(tmp_path, monkeypatch):
     """Runs the pipeline as a new process would, after a first run."""
 
     def run(value=1, more=0):
-        for name in [name for name in sys.modules if name.partition(".")[0] == "study"]:
+        for name in [name for name in sys.modules if name.partition(".")[0] in ("study", "beside")]:
             monkeypatch.delitem(sys.modules, name)
         code._parsed.cache_clear()
         nodes = importlib.import_module("study.nodes")
@@ -89,6 +90,7 @@ def is_reused(tmp_path, monkeypatch):
         ("nodes", "SCALE = 2", "SCALE = 3", False),
         ("deep", "2", "3", False),
         ("plugin", "2", "3", False),
+        ("../beside", "2", "3", False),
     ],
 )
 def test_only_an_edit_that_the_node_can_reach_counts(tmp_path, is_reused, module, old, new, reused):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,19 @@ _MAKE_NO_DATA = ("plancast.runtime.reuse", "plancast.runtime.console")
 
 
 def code_fingerprint(*roots: Any) -> str:
-    """A hash of some functions or classes, of their packages' modules that they import, directly
-    or not, and of the versions of the libraries that those import. Comments do not count."""
+    """A hash of some functions or classes, and of the modules that they import, directly or not.
+
+    Comments do not count. Of another installed package, only the version does.
+    """
     packages = {root.__module__.partition(".")[0] for root in roots}
     statements = [each for root in roots for each in _used_by(root.__name__, root.__module__)]
     found = {"": "".join(ast.dump(each) for each, _ in statements)}
     found |= dict.fromkeys(_MAKE_NO_DATA, "")
     waiting = [name for each, module in statements for name in _imports(each, module)]
     while waiting:
-        if (top := (name := waiting.pop()).partition(".")[0]) not in packages:
-            found[top] = _version(top)
+        top = (name := waiting.pop()).partition(".")[0]
+        if top not in packages and (release := _release(top)) is not None:
+            found[top] = release
         elif name not in found and (tree := _parsed(name)):
             found[name] = ast.dump(tree)
             waiting += _imports(tree, name)
@@ -33,7 +37,7 @@ def code_fingerprint(*roots: Any) -> str:
 def _used_by(name: str, module: str) -> list[tuple[ast.AST, str]]:
     """The statements of a module that define a name, and the names that those use in turn."""
     defining: dict[str, list[ast.AST]] = {}
-    for statement in (_parsed(module) or ast.Module([], [])).body:
+    for statement in (tree := _parsed(module) or ast.Module([], [])).body:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
             defining.setdefault(statement.name, []).append(statement)
             continue
@@ -43,7 +47,7 @@ def _used_by(name: str, module: str) -> list[tuple[ast.AST, str]]:
             elif isinstance(each, ast.Import | ast.ImportFrom):
                 for alias in each.names:
                     defining.setdefault(alias.asname or alias.name.split(".")[0], []).append(each)
-    used = defining.pop(name, [])
+    used = defining.pop(name, [tree])
     for definition in used:
         for each in ast.walk(definition):
             used += defining.pop(getattr(each, "id", ""), [])
@@ -65,16 +69,19 @@ def _imports(tree: ast.AST, module: str) -> Iterator[str]:
 @cache
 def _parsed(module: str) -> ast.Module | None:
     top, *inner = module.split(".")
-    package = sys.modules[top]
-    bases = [Path(folder, *inner) for folder in getattr(package, "__path__", [])]
-    files = [file for base in bases for file in (base / "__init__.py", base.with_suffix(".py"))]
-    for file in filter(Path.is_file, files if bases or inner else [Path(package.__file__ or "")]):
-        return ast.parse(file.read_bytes())
-    return None
+    if not (spec := find_spec(top)):
+        return None
+    folders = spec.submodule_search_locations or [str(spec.origin).removesuffix(".py")]
+    bases = [Path(folder, *inner) for folder in folders]
+    files = (file for base in bases for file in (base / "__init__.py", Path(f"{base}.py")))
+    return next((ast.parse(file.read_bytes()) for file in files if file.is_file()), None)
 
 
 @cache
-def _version(library: str) -> str:
-    with suppress(PackageNotFoundError, ValueError):
-        return version(library)
+def _release(top: str) -> str | None:
+    """The version of an installed library, if it is known. None for code that may be edited."""
+    if top in sys.stdlib_module_names or not top or not (spec := find_spec(top)):
+        return ""
+    with suppress(PackageNotFoundError):
+        return version(top) if "-packages" in str(spec.origin or spec) else None
     return ""
