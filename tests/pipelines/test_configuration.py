@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 
@@ -102,6 +103,12 @@ def test_broken_yaml_is_named_with_its_line(project, name):
     with pytest.raises(PlancastError, match=rf"local/{name}\.yml, line 2\. Write") as refusal:
         load(project, name)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_every_node_is_a_plain_function_with_a_docstring_in_its_stage():
+    for node in all_nodes().nodes:
+        assert inspect.isfunction(node.func) and node.func.__doc__, node.name
+        assert node.namespace_prefixes[0] == node.func.__module__.split(".")[2]
 
 
 def test_every_dataset_is_in_the_catalog(project):

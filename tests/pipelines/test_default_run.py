@@ -2,6 +2,12 @@
 
 import json
 import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import nbformat
@@ -9,6 +15,7 @@ import pandas as pd
 import pytest
 from nbclient import NotebookClient
 
+from plancast.pipelines.names import STAGES
 from plancast.vectorizers.cleansing import cleanse
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
@@ -112,10 +119,56 @@ def test_no_training_query_is_like_a_held_out_one(finished):
     assert set(taught["sql"]).isdisjoint(held_out["sql"])
 
 
-def test_kedro_viz_gets_table_and_plot_previews(finished):
+@pytest.fixture(scope="module")
+def viz(finished):
+    """A function that asks Kedro-Viz's own server."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+
+    def get(path):
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", path)
+            answer = connection.getresponse()
+            return answer.getheader("location") or json.load(answer)
+
+    code = f"from kedro_viz.server import run_server; run_server('127.0.0.1', {port})"
+    with subprocess.Popen([sys.executable, "-c", code], cwd=finished[0].folder) as server:
+        try:
+            while True:
+                with suppress(ConnectionRefusedError):
+                    get("/")
+                    break
+                assert server.poll() is None
+                time.sleep(0.2)
+            yield get
+        finally:
+            server.kill()
+
+
+def test_kedro_viz_opens_as_the_six_stages(viz):
+    assert viz("/") == "?types=nodes"
+    top = viz("/api/pipelines/operator_impl")["modular_pipelines"]["__root__"]["children"]
+    drawn = {each["id"] for each in top if each["type"] not in ("data", "parameters")}
+    assert drawn == set(STAGES)
+
+
+def test_kedro_viz_shows_every_node_s_code_and_every_dataset_s_preview_and_size(finished, viz):
     catalog = finished[0].catalog
-    assert "sql" in catalog["plans"].preview()["columns"]
-    assert catalog["operator_impl/bow/learning_curves_plot"].preview().startswith("iVBOR")
+    for node in viz("/api/pipelines/operator_impl")["nodes"]:
+        if node["type"] == "task":
+            assert '"""' in viz(f"/api/nodes/{node['id']}")["code"], node["name"]
+        elif node["type"] == "data":
+            shown = viz(f"/api/nodes/{node['id']}")
+            assert shown["preview"] and shown["preview_type"].endswith("Preview"), node["name"]
+            if shown["preview_type"] == "JSONPreview":
+                json.loads(shown["preview"], parse_constant=pytest.fail)
+            if node["name"] != "servers":
+                path = Path(catalog[node["name"]].filepath)
+                size = sum(
+                    each.stat().st_size for each in (path, *path.rglob("*")) if each.is_file()
+                )
+                assert shown["stats"]["file_size"] == size, node["name"]
 
 
 @pytest.mark.parametrize(

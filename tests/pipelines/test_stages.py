@@ -99,3 +99,10 @@ def test_the_thesis_takes_flat_queries_and_its_own_two_models(project):
     assert len(catalog.load("plans")) == 80 and len(catalog.load("operator_impl/examples")) == 75
     assert catalog["splits"].manifest().parameters["split.by"] == "random"
     assert catalog.exists("operator_impl/training") and not catalog.exists("graph_training")
+
+
+def test_kedro_viz_s_run_command_finds_a_node_outside_the_default_pipeline(project):
+    project.run(
+        "--to-nodes=encoding.encode_raw_plan", "--env=cosql", "--params=split.by=unseen_database"
+    )
+    assert "count ( * )" in "".join(project.catalog.load("raw_plan/examples")["input"]).lower()

@@ -35,12 +35,10 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-def store_with(path, experiment):
+def store_with(path, experiment, runs=1):
     with closing(sqlite3.connect(path)) as database:
-        database.execute(
-            "CREATE TABLE experiments AS SELECT ? AS name, 'active' AS lifecycle_stage",
-            [experiment],
-        )
+        database.execute("CREATE TABLE experiments AS SELECT ? AS name", [experiment])
+        database.execute("CREATE TABLE runs AS SELECT 'a' AS run_uuid LIMIT ?", [runs])
     return path
 
 
@@ -70,6 +68,8 @@ def test_init_writes_through_no_link_and_completes_its_own_project(tmp_path):
     link.unlink()
     plant(tmp_path / "notebooks/mine.ipynb")
     create_project(tmp_path)
+    ignored = tmp_path / ".gitignore"
+    ignored.write_text(ignored.read_text().replace("/.draft*", "/mine"))
     whole = contents(tmp_path)
     shutil.rmtree(tmp_path / "conf")
     create_project(tmp_path)
@@ -116,6 +116,7 @@ def test_train_leaves_another_kedro_project_alone(tmp_path):
 
 def test_whose_store_it_is(tmp_path):
     refuse_foreign_store(store_with(tmp_path / "ours?.db", "plancast"), in_project=False)
+    refuse_foreign_store(store_with(tmp_path / "unused.db", "Default", runs=0), in_project=False)
     refuse_foreign_store(theirs := store_with(tmp_path / "theirs.db", "Default"), in_project=True)
     with pytest.raises(PlancastError, match=r"theirs\.db"):
         refuse_foreign_store(theirs, in_project=False)

@@ -47,8 +47,22 @@ def encode_input(sql: str, operators: list[Operator], task: str) -> tuple[str, s
     """An example's `input` and `kinds`, which need no plan."""
     if not operators:
         raise QueryError("the query has no join or scan to encode")
-    source = sql if task == "raw_plan" else input_text(operators, task == "operator_order")
+    numbered = task == "operator_order"
+    source = sql_tokens(sql) if task == "raw_plan" else input_text(operators, numbered)
     return source, " ".join(operator.kind for operator in operators)
+
+
+def sql_tokens(sql: str) -> str:
+    """A query's tokens with spaces between them, and without its comments.
+
+    >>> sql_tokens("SELECT a,'--x' -- why\\nFROM t /* all */ WHERE t.c<=1.5")
+    "SELECT a , '--x' FROM t WHERE t . c <= 1.5"
+    """
+    from sqlparse.lexer import tokenize
+
+    # sqlparse takes PostgreSQL's operator `#` for a comment. Cleansing drops it anyway.
+    texts = (text.strip() for _, text in tokenize(sql.replace("#", " ")))
+    return " ".join(text for text in texts if text and not text.startswith(("--", "/*")))
 
 
 def task_operators(graph: QueryGraph, task: str, all_operators: bool) -> list[Operator]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _SHOWN_OF_PRIVATE = {
     *("database", "weight", "stage", "split", "key", "kinds", "complexity", "nested", "generated"),
     *("input", "target", "model", "dummy", "rule", "nearest", "cost", "confidence", "well_formed"),
+    *("seed", "group", "trees", "chosen_rule"),
 }
 _ROWS, _CHARACTERS, _JSON_BYTES = 12, 240, 200_000
 

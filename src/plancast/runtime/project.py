@@ -7,6 +7,10 @@ from pathlib import Path
 from plancast.errors import PlancastError
 
 _PACKAGE = Path(__file__).parents[1]
+_IGNORED = (
+    "/.viz/\n/data/\n/dist/\n/mlflow.db*\n/mlruns/\n"
+    "/conf/local/*\n!/conf/local/.gitkeep\n/conf/**/credentials*\n"
+)
 _FILES = {
     "pyproject.toml": (
         "[tool.kedro]\n"
@@ -16,10 +20,7 @@ _FILES = {
         'source_dir = "."\n'
     ),
     ".telemetry": "consent: false\n",
-    ".gitignore": (
-        "/.viz/\n/data/\n/dist/\n/mlflow.db*\n/.draft*\n/mlruns/\n"
-        "/conf/local/*\n!/conf/local/.gitkeep\n/conf/**/credentials*\n"
-    ),
+    ".gitignore": _IGNORED + "/.draft*\n",
     "conf/local/.gitkeep": "",
 }
 
@@ -65,7 +66,7 @@ def refuse_blocked(*folders: Path) -> None:
 
 
 def create_project(folder: Path) -> None:
-    """Write a project's files. One that is already there must be the same."""
+    """Write a project's files. One that is already there must be the same, and is left alone."""
     from plancast.folders import refuse_foreign
 
     conf, notebooks = shipped("conf"), sorted(shipped("notebooks").glob("*.ipynb"))
@@ -74,7 +75,9 @@ def create_project(folder: Path) -> None:
     files |= {folder / "notebooks" / file.name: file.read_bytes() for file in notebooks}
     folders = {folder / "data/01_raw", *(path.parent for path in files)}
     refuse_blocked(*folders)
-    refuse_foreign(files, lambda path: path.read_bytes() == files[path])
+    refuse_foreign([folder / ".gitignore"], lambda path: _IGNORED.encode() in path.read_bytes())
+    exact = (path for path in files if path.name != ".gitignore")
+    refuse_foreign(exact, lambda path: path.read_bytes() == files[path])
     try:
         for each in folders:
             each.mkdir(0o700 if each == folder / "conf/local" else 0o777, True, exist_ok=True)
