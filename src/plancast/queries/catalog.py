@@ -90,6 +90,11 @@ class Table(Struct, frozen=True, dict=True):
     def column(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Each column's name under itself, as a query with no column list sees them."""
+        return {column.name: column.name for column in self.columns}
+
 
 class Overload(Struct, frozen=True, array_like=True, order=True):
     """A function, operator or cast that is not PostgreSQL's own. "" stands for any type."""
