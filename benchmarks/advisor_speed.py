@@ -14,7 +14,7 @@ from plancast.postgres.advisor import Advisor
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.build import build_graph
+from plancast.sql.binder import bind
 
 TABLES, COLUMNS, ROUNDS = 200, 15, 1000
 SETTINGS = {"jit": "off", "enable_mergejoin": "off", "plan_cache_mode": "force_custom_plan"}
@@ -51,7 +51,7 @@ def measure(setup: Setup) -> None:
         catalog, entries = read_catalog(dsn), []
         for i in range(TABLES):
             sql = statement(i, 1 + i % 8, "$1")
-            assumes = assumptions_of(build_graph(sql, catalog))
+            assumes = assumptions_of(bind(sql, catalog))
             entries.append(Entry(sql, advice=Advice(sql, SETTINGS, ""), assumes=assumes))
         (setup.work / FILE).write_bytes(msgspec.json.Encoder().encode_lines(entries))
         advisor = Advisor(setup.work)

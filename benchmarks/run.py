@@ -21,6 +21,7 @@ from harness import Setup
 PARTS = {
     **{f"accuracy-{name}": ("experiments", "measure", name) for name in RUNS},
     "coverage": ("sql_coverage", "measure"),
+    "printing": ("printing", "measure"),
     "wide-joins": ("planning_time", "measure"),
     "advice-risk": ("advice_risk", "measure"),
     "training": ("training_speed", "measure"),

@@ -14,7 +14,7 @@ from plancast.advice.stored import Entry, read_entries
 from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.build import build_graph
+from plancast.sql.binder import bind
 from plancast.tuning.export import export
 from plancast.tuning.outcomes import Outcome, Tuned
 
@@ -43,7 +43,7 @@ def viewed(tmp_path_factory, library, execute):
     plan = {"Node Type": "Result", "Total Cost": 1, "Plan Rows": 1}
     entry = Entry(VIEWED, plan, advice=Advice(VIEWED, {"jit": "off"}, ""), default_plan=plan)
     entry.default_ms, entry.advised_ms = 2, 1
-    entry.assumes = assumptions_of(build_graph(VIEWED, catalog))
+    entry.assumes = assumptions_of(bind(VIEWED, catalog))
     export(folder, Tuned([Outcome(entry)], [], 1, 0, catalog.server_version), catalog)
     return folder
 

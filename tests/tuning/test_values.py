@@ -7,7 +7,7 @@ from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import read_only
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import stopwatch
-from plancast.queries.build import build_graph
+from plancast.sql.binder import bind
 from plancast.tuning.draws import draw_values
 from plancast.tuning.export import export
 
@@ -57,7 +57,7 @@ def test_the_gain_is_kept_for_the_logged_values_and_the_rest_run_as_written(tmp_
     ],
 )
 def test_values_are_drawn_for_what_a_placeholder_is_compared_with(events, rest, expected, choosing):
-    graph = build_graph(f"SELECT id FROM event {rest}", read_catalog(events))
+    query = bind(f"SELECT id FROM event {rest}", read_catalog(events))
     with stopwatch(events, ["public"]) as watch:
-        draws = draw_values(graph, ("logged",), watch)
+        draws = draw_values(query, ("logged",), watch)
     assert {each.values[0] for each in draws.sets} == expected and draws.choosing == choosing

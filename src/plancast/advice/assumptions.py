@@ -1,21 +1,19 @@
 """What a piece of advice assumes of the schema, and whether a schema still grants it."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
-from sqlglot.tokens import TokenType
 
-from plancast.queries.aliases import inside_views
 from plancast.queries.catalog import Catalog, Column, Table
-from plancast.queries.graph import QueryGraph
-from plancast.queries.parse import tokenize
+from plancast.sql.query import Query
+from plancast.sql.tree import Call, Scan, Subquery
+from plancast.sql.walk import walk
 
 Lookup = Literal["search_path", "qualified", "view"]
 
 
-class Relation(Struct, frozen=True, omit_defaults=True):
+class AssumedTable(Struct, frozen=True, omit_defaults=True):
     """A table or view as it was when the advice was proven."""
 
     schema: str
@@ -32,7 +30,7 @@ class Relation(Struct, frozen=True, omit_defaults=True):
 
 
 class Assumptions(Struct, frozen=True, omit_defaults=True):
-    relations: tuple[Relation, ...] = ()
+    relations: tuple[AssumedTable, ...] = ()
     functions: tuple[str, ...] = ()  # the user's own, which must not become volatile
 
     def lines(self) -> Iterator[str]:
@@ -65,22 +63,20 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
         )
 
 
-def assumptions_of(graph: QueryGraph) -> Assumptions:
+def assumptions_of(query: Query) -> Assumptions:
     """All that the safety check and the rewrites may have read about a query's relations."""
-    hidden, relations, tokens = inside_views(graph.relations), [], list(graph.tokens)
-    for each in graph.relations:
-        if table := each.table:
-            written: Lookup = "qualified" if each.node.args.get("db") else "search_path"
-            relations.append(_described(table, "view" if each.block in hidden else written))
-            tokens += tokenize(table.definition or "")
-    calls = (name for name, after in pairwise(tokens) if after.token_type is TokenType.L_PAREN)
-    names = {each for call in calls for each in (call.text, call.text.lower())}
-    known = graph.catalog.functions
-    own = sorted(name for name in names if name in known and known[name].user_defined)
-    return Assumptions(tuple(dict.fromkeys(relations)), tuple(own))
+    relations = []
+    for own, each in query.relations.items():
+        if own.table and isinstance(each, Scan | Subquery):
+            written: Lookup = "qualified" if each.qualified else "search_path"
+            relations.append(_described(own.table, "view" if own in query.hidden else written))
+    names = {each.name for each in walk(query.root) if isinstance(each, Call)}
+    known = query.catalog.functions
+    functions = sorted(name for name in names if name in known and known[name].user_defined)
+    return Assumptions(tuple(dict.fromkeys(relations)), tuple(functions))
 
 
-def _described(table: Table, lookup: Lookup) -> Relation:
+def _described(table: Table, lookup: Lookup) -> AssumedTable:
     columns = tuple((each.name, _type(each)) for each in table.columns)
     not_null = tuple(each.name for each in table.columns if each.not_null)
     keys = tuple(
@@ -89,7 +85,7 @@ def _described(table: Table, lookup: Lookup) -> Relation:
         if index.unique and not index.partial and None not in index.columns
     )
     kind = "view" if table.definition else "table"
-    return Relation(
+    return AssumedTable(
         table.schema, table.name, lookup, kind, columns, not_null, keys, table.definition
     )
 
@@ -103,7 +99,7 @@ def _type(column: Column) -> str:
     return f"{kind}{column.type}({digits if column.type == 'numeric' else size})"
 
 
-def _changes(then: Relation, table: Table | None) -> Iterator[str]:
+def _changes(then: AssumedTable, table: Table | None) -> Iterator[str]:
     """A new key, NOT NULL or scale is no change, since it takes away nothing that was proved."""
     if table is None:
         yield f"{then} is not found"

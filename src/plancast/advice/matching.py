@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from plancast.advice.shapes import Slot, shape_of, slot_filler
 from plancast.advice.stored import Bound, Entry
 from plancast.queries.errors import QueryError
+from plancast.sql.fingerprint import Slot, fingerprint, slot_filler
 
 _NO_SPACE = str.maketrans("", "", " \t\n\r\f\v")
 _TRUTHS = {"t": "true", "f": "false"}  # as a log spells them
@@ -22,7 +22,7 @@ class _Template:
     def __init__(self, number: int, entry: Entry) -> None:
         assert entry.advice
         self.number, self.entry = number, entry
-        self.words, self.slots = shape_of(entry.query)
+        self.words, self.slots = fingerprint(entry.query)
         self.filled = slot_filler(entry.advice.sql)
         runs = groupby(self.words, key=lambda word: word is not None)
         self.runs = [_squeezed("".join(filter(None, run))) for is_text, run in runs if is_text]
@@ -51,7 +51,7 @@ class Matcher:
         if not (templates := self._resembling(sql)):
             return
         try:
-            words, given = shape_of(sql)
+            words, given = fingerprint(sql)
         except QueryError:
             return
         for each in templates:

@@ -9,9 +9,9 @@ from plancast.advice.assumptions import Assumptions, assumptions_of
 from plancast.advice.pinning import Advice
 from plancast.advice.safety import Hazard, why_unsafe
 from plancast.errors import PlancastError
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
 
 FILE = "advice.jsonl"
 CATALOG = "catalog.json"  # the database as it was tuned
@@ -94,9 +94,9 @@ def _migrate(entries: list[Entry], catalog: Catalog | None) -> None:
         try:
             if catalog is None:
                 raise QueryError(f"there is no {CATALOG} beside it to tell what it assumes")
-            graph = build_graph(entry.query, catalog)
-            if reason := why_unsafe(graph, TOLERATED):
+            query = bind(entry.query, catalog)
+            if reason := why_unsafe(query, TOLERATED):
                 raise QueryError(f"it is not safe: {reason}")
-            entry.assumes = assumptions_of(graph)
+            entry.assumes = assumptions_of(query)
         except QueryError as error:
             entry.note = str(error)

@@ -12,7 +12,7 @@ from plancast.advice.matching import Match, Matcher
 from plancast.advice.stored import read_entries
 from plancast.plans.render import printable
 from plancast.postgres.schema_check import SchemaCheck
-from plancast.workloads.quoting import sql_string
+from plancast.sql.quoting import sql_string
 
 _log = logging.getLogger("plancast.advisor")
 

@@ -25,11 +25,11 @@ from plancast.postgres.connection import (
     set_local,
 )
 from plancast.postgres.statement import single_select
-from plancast.queries.aliases import with_unique_aliases
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import LimitError, QueryError
 from plancast.queries.names import quoted
+from plancast.sql.binder import bind
+from plancast.sql.printer import sql_of
 
 Plan = dict[str, Any]
 _Outcome = tuple[str | None, str | None]  # the plan as JSON, or else why there is none
@@ -142,11 +142,13 @@ def _outcome(
     if database not in catalog.databases:
         return None, f"the database is missing: {database}"
     try:
-        sql = with_unique_aliases(build_graph(sql, catalog.of(database)))
+        query = bind(sql, catalog.of(database))
+        if any(own.name != alias for own, alias in query.aliases.items()):
+            sql = sql_of(query)  # so that the plan's nodes can be told apart
     except LimitError as error:
         return None, str(error)
     except QueryError:
-        pass  # The server may take what our parser does not.
+        pass  # The server may take what we cannot bind, or say better what is wrong.
     settings = {
         "search_path": ", ".join(map(quoted, catalog.databases[database])),
         "statement_timeout": str(math.ceil(timeout_seconds * 1000)),

@@ -5,10 +5,9 @@ from itertools import takewhile
 from typing import Any
 
 from psycopg2.extensions import cursor as Cursor
-from sqlglot.tokens import Token, TokenType
 
 from plancast.queries.catalog import Partition, Partitioning
-from plancast.queries.parse import tokenize
+from plancast.sql.parser import Token, text_of, tokenize
 
 _KEYS = """
 SELECT p.partrelid, p.partstrat, ARRAY(
@@ -52,15 +51,16 @@ def bound_values(bound: str) -> tuple[str | None, ...]:
     """
     tokens = iter(tokenize(bound))
     lists = [
-        list(takewhile(lambda each: each.token_type is not TokenType.R_PAREN, tokens))
+        list(takewhile(lambda each: each.kind != ")", tokens))
         for token in tokens
-        if token.token_type is TokenType.L_PAREN
+        if token.kind == "("
     ]
     if len(lists) == 2:
         return tuple(_value(each[0]) for each in lists)
-    words = (TokenType.COMMA, TokenType.VAR)
-    return tuple(_value(token) for each in lists for token in each if token.token_type not in words)
+    return tuple(
+        _value(token) for each in lists for token in each if token.kind not in (",", "name")
+    )
 
 
 def _value(token: Token) -> str | None:
-    return None if token.token_type in (TokenType.NULL, TokenType.VAR) else token.text
+    return None if token.word in ("null", "minvalue", "maxvalue") else text_of(token)

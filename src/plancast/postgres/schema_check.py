@@ -5,11 +5,11 @@ from typing import Any
 import psycopg2
 from psycopg2.extensions import cursor as Cursor
 
-from plancast.advice.assumptions import Assumptions, Relation
+from plancast.advice.assumptions import AssumedTable, Assumptions
 from plancast.postgres.connection import message_of
 from plancast.postgres.statistics import read_definitions
 from plancast.queries.names import quoted
-from plancast.workloads.quoting import sql_string
+from plancast.sql.quoting import sql_string
 
 _MOST_REMEMBERED = 256
 
@@ -92,12 +92,12 @@ def _catalog_rows(assumptions: Assumptions) -> list[str]:
     return sources
 
 
-def _name(relation: Relation) -> str:
+def _name(relation: AssumedTable) -> str:
     schema = "" if relation.lookup == "search_path" else f"{quoted(relation.schema)}."
     return schema + quoted(relation.name)
 
 
-def _oid(relation: Relation) -> str:
+def _oid(relation: AssumedTable) -> str:
     if relation.lookup != "view":
         return f"{sql_string(_name(relation))}::regclass::oid"
     # The role needs no right to the schema that a view reads from, and a cast would.

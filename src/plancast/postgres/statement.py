@@ -1,74 +1,52 @@
 """Make a user's text safe to put after EXPLAIN.
 
-psycopg2 runs every statement in a string. A check that counts statements is only as good as its
-agreement with the server's lexer, so the text that is sent holds no semicolon at all.
+psycopg2 runs every statement in a string. A server may read quotes otherwise than our lexer does,
+as under standard_conforming_strings = off, so the text that is sent holds no semicolon at all.
 """
 
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from sqlglot.tokens import Token, TokenType
-
-from plancast.queries.aliases import Edit, edited
 from plancast.queries.errors import QueryError
 from plancast.queries.names import quoted
-from plancast.queries.parse import tokenize_select
+from plancast.sql.fingerprint import edited
+from plancast.sql.parser import Token, text_of, tokenize_select
 
-_STRINGS = {
-    TokenType.STRING,
-    TokenType.BYTE_STRING,
-    TokenType.HEREDOC_STRING,
-    TokenType.NATIONAL_STRING,
-}
-_LITERAL_TYPES = {
-    TokenType.DATE,
-    TokenType.INTERVAL,
-    TokenType.TIME,
-    TokenType.TIMESTAMP,
-    TokenType.TIMESTAMPTZ,
-}
+_LITERAL_TYPES = ("date", "interval", "time", "timestamp", "timestamptz")
 
 
-class Statement(NamedTuple):
+class SafeText(NamedTuple):
     text: str
     has_parameters: bool
 
 
-def single_select(sql: str) -> Statement:
+@lru_cache(maxsize=16)
+def single_select(sql: str) -> SafeText:
     r"""The same SELECT, spelled without a semicolon.
 
     >>> print(single_select("select 'a;b' /* ; */ from t;").text)
     select  E'a\073b' /*   */ from t
     """
     tokens = tokenize_select(sql)
+    edits = [(t.start, t.stop, _escaped(t)) for t in tokens if ";" in t.text and t.kind != ";"]
     for before, token in pairwise(tokens):
-        if token.token_type is TokenType.SEMICOLON:
+        if token.kind == ";":
             raise QueryError("more than one statement; give them one at a time")
-        is_name = before.token_type in (TokenType.DOT, TokenType.ALIAS)
-        if token.token_type is TokenType.INTO and not is_name:
+        if token.word == "into" and before.word not in (".", "as"):
             raise QueryError("the statement writes")
-    edits = [_escaped(token) for token in tokens if ";" in token.text]
-    parameters = [n for n, token in enumerate(tokens[:-1]) if _is_parameter(token)]
-    for n in parameters:
         # pg_stat_statements turns `interval '1 day'` into `interval $1`, which is not SQL.
-        kind, number = tokens[n - 1], tokens[n + 1]
-        if kind.token_type in _LITERAL_TYPES:
-            edits.append((kind.start, number.end + 1, f"CAST(${number.text} AS {kind.text})"))
+        if token.kind == "placeholder" and before.text.lower() in _LITERAL_TYPES:
+            edits.append((before.start, token.stop, f"CAST({token.text} AS {before.text})"))
     # Any semicolon that is left stands in a comment.
-    text = edited(sql[: tokens[-1].end + 1], edits).replace(";", " ")
-    return Statement(text, bool(parameters))
+    text = edited(sql[: tokens[-1].stop], edits).replace(";", " ")
+    return SafeText(text, any(token.kind == "placeholder" for token in tokens))
 
 
-def _is_parameter(token: Token) -> bool:
-    return token.token_type is TokenType.PARAMETER and token.text == "$"
-
-
-def _escaped(token: Token) -> Edit:
-    text = token.text.replace("\\", "\\\\")
-    if token.token_type is TokenType.IDENTIFIER:
-        spelling = " U&" + quoted(text.replace(";", "\\003b"))
-    elif token.token_type in _STRINGS:
-        spelling = " E'" + text.replace("'", "''").replace(";", "\\073") + "'"
-    else:
+def _escaped(token: Token) -> str:
+    if token.kind == "bits" or token.text[:2].upper() == "U&":
         raise QueryError("a semicolon stands in an unusual kind of literal; use a plain string")
-    return token.start, token.end + 1, spelling
+    text = text_of(token).replace("\\", "\\\\")
+    if token.kind == "name":
+        return " U&" + quoted(text.replace(";", "\\003b"))
+    return " E'" + text.replace("'", "''").replace(";", "\\073") + "'"

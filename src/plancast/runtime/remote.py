@@ -32,7 +32,7 @@ _one_node_at_a_time = threading.Lock()
 
 @cache
 def installed_code() -> str:
-    return fingerprint_of(Path(__file__).parents[1], "*.py") + version("sqlglot")
+    return fingerprint_of(Path(__file__).parents[1], "*.py") + version("postgast")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Parcel:
     def _run(self, worker: str) -> None:
         if self.code != installed_code():
             raise PlancastError(
-                f"{worker} has another plancast or sqlglot than this machine. "
+                f"{worker} has another plancast or postgast than this machine. "
                 "Install the same versions there, and restart the workers."
             )
         use_shipped_logging()

@@ -53,6 +53,8 @@ def bind(sql: str, catalog: Catalog) -> Query:
     """Parse one SELECT and resolve its names against one database's catalog."""
     text, spellings = numbered(sql)
     binder = _Binder(text, catalog)
+    if "\\" in sql and catalog.settings.get("standard_conforming_strings") == "off":
+        binder.doubt = "a backslash may be an escape, since standard_conforming_strings is off"
     try:
         root = binder.block(parse_select(text), None)
         return Query(root, catalog, spellings, binder.doubt)

@@ -83,6 +83,21 @@ def tokenize_select(sql: str) -> list[Token]:
     return tokens
 
 
+def text_of(token: Token) -> str:
+    r"""A string's or a quoted name's content, and any other token's own text.
+
+    >>> [text_of(each) for each in tokenize(r"'it''s' E'\101' $$a$$ -1")]
+    ["it's", 'A', 'a', '-', '1']
+    """
+    text = token.text
+    if text[0] == '"' or (text[0] == "'" and text.isprintable()):
+        return text[1:-1].replace(text[0] * 2, text[0])
+    if token.kind != "string":
+        return text
+    (target,) = parse_select(f"SELECT {text}")["targetList"]
+    return str(target["ResTarget"]["val"]["A_Const"]["sval"].get("sval", ""))
+
+
 def parse_select(sql: str) -> Syntax:
     """The SelectStmt of a single statement. Errors give a position and never quote the text.
 

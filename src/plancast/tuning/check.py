@@ -13,8 +13,8 @@ from plancast.plans.tree import read_plan
 from plancast.postgres.drift import find_drift
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Interrupted, Run, TimedOut, stopwatch
-from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
 from plancast.tuning.journal import Verdict
 from plancast.tuning.proof import ATTEMPTS, Prover
 from plancast.tuning.settings import ProofSettings
@@ -57,13 +57,13 @@ class Check:
         assert entry.advice
         if broken := entry.assumes.broken_in(self._catalog) if entry.assumes else entry.note:
             return "FAILS", [f"it is no longer applied: {broken}"]
-        graph = build_graph(entry.query, self._catalog)
+        query = bind(entry.query, self._catalog)
         # The file may have been edited.
-        rewritten = build_graph(entry.advice.sql, self._catalog)
-        if reason := why_unsafe(graph, TOLERATED) or why_unsafe(rewritten, _ALL_BUT_EFFECTS):
+        rewritten = bind(entry.advice.sql, self._catalog)
+        if reason := why_unsafe(query, TOLERATED) or why_unsafe(rewritten, _ALL_BUT_EFFECTS):
             return "FAILS", [f"it is no longer safe: {reason}"]
         for attempt in range(1, ATTEMPTS + 1):
-            if (verdict := prover.prove_again(graph, entry, attempt)).finding != "open":
+            if (verdict := prover.prove_again(query, entry, attempt)).finding != "open":
                 break
         if verdict.finding == "proven":
             if verdict.only_for == entry.only_for:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
-from plancast.advice.ties import Ties
-from plancast.queries.graph import QueryGraph
+from plancast.sql.query import Query, declared
+from plancast.sql.tree import Select
+from plancast.sql.walk import branches_of, columns_of
 
 # Rows are kept up to this size, for the comparison of floats.
 KEPT_BYTES = 8_000_000
@@ -61,31 +62,19 @@ class Result:
         return in_order and alike(range(len(ours[0])))
 
 
-def tolerances(
-    graph: QueryGraph, columns: list[tuple[str, int]], of_double: float
-) -> dict[int, float]:
+def tolerances(query: Query, columns: list[tuple[str, int]], of_double: float) -> dict[int, float]:
     """The relative tolerance of each floating-point column, by the type that it is summed in."""
-    outputs = graph.root.outputs
+    selects = [each for each in branches_of(query.root) if isinstance(each, Select)]
 
     def is_from_real(i: int) -> bool:
-        refs = outputs[i].columns if i < len(outputs) else ()
-        return any((own := ref.origin.column) and own.type == "float4" for ref in refs)
+        read = (c for each in selects for out in each.outputs[i : i + 1] for c in columns_of(out))
+        return any((own := declared(query.origin(c))) and own.type == "float4" for c in read)
 
     return {
         i: of_double * (_REAL_IS_COARSER_BY if kind == _REAL or is_from_real(i) else 1)
         for i, (_, kind) in enumerate(columns)
         if kind in (_REAL, _DOUBLE)
     }
-
-
-def ordered_columns(graph: QueryGraph) -> list[int]:
-    root = graph.root
-    keys = [key.term for key in root.order]
-    if not keys:
-        return []
-    ties = Ties(graph, root, keys)
-    every = ties.are_alike()
-    return [i for i, term in enumerate(root.outputs) if every or ties.share([term])]
 
 
 def _cells(row: bytes) -> list[bytes]:

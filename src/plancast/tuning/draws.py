@@ -3,24 +3,38 @@
 A slow log holds only the values that were slow, and advice must not harm the others.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
-
-from sqlglot import exp
 
 from plancast.advice.stored import Values
 from plancast.postgres.timing import Stopwatch, TimedOut
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import QueryGraph
-from plancast.queries.names import quoted
+from plancast.sql.printer import sql_of
+from plancast.sql.query import Query, declared
+from plancast.sql.tree import (
+    Call,
+    Cast,
+    Column,
+    Const,
+    Expr,
+    Form,
+    FunctionScan,
+    Node,
+    Op,
+    Output,
+    Param,
+    Range,
+    Scan,
+    Select,
+    SetOp,
+    SortKey,
+    Subquery,
+)
+from plancast.sql.walk import aggregates_in, children, columns_of, predicates_of, substituted, walk
 
 _MOST_VARIED = 12  # groups of placeholders
 _SAMPLED_ROWS, _SAMPLING_MS = 30_000, 2000
-_SIZES = ["1000", "25", "1"]
-_PAGES: dict[type, list[str]] = {exp.Limit: _SIZES, exp.Fetch: _SIZES, exp.Offset: ["1000", "0"]}
-_CHOOSES_ROWS = (exp.Where, exp.Join, exp.From, exp.Having, *_PAGES)
-_ENDS_COMPARISON = (exp.Connector, exp.Not, exp.Case, exp.Query, *_CHOOSES_ROWS)
+_PAGE_SIZES, _OFFSETS = ["1000", "25", "1"], ["1000", "0"]
 
 
 class Draw(NamedTuple):
@@ -33,19 +47,20 @@ class Draws(NamedTuple):
     choosing: frozenset[int]  # the placeholders that choose rows, whether or not they are varied
 
 
-def draw_values(graph: QueryGraph, logged: Values, stopwatch: Stopwatch) -> Draws:
+class _Use(NamedTuple):
+    """Placeholders that vary together, as those of one IN list do."""
+
+    numbers: frozenset[int]
+    operand: Expr | None = None  # what they are compared with
+    is_array: bool = False
+    values: list[str] | None = None
+
+
+def draw_values(query: Query, logged: Values, stopwatch: Stopwatch) -> Draws:
     """Vary the placeholders of each comparison in turn, and then those of all at once."""
-    choosing: set[int] = set()
-    uses: dict[int, list[exp.Expr]] = defaultdict(list)
-    for node in graph.root.node.root().find_all(exp.Parameter):
-        if node.name.isdecimal() and _chooses_rows(node):
-            choosing.add(int(node.name))
-            # The entries of one IN list vary together.
-            uses[id(_list_of(node) or node)].append(node)
-    varied = []
-    for nodes in list(uses.values())[:_MOST_VARIED]:
-        if values := _values_for(graph, nodes[0], stopwatch):
-            varied.append((frozenset(int(each.name) for each in nodes), values))
+    uses = [use for use in _uses(query) if use.numbers]
+    found = ((use.numbers, _values_for(query, use, stopwatch)) for use in uses[:_MOST_VARIED])
+    varied = [(numbers, values) for numbers, values in found if values]
     changes = [dict.fromkeys(numbers, value) for numbers, values in varied for value in values]
     for end in (0, -1) if len(varied) > 1 else ():
         changes.append({n: values[end] for numbers, values in varied for n in numbers})
@@ -53,69 +68,88 @@ def draw_values(graph: QueryGraph, logged: Values, stopwatch: Stopwatch) -> Draw
         Draw(tuple(change.get(n, value) for n, value in enumerate(logged, 1)), frozenset(change))
         for change in changes
     ]
-    return Draws(list(dict.fromkeys(sets)), frozenset(choosing))
+    return Draws(list(dict.fromkeys(sets)), frozenset().union(*(use.numbers for use in uses)))
 
 
-def _chooses_rows(node: exp.Expr) -> bool:
-    """A test of a group's aggregate does not: every plan has computed the groups by then."""
-    if not isinstance(node.find_ancestor(exp.Select, *_CHOOSES_ROWS), _CHOOSES_ROWS):
-        return False
-    return not ((other := _compared_with(node)) and other.find(exp.AggFunc))
+def _uses(query: Query) -> Iterator[_Use]:
+    """Where placeholders choose rows. A test of an aggregate does not: all plans compute those."""
+    for block in query.blocks():
+        if isinstance(block, Select):
+            for each in (*predicates_of(block), *block.having):
+                yield from () if aggregates_in(each) else _comparisons(each)
+        if isinstance(block, Select | SetOp):
+            for count, values in ((block.limit, _PAGE_SIZES), (block.offset, _OFFSETS)):
+                yield _Use(_numbers(count), values=values)
+    for relation in query.relations.values():
+        if isinstance(relation, FunctionScan):
+            yield _Use(_numbers(relation.call))
 
 
-def _list_of(node: exp.Expr) -> exp.Expr | None:
-    entry = node.parent if isinstance(node.parent, exp.Cast) else node
-    is_listed = isinstance(entry.parent, exp.In | exp.Array) and entry.arg_key == "expressions"
-    return entry.parent if is_listed else None
+def _comparisons(node: Node) -> Iterator[_Use]:
+    """Pair each part that holds placeholders with the nearest operand that reads a column."""
+    match node:
+        case Op(args=(Form("row", left), Form("row", right))):
+            for pair in zip(left, right, strict=False):
+                yield from _comparisons(Op("=", pair))
+        case Form("in" | "not in", (subject, *items)) if _reads_columns(subject):
+            yield _Use(_numbers(*items), subject)
+            yield from _comparisons(subject)
+        case Op(args=args) | Form("between" | "not between", args) if any(
+            map(_reads_columns, args)
+        ):
+            operand = next(filter(_reads_columns, args))
+            for each in args:
+                is_array = isinstance(node, Op) and bool(node.quantifier) and each is args[-1]
+                is_array &= not isinstance(each.arg if isinstance(each, Cast) else each, Form)
+                if _reads_columns(each):
+                    yield from _comparisons(each)
+                else:
+                    yield _Use(_numbers(each), operand, is_array)
+        case Param():
+            yield _Use(_numbers(node))
+        case _ if not isinstance(node, Select | SetOp):
+            for child in children(node):
+                yield from _comparisons(child)
 
 
-def _compared_with(node: exp.Expr) -> exp.Expr | None:
-    """The nearest operand that reads a column, of an operator that also holds `node`."""
-    position = None
-    while (parent := node.parent) and not isinstance(parent, _ENDS_COMPARISON):
-        if isinstance(parent, exp.Tuple):
-            position = node.index
-        elif isinstance(parent, exp.Binary | exp.In | exp.Between):
-            for other in (parent.this, parent.args.get("expression")):
-                if other is not None and other is not node and other.find(exp.Column, exp.Star):
-                    is_row = isinstance(other, exp.Tuple) and position is not None
-                    return other.expressions[position] if is_row else other
-        node = parent
-    return None
+def _numbers(*nodes: Node | None) -> frozenset[int]:
+    parts = (part for node in nodes if node for part in walk(node, into_blocks=False))
+    return frozenset(part.number for part in parts if isinstance(part, Param))
 
 
-def _values_for(graph: QueryGraph, node: exp.Expr, stopwatch: Stopwatch) -> list[str]:
+def _reads_columns(expr: Expr) -> bool:
+    return bool(columns_of(expr, into_blocks=False))
+
+
+def _values_for(query: Query, use: _Use, stopwatch: Stopwatch) -> list[str]:
     """From the commonest to the rarest, or none if nothing is known of the placeholder."""
-    if (clause := node.find_ancestor(*_CHOOSES_ROWS)) and type(clause) in _PAGES:
-        return _PAGES[type(clause)]
-    if (other := _compared_with(node)) is None:
-        return []
-    ref = graph.column(other)
-    column = ref.origin.column if ref else None
+    if use.operand is None:
+        return use.values or []
+    column = declared(query.origin(use.operand)) if isinstance(use.operand, Column) else None
     if column and (known := column.statistics) and (known.common_values or known.histogram):
         values = [*_ends_and_middle(known.common_values), *_ends_and_middle(known.histogram)]
     else:
-        values = list(_ends_and_middle(_sampled(graph, other, stopwatch)))
-    holder = node.find_ancestor(exp.Any, exp.All, exp.Array, exp.Predicate)
-    is_array = isinstance(holder, exp.Any | exp.All)  # as in `= ANY ($1)`
-    return [_array_of(value) if is_array else value for value in dict.fromkeys(values)]
+        values = list(_ends_and_middle(_sampled(query, use.operand, stopwatch)))
+    return [_array_of(value) if use.is_array else value for value in dict.fromkeys(values)]
 
 
-def _sampled(graph: QueryGraph, expression: exp.Expr, stopwatch: Stopwatch) -> tuple[str, ...]:
+def _sampled(query: Query, expr: Expr, stopwatch: Stopwatch) -> tuple[str, ...]:
     """The values of an expression that has no statistics, in some rows of its table."""
-    refs = [graph.column(each) for each in expression.find_all(exp.Column)]
-    relations = {ref and ref.relation for ref in refs}
-    if len(relations) != 1 or not (relation := relations.pop()) or not (table := relation.table):
+    origins = {each: query.origin(each) for each in columns_of(expr)}
+    ranges = {each.range for each in origins.values()}
+    if len(ranges) != 1 or not isinstance(scan := query.relations.get(ranges.pop()), Scan):
         return ()
-    rows = f"SELECT * FROM {quoted(table.schema)}.{quoted(table.name)} LIMIT {_SAMPLED_ROWS}"
-    sql = (
-        f"SELECT ({expression.sql('postgres')})::text"
-        f" FROM ({rows}) AS {quoted(relation.written_alias)} GROUP BY 1 ORDER BY count(*) DESC, 1"
-    )
+    value = Output(Cast(substituted(expr, origins), "text", "text"), "value")
+    limit, own = Const("integer", str(_SAMPLED_ROWS)), Range("sample")
+    rows = Subquery(own, Select(from_items=(scan,), outputs=(value,), limit=limit), ("value",))
+    key, count = Column(own, "value"), Call("count", is_aggregate=True, star=True)
+    order = SortKey(count, True, True), SortKey(key)
+    counted = Select((), (rows,), (), (Output(key, "value"),), (key,), order=order)
     try:
-        return tuple(value for (value,) in stopwatch.rows(sql, _SAMPLING_MS) if value is not None)
+        found = stopwatch.rows(sql_of(query.with_root(counted)), _SAMPLING_MS)
     except (QueryError, TimedOut):
         return ()
+    return tuple(text for (text,) in found if text is not None)
 
 
 def _ends_and_middle(values: tuple[str, ...]) -> Iterator[str]:

@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec import structs
 
 from plancast.advice.safety import why_unsafe
-from plancast.advice.shapes import shape_of
 from plancast.advice.stored import FILE, TOLERATED, Entry, read_entries
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
+from plancast.sql.fingerprint import fingerprint
 from plancast.tuning.journal import Verdict
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.targets import Target
@@ -60,7 +60,7 @@ class EarlierAdvice:
 
 def _key(sql: str) -> Hashable:
     try:
-        words, slots = shape_of(sql)
+        words, slots = fingerprint(sql)
     except QueryError:
         return sql
     return words, *(slot.text for slot in slots)
@@ -68,9 +68,9 @@ def _key(sql: str) -> Hashable:
 
 def _why_not(entry: Entry, catalog: Catalog) -> str | None:
     try:
-        graph = build_graph(entry.query, catalog)
+        query = bind(entry.query, catalog)
     except QueryError:
         return None  # It may be another database's, and is never applied to this one.
-    if reason := why_unsafe(graph, TOLERATED):
+    if reason := why_unsafe(query, TOLERATED):
         return f"it is not safe: {reason}"
     return entry.assumes.broken_in(catalog) if entry.assumes else entry.note

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import mean, median
 
+from plancast.advice.safety import ordered_columns
 from plancast.advice.stored import Bound, Entry, Values
 from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
 from plancast.queries.errors import QueryError
 from plancast.queries.graph import QueryGraph
-from plancast.tuning.compare import Result, ordered_columns, tolerances
+from plancast.tuning.compare import Result, tolerances
 from plancast.tuning.draws import draw_values
 from plancast.tuning.journal import Finding, Verdict
 from plancast.tuning.settings import ProofSettings

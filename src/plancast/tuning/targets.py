@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from plancast.advice.shapes import Shape, Slot, shape_of
 from plancast.advice.stored import Entry, Values
-from plancast.queries.aliases import edited
 from plancast.queries.errors import QueryError
-from plancast.queries.parse import MAX_CHARACTERS
+from plancast.sql.fingerprint import Fingerprint, Slot, edited, fingerprint
+from plancast.sql.parser import MAX_CHARACTERS
 from plancast.workloads.readers.parameters import filled
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ class _Row(NamedTuple):
     weight: float
     logged_ms: float
     values: Values
-    shape: Shape
+    shape: Fingerprint
 
 
 def targets_of(queries: "pd.DataFrame") -> list[Target]:
@@ -50,7 +49,7 @@ def targets_of(queries: "pd.DataFrame") -> list[Target]:
         try:
             if isinstance(problem, str):
                 raise QueryError(problem)
-            shape = shape_of(sql)
+            shape = fingerprint(sql)
             if any(slot.number for slot in shape.slots):
                 raise QueryError(NO_VALUES)
         except QueryError as error:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from random import Random
 
 from plancast.queries.names import quoted
+from plancast.sql.quoting import sql_name
 from plancast.workloads.generator.columns import family
 from plancast.workloads.generator.joins import Entry, JoinTree
 from plancast.workloads.generator.network import Network, Source
 from plancast.workloads.generator.shapes import IN_FROM, Filter, Shape, random_filters
-from plancast.workloads.quoting import sql_name
 
 _DRAWS = 5
 _JOIN_WORDS = {"inner": "", "left": "LEFT ", "anti": "LEFT ", "right": "RIGHT ", "full": "FULL "}

@@ -6,8 +6,8 @@ from itertools import accumulate
 from random import Random
 
 from plancast.queries.catalog import Column, Statistics
+from plancast.sql.quoting import sql_string
 from plancast.workloads.generator.columns import family
-from plancast.workloads.quoting import sql_string
 
 # How often each kind of filter is written.
 FILTER_KINDS = {

@@ -1,6 +1,6 @@
 """The values that a log shows for a statement's placeholders."""
 
-from plancast.workloads.quoting import sql_string
+from plancast.sql.quoting import sql_string
 from plancast.workloads.readers.quotes import blanked, closing_quote, continues_name
 
 _MAX_DIGITS = 5  # the protocol has at most 65,535 parameters

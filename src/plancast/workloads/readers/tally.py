@@ -9,7 +9,7 @@ from zlib import crc32
 
 import pandas as pd
 
-from plancast.queries.parse import MAX_CHARACTERS
+from plancast.sql.parser import MAX_CHARACTERS
 from plancast.workloads.identity import query_id
 from plancast.workloads.readers.parameters import filled, read_parameters
 from plancast.workloads.readers.statements import SELECT, Statement

@@ -6,7 +6,7 @@ from sqlglot.errors import ErrorLevel, SqlglotError, UnsupportedError
 from sqlglot.tokens import Token, TokenType
 
 from plancast.queries.errors import QueryError
-from plancast.workloads.quoting import RESERVED
+from plancast.sql.quoting import sql_name
 from plancast.workloads.sqlite.affinity import branches, convert_mixed_types, keep_types_apart
 from plancast.workloads.sqlite.grouping import has_aggregate, tighten_grouping
 from plancast.workloads.sqlite.scope import Field, Schema, Scope, Source, is_block, own_nodes
@@ -31,7 +31,7 @@ def translate(sql: str, schema: Schema) -> str:
         name.meta["text"] = name.name if name.quoted else None
         folded = "".join(each.lower() if each.isascii() else each for each in name.name)
         name.set("this", folded)
-        name.set("quoted", not folded.isidentifier() or folded in RESERVED)
+        name.set("quoted", sql_name(folded, "column") != folded)
     _query(tree, schema, None)
     try:
         return tree.sql("postgres", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
