@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from plancast.queries.operators import operators_of
 
 from plancast.plans.alignment import NO_NODE, Alignment
 from plancast.plans.examples import encode_example
@@ -13,7 +14,6 @@ from plancast.postgres.statistics import read_catalog
 from plancast.queries.aliases import alias_edits, edited
 from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
-from plancast.queries.operators import operators_of
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
+from plancast.queries.operators import input_text, operator_set_key, operators_of
 
 from plancast.queries.aliases import with_unique_aliases
 from plancast.queries.build import MAX_RELATIONS, build_graph
 from plancast.queries.catalog import Catalog, Column, Function, Table
 from plancast.queries.errors import QueryError
-from plancast.queries.operators import input_text, operator_set_key, operators_of
 from plancast.queries.parse import MAX_CHARACTERS
 from plancast.search.planner import Planner
 from plancast.vectorizers.graph import vectorize

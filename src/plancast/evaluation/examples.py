@@ -6,10 +6,10 @@ import pandas as pd
 
 from plancast.models.training import Progress
 from plancast.plans.examples import Example, encode_example
-from plancast.queries.build import build_graph
+from plancast.plans.operators import is_nested, operator_set_key, operators_of
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.queries.operators import operator_set_key, operators_of
+from plancast.sql.binder import bind
 
 
 def with_keys(queries: pd.DataFrame, catalog: Catalog) -> pd.DataFrame:
@@ -18,11 +18,11 @@ def with_keys(queries: pd.DataFrame, catalog: Catalog) -> pd.DataFrame:
     @cache
     def described(database: str, sql: str) -> tuple[str, int, bool] | None:
         try:
-            graph = build_graph(sql, catalog.of(database))
+            query = bind(sql, catalog.of(database))
         except QueryError:
             return None
-        operators = operators_of(graph, all_operators=False)
-        return operator_set_key(operators), len(operators), graph.nested
+        operators = operators_of(query, all_operators=False)
+        return operator_set_key(operators), len(operators), is_nested(query)
 
     found = list(map(described, queries["database"], queries["sql"]))
     return _beside(queries, found, {"key": str, "complexity": int, "nested": bool})

@@ -18,9 +18,9 @@ from plancast.folders import read_folder, write_folder
 from plancast.models.interface import QUESTION_COLUMNS, Model, Questions
 from plancast.models.registry import GROUP, models
 from plancast.plans.examples import encode_input, task_operators
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,8 +81,8 @@ class SqlModel:
         try:
             if database not in self.catalog.databases:
                 raise QueryError(f"unknown database {database!r}")
-            graph = build_graph(sql if isinstance(sql, str) else "", self.catalog.of(database))
-            operators = task_operators(graph, self.task, self.all_operators)
+            query = bind(sql if isinstance(sql, str) else "", self.catalog.of(database))
+            operators = task_operators(query, self.task, self.all_operators)
             return database, sql, *encode_input(sql, operators, self.task), ""
         except QueryError as error:
             return database, sql, "", "", str(error)

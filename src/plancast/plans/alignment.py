@@ -8,11 +8,22 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from plancast.plans.node_types import GATHERS, JOINS
+from plancast.plans.operators import Operator
 from plancast.plans.tree import PlanNode
-from plancast.queries.aliases import has_parts, inside_views
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import Block, ColumnRef, QueryGraph, Relation
-from plancast.queries.operators import Operator
+from plancast.sql.query import Query, has_parts
+from plancast.sql.tree import (
+    Block,
+    Column,
+    CteRef,
+    FunctionScan,
+    Range,
+    Relation,
+    Select,
+    SetOp,
+    Values,
+)
+from plancast.sql.walk import is_aggregated, parts_in, relations_of, terms_of, windows_in
 
 NO_NODE = "removed"
 
@@ -35,21 +46,21 @@ _NOWHERE = Placement(None, NO_NODE)
 class Alignment:
     """A plan seen through its query's relations."""
 
-    def __init__(self, graph: QueryGraph, plan: PlanNode) -> None:
-        _check_partitions_differ(graph)
-        self.plan = plan
+    def __init__(self, query: Query, plan: PlanNode) -> None:
+        _check_partitions_differ(query)
+        self.query, self.plan = query, plan
         self.nodes = list(plan.postorder())
-        self.relation: dict[PlanNode, Relation] = {}  # what a scan node reads
-        self.holds: dict[PlanNode, set[Relation]] = {}  # what is read at or below a node
-        self._rows_from: dict[PlanNode, set[Relation]] = {}  # the same, but for subplans
-        self._scans: dict[Relation, list[PlanNode]] = {}
+        self.relation: dict[PlanNode, Range] = {}  # what a scan node reads
+        self.holds: dict[PlanNode, set[Range]] = {}  # what is read at or below a node
+        self._rows_from: dict[PlanNode, set[Range]] = {}  # the same, but for subplans
+        self._scans: dict[Range, list[PlanNode]] = {}
         self._parent: dict[PlanNode, PlanNode] = {}
         self._upper: dict[Block, dict[str, Placement]] = {}
         self._claimed: set[PlanNode] = set()
-        aliases = {relation.alias: relation for relation in graph.relations}
+        aliases = {alias: each for each, alias in query.aliases.items()}
         for node in self.nodes:
             own = set()
-            if node.alias is not None and (relation := relation_read(node, aliases)):
+            if node.alias is not None and (relation := relation_read(node, aliases, query)):
                 own.add(relation)
                 self.relation[node] = relation
                 self._scans.setdefault(relation, []).append(node)
@@ -64,7 +75,7 @@ class Alignment:
             return self._join(operator)
         return self._upper_placements(operator.block).get(operator.kind, _NOWHERE)
 
-    def _scan(self, relation: Relation) -> Placement:
+    def _scan(self, relation: Range) -> Placement:
         if not (scans := self._scans.get(relation)):
             return _NOWHERE
         # Partitions can be read in different ways; the costliest speaks for the table.
@@ -83,41 +94,50 @@ class Alignment:
                 return Placement(node, JOINS.get(node.type, "other_join"))
         return _NOWHERE
 
-    def _readers(self, columns: Iterable[ColumnRef]) -> set[Relation]:
+    def _readers(self, columns: Iterable[Column]) -> set[Range]:
         """The scanned relations that supply some columns, looking through inlined subqueries."""
-        found: set[Relation] = set()
+        found: set[Range] = set()
         pending = set(columns)
         while pending:
-            refs, pending = pending, set()
-            for ref in refs:
-                term = ref.term
-                if ref.relation not in self._scans and term and term.columns:
-                    pending.update(term.columns)
-                else:
-                    found |= self._scanned(ref.relation)
+            current, pending = pending, set()
+            for column in current:
+                inner = None if column.range in self._scans else self.query.expression(column)
+                if inner and (read := parts_in(Column, inner)):
+                    pending.update(read)
+                elif relation := self.query.relations.get(column.range):
+                    found |= self._scanned(relation)
         return found
 
-    def _scanned(self, relation: Relation) -> set[Relation]:
-        if relation in self._scans:
-            return {relation}
-        return self._inputs(relation.source) if relation.source else set()
+    def _scanned(self, relation: Relation) -> set[Range]:
+        if relation.range in self._scans:
+            return {relation.range}
+        return self._inputs(source) if (source := self.query.source(relation)) else set()
 
-    def _inputs(self, block: Block) -> set[Relation]:
-        return set().union(*map(self._scanned, block.relations), *map(self._inputs, block.branches))
+    def _inputs(self, block: Block) -> set[Range]:
+        if isinstance(block, SetOp):
+            return self._inputs(block.left) | self._inputs(block.right)
+        return set().union(*map(self._scanned, _relations(block)))
+
+    def _relations_under(self, block: Block) -> set[Range]:
+        blocks = list(self.query.blocks(block))
+        found = [each for inner in blocks for each in _relations(inner)]
+        ctes = {self.query.source(each) for each in found if isinstance(each, CteRef)}
+        outside = (self._relations_under(cte) for cte in ctes if cte and cte not in blocks)
+        return {each.range for each in found}.union(*outside)
 
     def _upper_placements(self, block: Block) -> dict[str, Placement]:
-        if block not in self._upper:
+        if block not in self._upper and not isinstance(block, Values):
             # Blocks that share their relations share a chain of nodes, the inner one lowest.
-            for inner in [*block.branches, *(each.source for each in block.relations)]:
-                if inner:
-                    self._upper_placements(inner)
+            branches = (block.left, block.right) if isinstance(block, SetOp) else ()
+            for inner in filter(None, [*branches, *map(self.query.source, _relations(block))]):
+                self._upper_placements(inner)
             self._upper[block] = self._claim(block, self._chain(block))
-        return self._upper[block]
+        return self._upper.get(block, {})
 
     def _chain(self, block: Block) -> list[PlanNode]:
         """The nodes from a block's last join up to where it meets the rest of the query."""
         inputs = self._inputs(block)
-        inside = _relations_under(block)
+        inside = self._relations_under(block)
         lowest = (node for node in self.nodes if inputs <= self._rows_from[node])
         node = next(lowest, None) if inputs else None
         chain = []
@@ -126,10 +146,10 @@ class Alignment:
             node = self._parent.get(node)
         return chain
 
-    def _claim(self, block: Block, chain: list[PlanNode]) -> dict[str, Placement]:
+    def _claim(self, block: Select | SetOp, chain: list[PlanNode]) -> dict[str, Placement]:
         placements: dict[str, Placement] = {}
-        if block.set_operation and (found := self._set_operation(block, chain)).node:
-            placements[block.set_operation] = found
+        if isinstance(block, SetOp) and (found := self._set_operation(block, chain)).node:
+            placements[block.kind] = found
             self._claimed.add(found.node)
         done = max((i + 1 for i, node in enumerate(chain) if node in self._claimed), default=0)
 
@@ -145,13 +165,14 @@ class Alignment:
                     return chain[i]
             return None
 
-        if block.aggregated and (node := take("Aggregate", "Group")):
-            placements["aggregate"] = Placement(node, f"{_strategy(node)}_aggregate")
-        if any(term.windows for term in block.terms):
-            while take("WindowAgg"):
-                pass
-        if block.distinct is not None and (node := take("Aggregate", "Unique")):
-            placements["distinct"] = Placement(node, f"{_strategy(node)}_distinct")
+        if isinstance(block, Select):
+            if is_aggregated(block) and (node := take("Aggregate", "Group")):
+                placements["aggregate"] = Placement(node, f"{_strategy(node)}_aggregate")
+            if windows_in(*terms_of(block)):
+                while take("WindowAgg"):
+                    pass
+            if block.distinct is not None and (node := take("Aggregate", "Unique")):
+                placements["distinct"] = Placement(node, f"{_strategy(node)}_distinct")
         below = done
         if (block.limit or block.offset) and (node := take("Limit")):
             placements["limit"] = Placement(node, "limit")
@@ -162,59 +183,58 @@ class Alignment:
             self._claimed.update(sorts[:1])
         return placements
 
-    def _set_operation(self, block: Block, chain: list[PlanNode]) -> Placement:
+    def _set_operation(self, block: SetOp, chain: list[PlanNode]) -> Placement:
         outer = block
         # Nested unions share one Append, which is then found above the outer one's branches.
         while not any(node.type in _SET_NODES for node in chain):
-            if not outer.parent or outer.role != "branch":
+            operations = (each for each in self.query.blocks() if isinstance(each, SetOp))
+            if not (parent := next((o for o in operations if outer in (o.left, o.right)), None)):
                 return _NOWHERE
-            outer = outer.parent
-            chain = self._chain(outer)
+            outer, chain = parent, self._chain(parent)
         start = next(i for i, node in enumerate(chain) if node.type in _SET_NODES)
         if chain[start].type == "Recursive Union":
             return Placement(chain[start], "recursive_union")
-        if block.set_operation == "union" and block.keeps_duplicates:
+        if block.kind == "union" and block.keeps_duplicates:
             return Placement(chain[start], "append")
-        types = ("Aggregate", "Unique") if block.set_operation == "union" else ("SetOp",)
+        types = ("Aggregate", "Unique") if block.kind == "union" else ("SetOp",)
         node = next((node for node in chain[start:] if node.type in types), None)
         return Placement(node, f"{_strategy(node)}_setop") if node else _NOWHERE
 
 
-def relation_read(node: PlanNode, aliases: dict[str, Relation]) -> Relation | None:
+def relation_read(node: PlanNode, aliases: dict[str, Range], query: Query) -> Range | None:
+    """The relation that a scan node reads. `aliases` is the inverse of `query.aliases`."""
     alias = node.alias or ""
     stem, _, number = alias.rpartition("_")
     # A partition, or a second reading of one table, gets its relation's alias with a number.
-    for relation in (aliases.get(alias), aliases.get(stem) if number.isdigit() else None):
-        if relation is None:
-            continue
-        table = relation.table if relation.kind == "table" else None
-        if node.table is None if table is None else node.table in (table.name, *table.children):
-            return relation
+    for each in (aliases.get(alias), aliases.get(stem) if number.isdigit() else None):
+        if each and node.table in _table_names(each):
+            return each
     if node.table is None:
         return None  # The planner's own, such as "*SELECT* 1".
     # Aliases inside views cannot be made unique, so EXPLAIN may have numbered them otherwise.
-    for relation in aliases.values():
-        named = relation.written_alias in (alias, stem)
-        table = relation.table
-        if named and table and node.table in (table.name, *table.children):
-            return relation
-    if any(each.opaque or (each.table and each.table.row_security) for each in aliases.values()):
-        return None  # A table from an inlined function or a security policy.
+    for each in aliases.values():
+        if each.name in (alias, stem) and node.table in _table_names(each):
+            return each
+    for each, relation in query.relations.items():
+        if isinstance(relation, FunctionScan) or (each.table and each.table.row_security):
+            return None  # A table from an inlined function or a security policy.
     raise QueryError(f'the plan reads "{node.table}", which the query does not name')
 
 
-def _check_partitions_differ(graph: QueryGraph) -> None:
-    renamed = [r for r in graph.relations if r.alias != r.written_alias and has_parts(r)]
-    if renamed and not inside_views(graph.relations).isdisjoint(each.block for each in renamed):
+def _table_names(of: Range) -> tuple[str | None, ...]:
+    """What EXPLAIN may give as the "Relation Name" of a relation's scan."""
+    return (of.table.name, *of.table.children) if of.table and not of.table.definition else (None,)
+
+
+def _check_partitions_differ(query: Query) -> None:
+    if any(has_parts(each) and query.aliases[each] != each.name for each in query.hidden):
         raise QueryError(
             "its views read a partitioned table twice, which EXPLAIN cannot tell apart"
         )
 
 
-def _relations_under(block: Block) -> set[Relation]:
-    found = {relation for inner in block.walk() for relation in inner.relations}
-    ctes = {relation.source for relation in found if relation.kind == "cte"} - set(block.walk())
-    return found.union(*(_relations_under(cte) for cte in ctes if cte))
+def _relations(block: Block) -> list[Relation]:
+    return relations_of(*block.from_items) if isinstance(block, Select) else []
 
 
 def _strategy(node: PlanNode) -> str:

@@ -7,8 +7,8 @@ import msgspec
 
 from plancast.plans.alignment import Alignment
 from plancast.plans.node_types import INPUTS
+from plancast.plans.operators import Operator, operator_names, relation_word
 from plancast.plans.tree import PlanNode
-from plancast.queries.operators import Operator, operator_names, word
 
 # Estimates, which cleansing would reduce to bare keys, and flags that say nothing while false.
 _ESTIMATES = {"Startup Cost", "Total Cost", "Plan Rows", "Plan Width"}
@@ -44,8 +44,8 @@ def plan_text(operators: list[Operator], alignment: Alignment) -> str:
         node = pending.popleft()
         text = node_name(node)
         if relation := alignment.relation.get(node):
-            filtered = filters.get(relation)
-            text += f", table scan {filtered}" if filtered else f" {word(relation.name)}"
+            filtered, name = filters.get(relation), relation_word(alignment.query, relation)
+            text += f", table scan {filtered}" if filtered else f" {name}"
         elif node in joins:
             text += " " + " ".join(joins[node])
         texts.append(text + " +" * (len(node.children) - INPUTS.get(node.type.lower(), 0)))

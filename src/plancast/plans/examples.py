@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from plancast.plans.alignment import Alignment
 from plancast.plans.encodings import implementation_text, order_text, plan_text, raw_plan_text
+from plancast.plans.operators import Operator, input_text, is_nested, operator_set_key, operators_of
 from plancast.plans.tree import PlanNode, read_plan
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import QueryGraph
-from plancast.queries.operators import Operator, input_text, operator_set_key, operators_of
+from plancast.sql.binder import bind
+from plancast.sql.query import Query
 
 TARGETS = {
     "operator_impl": implementation_text,
@@ -31,16 +31,18 @@ def encode_example(
     sql: str, plan_json: str, catalog: Catalog, task: str, all_operators: bool
 ) -> Example | None:
     """None if the task does not take the query. Raises QueryError if it cannot be encoded."""
-    graph = build_graph(sql, catalog)
-    operators = task_operators(graph, task, all_operators)
+    query = bind(sql, catalog)
+    operators = task_operators(query, task, all_operators)
     source, kinds = encode_input(sql, operators, task)
     if task == "operator_order" and len(operators) < 2:
         return None
     if task == "raw_plan":
         target = raw_plan_text(plan_json)
     else:
-        target = target_text(graph, operators, read_plan(plan_json), task)
-    return Example(source, target, kinds, len(operators), graph.nested, operator_set_key(operators))
+        target = target_text(query, operators, read_plan(plan_json), task)
+    return Example(
+        source, target, kinds, len(operators), is_nested(query), operator_set_key(operators)
+    )
 
 
 def encode_input(sql: str, operators: list[Operator], task: str) -> tuple[str, str]:
@@ -65,10 +67,10 @@ def sql_tokens(sql: str) -> str:
     return " ".join(text for text in texts if text and not text.startswith(("--", "/*")))
 
 
-def task_operators(graph: QueryGraph, task: str, all_operators: bool) -> list[Operator]:
+def task_operators(query: Query, task: str, all_operators: bool) -> list[Operator]:
     """A whole plan depends on every operator, so those tasks always get them all."""
-    return operators_of(graph, all_operators or task in ("full_plan", "raw_plan"))
+    return operators_of(query, all_operators or task in ("full_plan", "raw_plan"))
 
 
-def target_text(graph: QueryGraph, operators: list[Operator], plan: PlanNode, task: str) -> str:
-    return TARGETS[task](operators, Alignment(graph, plan))
+def target_text(query: Query, operators: list[Operator], plan: PlanNode, task: str) -> str:
+    return TARGETS[task](operators, Alignment(query, plan))

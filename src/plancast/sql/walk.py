@@ -29,6 +29,7 @@ N = TypeVar("N", bound=Node)
 
 _LEAVES = (Column, Const, Param)
 _BLOCKS = (Select, SetOp, Values)
+_ENDS = {*_LEAVES, *_BLOCKS}
 
 
 def children(node: Node) -> Iterable[Node]:
@@ -85,6 +86,17 @@ def substituted(node: N, replacements: Mapping[Any, Any]) -> N:
     return change(node)
 
 
+def parts_in(kind: type[N], *exprs: Node) -> list[N]:
+    """The nodes of one kind in some expressions, outside their subqueries."""
+    found: list[Any] = []
+    for each in exprs:
+        if (own := type(each)) is kind:
+            found.append(each)
+        if own not in _ENDS:
+            found += parts_in(kind, *children(each))
+    return found
+
+
 def columns_of(node: Node, into_blocks: bool = True) -> list[Column]:
     return [each for each in walk(node, into_blocks) if type(each) is Column]
 
@@ -130,6 +142,15 @@ def terms_of(select: Select) -> list[Expr]:
     outputs, order = ([each.expr for each in part] for part in (select.outputs, select.order))
     every = [*outputs, *select.group, *select.having, *(select.distinct or ()), *order]
     return list(dict.fromkeys(every))
+
+
+def grouping_keys(*group: Expr) -> list[Expr]:
+    """The keys of a GROUP BY, with those inside its grouping sets."""
+    found: list[Expr] = []
+    for each in group:
+        is_set = type(each) is Form and each.kind in ("set", "rollup", "cube", "grouping sets")
+        found += grouping_keys(*children(each)) if is_set else (each,)  # type: ignore[arg-type]
+    return found
 
 
 def aggregates_in(*terms: Expr) -> list[Call | Opaque]:

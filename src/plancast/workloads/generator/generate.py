@@ -8,10 +8,10 @@ from random import Random
 import pandas as pd
 
 from plancast.errors import PlancastError
-from plancast.queries.build import build_graph
+from plancast.plans.operators import operators_of
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.queries.operators import operators_of
+from plancast.sql.binder import bind
 from plancast.workloads.generator.columns import queryable_tables
 from plancast.workloads.generator.links import Link, all_links, written_links
 from plancast.workloads.generator.network import Network
@@ -92,13 +92,13 @@ class _Examples:
         weights = []
         for database, sql in queries:
             try:
-                graph = build_graph(sql, catalog.of(database))
+                query = bind(sql, catalog.of(database))
             except QueryError:
                 continue
-            self.links[database] += written_links(graph)
-            shape = shape_of(graph)
+            self.links[database] += written_links(query)
+            shape = shape_of(query)
             if settings.min_tables <= shape.total_tables <= settings.max_tables:
                 self.shapes.append((database, shape))
-                operators = len(operators_of(graph, all_operators=False))
+                operators = len(operators_of(query, all_operators=False))
                 weights.append(_COMPLEX_WEIGHT if operators >= 3 else 1)
         self.weights = list(accumulate(weights))

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from plancast.queries.build import build_graph
+from plancast.plans.operators import compared_columns
 from plancast.queries.catalog import Catalog, Table
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import ColumnRef, QueryGraph, Relation
+from plancast.sql.binder import bind
+from plancast.sql.query import Query, declared
+from plancast.sql.tree import Column, Range, Select, Sublink
+from plancast.sql.walk import equality_of, predicates_of, walk
 from plancast.workloads.generator.columns import (
     distinct_count,
     family,
@@ -46,7 +49,7 @@ def find_links(catalog: Catalog, sqls: Iterable[str] = ()) -> list[Link]:
     written: list[Link] = []
     for sql in dict.fromkeys(sqls):
         with suppress(QueryError):
-            written += written_links(build_graph(sql, catalog))
+            written += written_links(bind(sql, catalog))
     return all_links(catalog, written)
 
 
@@ -54,7 +57,7 @@ def all_links(catalog: Catalog, written: Iterable[Link]) -> list[Link]:
     """Each link once, under the most certain of its origins."""
     tables = queryable_tables(catalog)
     named = {(table.schema, table.name): table for table in tables}
-    declared = [
+    keys = [
         _link((table, key.columns, named[key.schema, key.table], key.referenced), "declared")
         for table in tables
         for key in table.foreign_keys
@@ -72,22 +75,22 @@ def all_links(catalog: Catalog, written: Iterable[Link]) -> list[Link]:
         return [family(column) if column and is_comparable(column) else None for column in columns]
 
     links: dict[frozenset[End], Link] = {}
-    for link in (*declared, *written, *inferred):
+    for link in (*keys, *written, *inferred):
         own = families(link.source)
         if all(own) and own == families(link.target):
             links.setdefault(frozenset((link.source, link.target)), link)
     return list(links.values())
 
 
-def written_links(graph: QueryGraph) -> Iterator[Link]:
+def written_links(query: Query) -> Iterator[Link]:
     """The equalities between tables that a query spells, as a join or as `IN (SELECT ...)`."""
-    joins: dict[tuple[Relation, Relation], dict[str, str]] = {}
-    for pair in _equalities(graph):
-        left, right = (ref.origin for ref in pair)
-        if left.column and right.column and left.relation is not right.relation:
-            if (right.relation, left.relation) in joins:
+    joins: dict[tuple[Range, Range], dict[str, str]] = {}
+    for pair in _equalities(query):
+        left, right = map(query.origin, pair)
+        if declared(left) and declared(right) and left.range is not right.range:
+            if (right.range, left.range) in joins:
                 left, right = right, left
-            joins.setdefault((left.relation, right.relation), {})[left.name] = right.name
+            joins.setdefault((left.range, right.range), {})[left.name] = right.name
     for (one, other), names in joins.items():
         assert one.table and other.table
         sides = [(one.table, tuple(names)), (other.table, tuple(names.values()))]
@@ -95,12 +98,12 @@ def written_links(graph: QueryGraph) -> Iterator[Link]:
         yield _link((*source, *target), "queries")
 
 
-def _equalities(graph: QueryGraph) -> Iterator[tuple[ColumnRef, ColumnRef]]:
-    for block in graph.root.walk():
-        yield from (term.equality for term in block.predicates if term.equality)
-        for tested, output in zip(block.tested, block.outputs, strict=False):
-            if output.column:
-                yield tested, output.column
+def _equalities(query: Query) -> Iterator[tuple[Column, Column]]:
+    for node in walk(query.root):
+        if isinstance(node, Select):
+            yield from filter(None, map(equality_of, predicates_of(node)))
+        elif isinstance(node, Sublink) and isinstance(node.query, Select):
+            yield from ((a, b) for a, b in compared_columns(node) if isinstance(b, Column))
 
 
 def _uniqueness(table: Table, names: tuple[str, ...]) -> tuple[float, str]:

@@ -1,35 +1,58 @@
 """The shapes of a workload's own queries, and variations on them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from random import Random
 
-from sqlglot import exp
-
-from plancast.queries.graph import Block, QueryGraph, Term
+from plancast.sql.query import Query
+from plancast.sql.tree import (
+    Block,
+    Column,
+    CteRef,
+    Expr,
+    Form,
+    Op,
+    Select,
+    SetOp,
+    Sublink,
+    Subquery,
+    Values,
+)
+from plancast.sql.walk import (
+    equality_of,
+    is_aggregated,
+    joins_of,
+    outer_columns,
+    parts_in,
+    predicates_of,
+    relations_of,
+    windows_in,
+)
 from plancast.workloads.generator.shapes import Filter, Shape, random_filters
 
-_FILTER_KINDS: dict[type, str] = {
-    **dict.fromkeys((exp.LT, exp.LTE, exp.GT, exp.GTE), "range"),
-    **dict.fromkeys((exp.Like, exp.ILike), "like"),
-    exp.Between: "between",
-    exp.In: "in",
-    exp.Is: "null",
-    exp.NEQ: "<>",
-    exp.Or: "or",
+_FILTER_KINDS = {
+    **dict.fromkeys(("<", "<=", ">", ">="), "range"),
+    **dict.fromkeys(("~~", "~~*", "!~~", "!~~*"), "like"),
+    **dict.fromkeys(("between", "not between"), "between"),
+    **dict.fromkeys(("in", "not in"), "in"),
+    **dict.fromkeys(("is null", "is not null"), "null"),
+    "<>": "<>",
+    "or": "or",
 }
 
 
-def shape_of(graph: QueryGraph) -> Shape:
-    shapes: dict[Block, Shape] = {}
-
+def shape_of(query: Query) -> Shape:
+    @cache  # A CTE that is read twice is outlined once.
     def visit(block: Block) -> Shape:
-        # A CTE that is read twice is outlined once.
-        if block not in shapes:
-            nested = [(construct, visit(inner)) for construct, inner in _subqueries(block)]
-            shapes[block] = (_combined if block.set_operation else _select)(block, nested)
-        return shapes[block]
+        if isinstance(block, SetOp):
+            first, every = visit(block.left), block.kind == "union" and block.keeps_duplicates
+            nested = [*first.nested, ("union all" if every else block.kind, visit(block.right))]
+            return replace(first, nested=nested, order=bool(block.order), limit=bool(block.limit))
+        select = block if isinstance(block, Select) else Select()
+        return _select(query, select, [(name, visit(b)) for name, b in _subqueries(query, select)])
 
-    return visit(graph.root)
+    return visit(query.root)
 
 
 def varied(shape: Shape, max_tables: int, rng: Random) -> Shape:
@@ -44,73 +67,68 @@ def varied(shape: Shape, max_tables: int, rng: Random) -> Shape:
     return shape
 
 
-def _subqueries(block: Block) -> list[tuple[str, Block]]:
-    if block.set_operation:
-        every = block.set_operation == "union" and block.keeps_duplicates
-        return [("union all" if every else block.set_operation, part) for part in block.branches]
-    found = [
-        ("cte" if r.kind == "cte" else "lateral" if _is_lateral(r.node) else "derived", r.source)
-        for r in block.relations
-        if r.source
-    ]
-    for term in block.predicates + block.having:
-        negation = "not " if isinstance(term.expression, exp.Not) else ""
-        for inner in term.subqueries:
-            if inner.role == "scalar":
-                found.append(("correlated" if inner.outer_columns else "scalar", inner))
+def _in_from(query: Query, select: Select) -> Iterator[tuple[str, Block]]:
+    for each in relations_of(*select.from_items):
+        if (source := query.source(each)) and not isinstance(source, Values):
+            is_lateral = isinstance(each, Subquery) and each.lateral
+            yield (
+                "cte" if isinstance(each, CteRef) else "lateral" if is_lateral else "derived",
+                source,
+            )
+
+
+def _subqueries(query: Query, select: Select) -> Iterator[tuple[str, Block]]:
+    yield from _in_from(query, select)
+    for predicate in (*predicates_of(select), *select.having):
+        negation = "not " if isinstance(predicate, Form) and predicate.kind == "not" else ""
+        for each in parts_in(Sublink, predicate):
+            if each.kind in ("scalar", "array"):
+                yield "correlated" if outer_columns(each.query) else "scalar", each.query
             else:
-                found.append((negation + ("exists" if inner.role == "exists" else "in"), inner))
-    return found + [("selected", inner) for term in block.outputs for inner in term.subqueries]
+                yield negation + ("exists" if each.kind == "exists" else "in"), each.query
+    yield from (("selected", each.query) for each in parts_in(Sublink, *select.outputs))
 
 
-def _is_lateral(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Lateral)
-
-
-def _combined(block: Block, branches: list[tuple[str, Shape]]) -> Shape:
-    (_, first), second = branches
-    order, limit = bool(block.order), bool(block.limit)
-    return replace(first, nested=[*first.nested, second], order=order, limit=limit)
-
-
-def _select(block: Block, nested: list[tuple[str, Shape]]) -> Shape:
-    tables = [relation.table for relation in block.relations if relation.table]
-    from_subquery = any(relation.source for relation in block.relations)
-    constructs: list[str] = [join.kind for join in block.joins if join.kind != "inner"]
-    if any(term.windows for term in block.outputs):
+def _select(query: Query, select: Select, nested: list[tuple[str, Shape]]) -> Shape:
+    relations, joins = relations_of(*select.from_items), joins_of(*select.from_items)
+    subqueries, predicates = len(list(_in_from(query, select))), predicates_of(select)
+    constructs: list[str] = [join.kind for join in joins if join.kind != "inner"]
+    if windows_in(*[each.expr for each in select.outputs]):
         constructs.append("window")
-    if any(not term.equality and _relations(term) > 1 for term in block.predicates):
+    if any(not equality_of(each) and _relations(each) > 1 for each in predicates):
         constructs.append("non-equi")
     return Shape(
-        tables=max(sum(not relation.source for relation in block.relations), not from_subquery),
-        join_on=bool(block.joins) or len(block.relations) < 2,
-        output=_output(block),
-        filters=[_filter(t) for t in block.predicates if _relations(t) == 1 and not t.subqueries],
-        having=bool(block.having),
-        distinct=block.distinct is not None,
-        order=bool(block.order),
-        limit=bool(block.limit),
+        tables=max(len(relations) - subqueries, not subqueries),
+        join_on=bool(joins) or len(relations) < 2,
+        output=_output(select),
+        filters=[_filter(p) for p in predicates if _relations(p) == 1 and not parts_in(Sublink, p)],
+        having=bool(select.having),
+        distinct=select.distinct is not None,
+        order=bool(select.order),
+        limit=bool(select.limit),
         constructs=constructs,
         nested=nested,
-        favourites=[(table.schema, table.name) for table in tables],
+        favourites=[(t.schema, t.name) for each in relations if (t := each.range.table)],
     )
 
 
-def _relations(term: Term) -> int:
-    return len({ref.relation for ref in term.columns})
+def _relations(predicate: Expr) -> int:
+    return len({each.range for each in parts_in(Column, predicate)})
 
 
-def _filter(term: Term) -> Filter:
-    test = term.expression.this if isinstance(term.expression, exp.Not) else term.expression
-    ref = term.columns[0]
-    table = ref.relation.table
+def _filter(test: Expr) -> Filter:
+    if isinstance(test, Form) and test.kind == "not":
+        return _filter(test.args[0])
+    column = parts_in(Column, test)[0]
+    table = column.range.table
+    kind = test.kind if isinstance(test, Form) else test.name if isinstance(test, Op) else ""
     name = (table.schema, table.name) if table else None
-    return Filter(_FILTER_KINDS.get(type(test), "="), name, ref.name)
+    return Filter(_FILTER_KINDS.get(kind, "="), name, column.name)
 
 
-def _output(block: Block) -> str:
-    if block.group:
+def _output(select: Select) -> str:
+    if select.group:
         return "groups"
-    if block.aggregated:
-        return "aggregates" if any(term.columns for term in block.outputs) else "count"
-    return "star" if any(term.expression is None for term in block.outputs) else "columns"
+    if is_aggregated(select):
+        return "aggregates" if parts_in(Column, *select.outputs) else "count"
+    return "star" if any(each.starred for each in select.outputs) else "columns"
