@@ -27,7 +27,9 @@ ROUNDS, ROUNDS_IN_DOUBT = 2, 5
 
 
 def is_slower(advised_ms, written_ms):
-    return (advised_ms >= 2 * written_ms) & (advised_ms >= written_ms + 50)
+    """Nothing is known to be slower than a run that was cut off."""
+    is_longer = (advised_ms >= 2 * written_ms) & (advised_ms >= written_ms + 50)
+    return is_longer & (written_ms < CUT_OFF_MS)
 
 
 def total_ms(connection, sql, settings, cut_off_ms):
