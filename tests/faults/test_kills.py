@@ -150,7 +150,7 @@ def test_tune_goes_on_after_each_failure(tmp_path, database, misplanned, command
     assert not (tmp_path / "out/.draft").exists()
 
     # That run has ended, so the next one measures again.
-    assert "Reusing" not in tune(pause_at="*/measurements.jsonl").stop(SIGTERM)
+    assert "Reusing" not in tune(pause_at="*/.draft/report.html").stop(SIGTERM)
 
 
 @pytest.mark.parametrize("number", [SIGKILL, SIGTERM, SIGINT])

@@ -76,6 +76,8 @@ class Session(KedroSession):
 
     def _of_stored_tasks(self, stages: Pipeline) -> Pipeline:
         """After one experiment, a stage run alone goes on with that task and not the other."""
+        if not any((stages - pipelines[task]).nodes for task in DEFAULT_TASKS):
+            return stages
         lineage = Lineage(all_nodes(), self.load_context().catalog)
         stored = [task for task in DEFAULT_TASKS if lineage.matching(f"{task}/examples")]
         if len(stored) != 1 or f"{stored[0]}/examples" in stages.all_outputs():
