@@ -4,7 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 
 _MARKS = ("advice.jsonl", "mlflow.db", "predictor/catalog.json")
-_NAMES = {"advice.jsonl", "catalog.json", "report.html", "mlflow.db", "mlflow.db.lock"}
+_NAMES = {
+    *("advice.jsonl", "measurements.jsonl", "catalog.json", "report.html"),
+    *("mlflow.db", "mlflow.db.lock"),
+}
 _FOLDERS = {"data", "mlruns", "mlartifacts", "model", "predictor"}
 
 
