@@ -23,7 +23,7 @@ SLOW_MS, _FAR_SLOWER = 1000, 2.0
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 11
 _ROUNDS_MS = 400  # Quick queries get more rounds, as far as they fit in this.
-_TOLERATED_LOSS = 1.1  # on any one set of a template's values
+_TOLERATED_LOSS, _TOLERATED_LOSS_MS = 0.1, 0.5  # on any one set of a template's values
 _SHORTEST_RACE_MS = 200
 
 Times = tuple[list[float], list[float]]  # the baseline's and the advice's, round by round
@@ -40,6 +40,7 @@ class Prover:
     stopwatch: Stopwatch
     settings: ProofSettings
     left_ms: Callable[[], float]
+    leniency: float = 1  # divides the gain that is asked for, and multiplies the loss that is borne
 
     @property
     def timeout_ms(self) -> float:
@@ -47,8 +48,8 @@ class Prover:
         return min(1000 * self.settings.timeout, self.stopwatch.limits.statement_ms())
 
     def is_gain(self, old_ms: float, new_ms: float) -> bool:
-        settings = self.settings
-        return old_ms >= max(settings.min_speedup * new_ms, new_ms + settings.min_saving_ms)
+        least = max((self.settings.min_speedup - 1) * new_ms, self.settings.min_saving_ms)
+        return old_ms - new_ms >= least / self.leniency
 
     def prove(
         self,
@@ -99,9 +100,7 @@ class Prover:
     def prove_again(self, graph: QueryGraph, entry: Entry, attempt: int) -> Verdict:
         """Measure stored advice. Half the gain that earned it keeps it, to allow for noise."""
         assert entry.advice
-        speedup, saving = self.settings.min_speedup, self.settings.min_saving_ms
-        halved = {"min_speedup": (1 + speedup) / 2, "min_saving_ms": saving / 2}
-        lenient = replace(self, settings=self.settings.model_copy(update=halved))
+        lenient = replace(self, leniency=2)
         baseline = Candidate(entry.query, {})
         advised = Candidate(entry.advice.sql, entry.advice.settings)
         held = entry.only_for[0].keys() if entry.only_for else set()
@@ -208,9 +207,12 @@ class Prover:
 
     def _is_slower(self, times: Times) -> bool:
         """Noise only ever adds time, so a loss must show in the best runs too."""
-        (olds, news), least = times, self.settings.min_saving_ms
+        olds, news = times
         pairs = (median(olds), median(news)), (min(olds), min(news))
-        return all(new > max(_TOLERATED_LOSS * old, old + least) for old, new in pairs)
+        return all(
+            new - old > self.leniency * max(_TOLERATED_LOSS * old, _TOLERATED_LOSS_MS)
+            for old, new in pairs
+        )
 
     def _judge(self, times: Iterable[Times], default_ms: float, advised_ms: float) -> None:
         # Round by round over all the values, so that one lucky run decides nothing.
@@ -251,18 +253,19 @@ class Prover:
         try:
             if plan == outline(self.stopwatch.explain(advised, self._limit_ms())):
                 return False
-            old, new = self._race(default, advised, verdict.default_ms or 0)
+            # A loss has to show twice, so that a moment of load does not narrow the advice.
+            races = (self._race(default, advised, verdict.default_ms or 0) for _ in range(2))
+            return all(new == math.inf or self._is_slower(([old], [new])) for old, new in races)
         except QueryError:
             return True
-        return new == math.inf or self._is_slower(([old], [new]))
 
     def _race(self, default: Run, advised: Run, usual_ms: float) -> tuple[float, float]:
         """The best times of a few rounds. The slower is cut off, and is then infinite."""
         old = new = math.inf
         for turn in range(_FEWEST_ROUNDS):
             longest = min(max(2 * usual_ms, _SHORTEST_RACE_MS) * 4**turn, self.timeout_ms)
-            new = min(new, self._timed(advised, min(longest, 1.5 * min(old, new) + 1)))
-            old = min(old, self._timed(default, min(longest, 1.5 * min(old, new) + 1)))
+            new = min(new, self._timed(advised, min(longest, 1.5 * min(old, new) + 2)))
+            old = min(old, self._timed(default, min(longest, 1.5 * min(old, new) + 2)))
         return old, new
 
 
