@@ -1,13 +1,11 @@
 import msgspec
 import pytest
 
-from plancast.advice.aggregation.block import aggregating_block
-from plancast.advice.grouping import Masks
 from plancast.advice.safety import Hazard, risks, why_unsafe
 from plancast.postgres.connection import roll_back, writable
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
+from plancast.sql.binder import bind
 
 JOINED = "FROM sale s JOIN client c ON c.client_id = s.client_id"
 LEFT = "FROM client c LEFT JOIN city t ON t.city_id = c.city_id"
@@ -103,12 +101,12 @@ UNSAFE = {
 
 @pytest.mark.parametrize("sql", SAFE)
 def test_what_is_provably_safe_passes(shop, sql):
-    assert why_unsafe(build_graph(sql, shop[1])) is None
+    assert why_unsafe(bind(sql, shop[1])) is None
 
 
 @pytest.mark.parametrize(("hazard", "sql"), [(h, sql) for h in UNSAFE for sql in UNSAFE[h]])
 def test_each_hazard_is_found_and_named(shop, hazard, sql):
-    graph = build_graph(sql, shop[1])
+    graph = bind(sql, shop[1])
     assert next(risks(graph)).hazard is hazard
     assert why_unsafe(graph)
 
@@ -120,7 +118,7 @@ def hazards(shop, sql):
         connection.cursor().execute(f"SET LOCAL search_path = advice; EXPLAIN {sql}")
     finally:
         roll_back(connection)
-    return {risk.hazard for risk in risks(build_graph(sql, catalog))}
+    return {risk.hazard for risk in risks(bind(sql, catalog))}
 
 
 LEASES = "FROM lease l JOIN client c USING (client_id)"
@@ -146,7 +144,7 @@ def test_equal_values_are_alike_only_where_that_is_known(shop, value):
         f"SELECT mode() WITHIN GROUP (ORDER BY {value}) {LEASES}",
         f"SELECT DISTINCT v FROM (SELECT {value} AS v FROM lease l) t",
     ):
-        found = {risk.hazard for risk in risks(build_graph(sql, shop[1]))}
+        found = {risk.hazard for risk in risks(bind(sql, shop[1]))}
         assert (Hazard.RESULT in found) == (value in LOOKALIKES), sql
 
 
@@ -230,23 +228,6 @@ def test_a_volatile_function_is_found_under_any_spelling(shop, sql):
     assert Hazard.EFFECTS in hazards(shop, sql)
 
 
-@pytest.mark.parametrize(
-    ("rest", "aggregates"),
-    [
-        ("max(l.fee) {} GROUP BY l.state", True),
-        ("max(l.term) {}", False),
-        ("min(l.rate)::text {}", False),
-        ("sum(l.nick) {}", False),
-        ("count(*) {} GROUP BY l.loose", False),
-        ("count(*) {} WHERE l.rate::text = c.name", False),
-    ],
-)
-def test_early_aggregation_merges_no_values_that_differ(shop, rest, aggregates):
-    graph = build_graph(f"SELECT {rest.format(LEASES)}", shop[1])
-    block = aggregating_block(Masks(graph))
-    assert bool(block and block.keys(block.mask_of[graph.relations[0]])) == aggregates
-
-
 def test_a_virtual_column_can_fail(server, shop):
     """Before PostgreSQL 18 there are only stored ones, which cannot."""
     is_virtual = shop[1].server_version >= 18_00_00
@@ -262,9 +243,9 @@ def test_a_virtual_column_can_fail(server, shop):
     as_virtual["tables"][0]["columns"][1]["virtual"] = True
     for each, fails in ((catalog, is_virtual), (msgspec.convert(as_virtual, Catalog), True)):
         for rest in ("WHERE a.unit > 3", "WHERE a.unit = b.n", "JOIN t c ON c IS NULL"):
-            graph = build_graph(f"SELECT 1 FROM t a JOIN t b USING (n) {rest}", each)
+            graph = bind(f"SELECT 1 FROM t a JOIN t b USING (n) {rest}", each)
             assert bool(why_unsafe(graph)) == fails
-        assert not why_unsafe(build_graph("SELECT a.unit FROM t a JOIN t b USING (n)", each))
+        assert not why_unsafe(bind("SELECT a.unit FROM t a JOIN t b USING (n)", each))
 
 
 def test_a_catalog_of_the_first_release_loads_and_errs_on_the_safe_side():
@@ -273,15 +254,15 @@ def test_a_catalog_of_the_first_release_loads_and_errs_on_the_safe_side():
         "databases": {"d": ["s"]}, "server_version": 150000,
         "functions": {"max": [false, true, false, true], "len": [false, false, false, true]}}"""
     catalog = msgspec.json.decode(stored, type=Catalog)
-    assert not why_unsafe(build_graph("SELECT max(n) FROM t WHERE n > 1 GROUP BY n", catalog))
-    assert why_unsafe(build_graph("SELECT DISTINCT state FROM t", catalog))
-    assert why_unsafe(build_graph("SELECT 1 FROM t WHERE len(n::text) > 1", catalog))
+    assert not why_unsafe(bind("SELECT max(n) FROM t WHERE n > 1 GROUP BY n", catalog))
+    assert why_unsafe(bind("SELECT DISTINCT state FROM t", catalog))
+    assert why_unsafe(bind("SELECT 1 FROM t WHERE len(n::text) > 1", catalog))
 
 
 def test_a_tolerated_hazard_hides_no_other(shop):
-    sums = build_graph("SELECT sum(weight) FROM sale", shop[1])
+    sums = bind("SELECT sum(weight) FROM sale", shop[1])
     assert why_unsafe(sums, {Hazard.ROUNDING}) is None
-    both = build_graph("SELECT sum(weight), array_agg(day) FROM sale", shop[1])
+    both = bind("SELECT sum(weight), array_agg(day) FROM sale", shop[1])
     assert "array_agg" in why_unsafe(both, {Hazard.ROUNDING})
 
 
@@ -291,7 +272,7 @@ def test_no_aggregate_of_the_server_goes_unnoticed(shop):
     for name in (name for name, function in catalog.functions.items() if function.aggregate):
         pair = name.startswith(("regr_", "covar_", "corr", "string_agg")) or "object_agg" in name
         sql = f"SELECT {name}({'weight, weight' if pair else 'weight'}) FROM sale"
-        if why_unsafe(build_graph(sql, catalog)) is None:
+        if why_unsafe(bind(sql, catalog)) is None:
             passed.add(name)
     needs_more_syntax = {"mode", "rank", "dense_rank", "percent_rank", "cume_dist"}
     assert passed - needs_more_syntax == {

@@ -24,8 +24,8 @@ from plancast.advice.kinds import (
     type_named,
 )
 from plancast.advice.lookalikes import is_identical_when_equal
-from plancast.queries.catalog import Overload
 from plancast.queries.graph import ColumnRef, QueryGraph, Term
+from plancast.sql.signatures import Signature as Overload
 
 
 class _Takes(NamedTuple):

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sqlglot import exp
 
-from plancast.queries.catalog import Overload
 from plancast.queries.graph import Block, ColumnRef, QueryGraph, Term, selects_of
 from plancast.queries.names import name_of
 from plancast.queries.syntax import function_name
+from plancast.sql.signatures import Signature as Overload
 
 Value = ColumnRef | exp.Expr | Term
 Kind = str | None  # None where it is not known

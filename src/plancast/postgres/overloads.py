@@ -1,10 +1,13 @@
-"""Read a server's functions, and the operators, casts and enums that its users have added."""
+"""Read a server's types, and the signatures of its functions, operators and casts."""
 
 from collections import defaultdict
+from typing import Any
 
+from msgspec import structs
 from psycopg2.extensions import cursor as Cursor
 
-from plancast.queries.catalog import Function, Overload
+from plancast.queries.catalog import Function
+from plancast.sql.signatures import CAST, Signature, Type
 
 # A type that shares its name with one of PostgreSQL's own must not pass for it.
 TYPE_NAME = """
@@ -14,63 +17,101 @@ CASE WHEN t.typnamespace <> 'pg_catalog'::regnamespace AND EXISTS (
      THEN t.typnamespace::regnamespace || '.' || t.typname ELSE t.typname::text END
 """
 
-# A domain goes by its base type. A pseudo-type has no name, since it fits any.
+# A domain with a collation of its own does not pass for its base type.
 _TYPES = f"""
-SELECT d.oid, CASE WHEN t.typtype IN ('p', 'd') THEN '' ELSE {TYPE_NAME} END
-FROM pg_type d JOIN pg_type t ON t.oid = coalesce(nullif(d.typbasetype, 0), d.oid)
+SELECT t.oid, {TYPE_NAME}, CASE t.typtype WHEN 'd' THEN 'domain' ELSE t.typcategory::text END,
+       t.typispreferred, coalesce(r.rngsubtype, b.oid)
+FROM pg_type t
+LEFT JOIN pg_type b ON b.oid = t.typbasetype AND b.typcollation = t.typcollation
+LEFT JOIN pg_range r ON t.oid IN (r.rngtypid, r.rngmultitypid)
+ORDER BY 2
 """
 
 # Objects that initdb did not make have OIDs from 16384, even in pg_catalog.
 _FUNCTIONS = """
-SELECT p.oid, proname, provolatile = 'v', prokind = 'a', proretset,
-       pronamespace <> 'pg_catalog'::regnamespace OR p.oid >= 16384,
-       CASE provariadic WHEN 0 THEN proargtypes::oid[] ELSE '{}' END::int8[], prorettype,
-       coalesce(extname, '')
-FROM pg_proc p
+SELECT p.oid, proname, proargtypes::oid[]::int8[], provariadic, prorettype, provolatile,
+       proisstrict, prokind, proretset, pronargdefaults,
+       CASE WHEN nspname <> 'pg_catalog' OR p.oid >= 16384 THEN nspname ELSE '' END,
+       coalesce(extname, ''),
+       coalesce(
+           (SELECT json_agg(json_build_array(attname, CASE WHEN attcollation IN (0, 100)
+                                                      THEN atttypid::int8 END) ORDER BY attnum)
+            FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped),
+           (SELECT json_agg(json_build_array(name, type::int8) ORDER BY n)
+            FROM unnest(proargnames, proallargtypes, proargmodes)
+                 WITH ORDINALITY a(name, type, mode, n)
+            WHERE mode IN ('o', 'b', 't')), '[]')
+FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_type t ON t.oid = prorettype
 LEFT JOIN pg_depend ON classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'
 LEFT JOIN pg_extension e ON e.oid = refobjid
+WHERE prokind <> 'p'
 ORDER BY proname, p.oid::regprocedure::text
 """
 
-_OPERATORS = """
-SELECT oprname::text, array_remove(ARRAY[oprleft, oprright], 0)::int8[], oprcode::oid
-FROM pg_operator WHERE oid >= 16384 AND oprcode <> 0
+_OPERATORS = f"""
+SELECT oprname::text, array_remove(ARRAY[oprleft, oprright], 0)::int8[], oprresult, oprcode::oid,
+       CASE WHEN o.oid >= 16384 THEN nspname::text ELSE '' END, false
+FROM pg_operator o JOIN pg_namespace n ON n.oid = oprnamespace WHERE oprcode <> 0
 UNION ALL
-SELECT '::', ARRAY[castsource, casttarget]::int8[], castfunc
-FROM pg_cast WHERE oid >= 16384 AND castmethod <> 'b'
+SELECT '{CAST}', ARRAY[castsource]::int8[], casttarget, castfunc,
+       CASE WHEN oid >= 16384 AND castmethod <> 'b' THEN 'pg_catalog' ELSE '' END, castcontext = 'i'
+FROM pg_cast
 """
 
-_ENUMS = f"SELECT {TYPE_NAME} FROM pg_type t GROUP BY 1 HAVING bool_and(typtype = 'e') ORDER BY 1"
+_KINDS: dict[str, Any] = {"f": "function", "a": "aggregate", "w": "window"}
 
 
-def read_overloads(cursor: Cursor) -> tuple[dict[str, Function], dict[str, tuple[Overload, ...]]]:
-    """Functions by name, and the users' operators by symbol, with their casts under `::`."""
+def read_overloads(cursor: Cursor) -> dict[str, Any]:
+    """The catalog's `types`, `functions`, `signatures` and `operators`."""
     cursor.execute(_TYPES)
-    types = dict(cursor.fetchall())
-    functions: dict[str, Function] = {}
-    by_oid = {0: Overload(())}
+    rows = cursor.fetchall()
+    names = defaultdict(str, {oid: name for oid, name, *_ in rows})
+    types: dict[str, Type] = {}
+    for _, name, category, preferred, element in rows:
+        if category != "C" and not (category == "A" and name.rpartition(".")[2].startswith("_")):
+            found = Type(category, preferred, names[element])
+            # Types of one name in two schemas are known only if they agree.
+            types[name] = found if types.get(name, found) == found else Type("domain")
+    signatures, operators, by_oid = defaultdict(list), defaultdict(list), {0: Signature(())}
     cursor.execute(_FUNCTIONS)
-    for oid, name, volatile, aggregate, is_set, is_own, arguments, result, extension in cursor:
-        names = tuple(types[each] for each in arguments)
-        overload = by_oid[oid] = Overload(names, types[result], volatile, extension)
-        so_far = functions.get(name) or Function(result=overload.result)
-        functions[name] = Function(
-            so_far.volatile or volatile,
-            so_far.aggregate or aggregate,
-            so_far.returns_set or is_set,
-            so_far.user_defined or is_own,
-            so_far.result if so_far.result == overload.result else "",
-            so_far.overloads + (overload,) * is_own,
+    for oid, name, parameters, variadic, result, *facts, schema, extension, outputs in cursor:
+        volatility, strict, kind, returns_set, defaults = facts
+        given = tuple(
+            names[each] for each in ([*parameters[:-1], variadic] if variadic else parameters)
         )
-    operators = defaultdict(list)
+        columns = tuple(
+            (column or f"column{i}" * (len(outputs) > 1), names[of])
+            for i, (column, of) in enumerate(outputs, 1)
+        )
+        by_oid[oid] = Signature(
+            *(given, names[result], volatility, strict, _KINDS[kind], returns_set, bool(variadic)),
+            *(defaults, columns, schema, extension),
+        )
+        if "internal" not in given:  # No query can call it.
+            signatures[name].append(by_oid[oid])
     cursor.execute(_OPERATORS)
-    for symbol, arguments, function in cursor:
-        code = by_oid[function]
-        names = tuple(types[each] for each in arguments)
-        operators[symbol].append(Overload(names, code.result, code.volatile, code.extension))
-    return functions, {symbol: tuple(sorted(operators[symbol])) for symbol in sorted(operators)}
+    for name, parameters, result, code, schema, is_implicit in cursor:
+        operators[name].append(
+            structs.replace(
+                by_oid[code],
+                parameters=tuple(names[each] for each in parameters),
+                result=names[result],
+                kind="implicit" if is_implicit else "function",
+                schema=schema,
+            )
+        )
+    return {
+        "types": types,
+        "functions": {name: _summary(found) for name, found in signatures.items()},
+        "signatures": {name: tuple(found) for name, found in signatures.items()},
+        "operators": {name: tuple(sorted(operators[name], key=repr)) for name in sorted(operators)},
+    }
 
 
-def read_enums(cursor: Cursor) -> tuple[str, ...]:
-    cursor.execute(_ENUMS)
-    return tuple(name for (name,) in cursor)
+def _summary(overloads: list[Signature]) -> Function:
+    return Function(
+        volatile=any(each.volatility == "v" for each in overloads),
+        aggregate=any(each.kind == "aggregate" for each in overloads),
+        returns_set=any(each.returns_set for each in overloads),
+        user_defined=any(each.schema for each in overloads),
+    )

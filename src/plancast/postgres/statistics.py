@@ -9,7 +9,7 @@ from psycopg2.extensions import cursor as Cursor
 
 from plancast.postgres.connection import read_only
 from plancast.postgres.definitions import definitions_digest
-from plancast.postgres.overloads import TYPE_NAME, read_enums, read_overloads
+from plancast.postgres.overloads import TYPE_NAME, read_overloads
 from plancast.postgres.partitions import read_partitionings
 from plancast.queries.catalog import Catalog, Column, ForeignKey, Index, Statistics, Table
 
@@ -131,16 +131,13 @@ def read_catalog(dsn: str, databases: Mapping[str, Sequence[str]] | None = None)
             schemas = [name for (name,) in _rows(cursor, _USER_SCHEMAS)]
         else:
             schemas = [schema for path in databases.values() for schema in path]
-        functions, operators = read_overloads(cursor)
         return Catalog(
             tables=_read_tables(cursor, schemas),
             databases={name: tuple(path) for name, path in databases.items()},
             server_version=connection.server_version,
             settings=settings,
-            functions=functions,
-            operators=operators,
-            enums=read_enums(cursor),
             digest=definitions_digest(cursor, schemas),
+            **read_overloads(cursor),
         )
 
 

@@ -1,9 +1,15 @@
 """A snapshot of what the planner knows about a database: tables, statistics and settings."""
 
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import starmap, zip_longest
+from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
+
+from plancast.sql.signatures import Resolver, Signature, Type
+
+_BYTEWISE_CLASSES = ("text_pattern_ops", "varchar_pattern_ops", "bpchar_pattern_ops")
 
 
 class Statistics(Struct, frozen=True, dict=True):
@@ -34,6 +40,16 @@ class Column(Struct, frozen=True):
     virtual: bool | None = None  # generated as it is read; None if the catalog does not say
 
 
+class IndexKey(Struct, frozen=True, omit_defaults=True):
+    """How an index holds one of its key columns."""
+
+    expression: str = ""  # unless it is a plain column
+    descending: bool = False
+    nulls_first: bool = False
+    operator_class: str = ""  # unless it is the default for the column's type
+    collation: str = ""  # unless it is the column's
+
+
 class Index(Struct, frozen=True):
     """A valid index."""
 
@@ -45,6 +61,8 @@ class Index(Struct, frozen=True):
     pages: int = 1
     included: tuple[str, ...] = ()
     partial: bool = False
+    keys: tuple[IndexKey, ...] = ()  # one for each of `columns`, if the catalog says
+    predicate: str = ""  # a partial index's WHERE, if the catalog says
 
 
 class ForeignKey(Struct, frozen=True):
@@ -52,6 +70,8 @@ class ForeignKey(Struct, frozen=True):
     schema: str
     table: str
     referenced: tuple[str, ...]
+    # Whether a query is sure to find each referenced row. The planner trusts any foreign key.
+    proved: bool = False
 
 
 class Partition(Struct, frozen=True):
@@ -91,18 +111,27 @@ class Table(Struct, frozen=True, dict=True):
         return {column.name: column for column in self.columns}
 
     @cached_property
+    def keys(self) -> tuple[tuple[str, ...], ...]:
+        """The lists of columns in which no two rows are equal, by those columns' own equality."""
+
+        def is_plain(name: str | None, key: IndexKey | None) -> bool:
+            if name is None or name not in self.column:
+                return False
+            by_bytes = key is None or key.operator_class in ("", *_BYTEWISE_CLASSES)
+            is_own = key is not None and not (key.operator_class or key.collation)
+            return is_own or (by_bytes and self.column[name].deterministic)
+
+        return tuple(
+            tuple(filter(None, index.columns))
+            for index in self.indexes
+            if index.unique and not index.partial
+            if all(starmap(is_plain, zip_longest(index.columns, index.keys)))
+        )
+
+    @cached_property
     def names(self) -> dict[str, str]:
         """Each column's name under itself, as a query with no column list sees them."""
         return {column.name: column.name for column in self.columns}
-
-
-class Overload(Struct, frozen=True, array_like=True, order=True):
-    """A function, operator or cast that is not PostgreSQL's own. "" stands for any type."""
-
-    arguments: tuple[str, ...]  # for a cast, its source and its target
-    result: str = ""
-    volatile: bool = False
-    extension: str = ""
 
 
 class Function(Struct, frozen=True, array_like=True):
@@ -112,8 +141,6 @@ class Function(Struct, frozen=True, array_like=True):
     aggregate: bool = False
     returns_set: bool = False
     user_defined: bool = False  # not PostgreSQL's own
-    result: str = ""  # the type that every overload returns, if there is one
-    overloads: tuple[Overload, ...] = ()  # the user-defined ones
 
 
 class Catalog(Struct, frozen=True, dict=True):
@@ -130,12 +157,26 @@ class Catalog(Struct, frozen=True, dict=True):
     functions: dict[str, Function] = {}
     # Of all else that steers the planner, so that plans are not reused once that has changed.
     digest: str = ""
-    operators: dict[str, tuple[Overload, ...]] = {}  # user-defined ones, with casts under "::"
-    enums: tuple[str, ...] = ()
+    signatures: dict[str, tuple[Signature, ...]] = {}  # of the functions
+    operators: dict[str, tuple[Signature, ...]] = {}  # with the casts
+    types: dict[str, Type] = {}
 
     @cached_property
-    def has_own_functions(self) -> bool:
-        return any(function.user_defined for function in self.functions.values())
+    def resolver(self) -> Resolver:
+        """What finds the overload behind a call.
+
+        A catalog of the first release has no signatures. Those of PostgreSQL's common functions
+        stand in, and of any other function only what holds for its name is known.
+        """
+        if self.signatures:
+            return Resolver(self.signatures, self.operators, self.types, self.search_path)
+        common = json.decode(Path(__file__).with_name("builtins.json").read_bytes(), type=Catalog)
+        signatures, unknown = dict(common.signatures), cache(_any_overload)
+        for name, each in self.functions.items():
+            # citext adds a min and a max, which behave.
+            if name not in signatures or (each.user_defined and name not in ("min", "max")):
+                signatures[name] = unknown(each)
+        return Resolver(signatures, common.operators, common.types, self.search_path)
 
     @cached_property
     def search_path(self) -> tuple[str, ...]:
@@ -177,3 +218,18 @@ class Catalog(Struct, frozen=True, dict=True):
             )
             for database, path in self.databases.items()
         }
+
+
+def _any_overload(function: Function) -> tuple[Signature]:
+    return (
+        Signature(
+            ("any",),
+            volatility="v" if function.volatile else "s",
+            strict=False,
+            kind="aggregate" if function.aggregate else "function",
+            returns_set=function.returns_set,
+            variadic=True,
+            defaults=1,
+            schema="pg_catalog" * function.user_defined,
+        ),
+    )

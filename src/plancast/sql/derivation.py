@@ -1,0 +1,370 @@
+"""How each relation, join and clause changes what is proved of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+from plancast.sql.dependencies import Attribute, Dependency, Properties, Ties
+from plancast.sql.signatures import UNTYPED
+from plancast.sql.tree import (
+    STAR,
+    Block,
+    Call,
+    Column,
+    Const,
+    Expr,
+    Form,
+    FromItem,
+    FunctionScan,
+    Join,
+    Op,
+    Range,
+    Relation,
+    Scan,
+    Select,
+    SetOp,
+    Values,
+)
+from plancast.sql.types import FLOATS, INTEGERS
+from plancast.sql.walk import columns_of, is_aggregated, outer_columns, relations_of, terms_of, walk
+
+if TYPE_CHECKING:
+    from plancast.sql.properties import Facts
+
+Clause = Literal["group", "window", "distinct", "limit"]
+
+_GROUPING_SETS = ("rollup", "cube", "grouping sets", "set")
+_EXACT = (*INTEGERS, "numeric")
+# One value of a type on the right equals at most one of a type on the left. Two bigints may equal
+# one float, and two timestamps one timestamptz as the clocks go forward.
+_PINNED_BY = {
+    **dict.fromkeys(_EXACT, _EXACT),
+    **dict.fromkeys(FLOATS, (*_EXACT, *FLOATS)),
+    **dict.fromkeys(("text", "varchar"), ("text", "varchar")),
+    "timestamp": ("date",),
+    "timestamptz": ("date", "timestamp"),
+}
+
+
+def of_item(facts: Facts, item: FromItem, above: tuple[Expr, ...] = ()) -> Properties:
+    """The properties of a FROM entry, among its rows that may pass the conditions `above`."""
+    if not isinstance(item, Join):
+        return _of_relation(facts, item)
+    # As in reduce_outer_joins, a side is not null-extended if that is rejected further up.
+    left_nulls, right_nulls = (
+        item.kind in (kind, "full") and not _is_rejected(facts, side, above)
+        for side, kind in ((item.left, "right"), (item.right, "left"))
+    )
+    left, right = (
+        _of_side(facts, side, (() if is_nulled else above) + (() if is_kept else item.on))
+        for side, is_nulled, is_kept in (
+            (item.left, left_nulls, right_nulls),
+            (item.right, right_nulls, left_nulls),
+        )
+    )
+    right = _lateral(right, left)
+    if left_nulls and right_nulls:
+        sizes = left.max_rows, right.max_rows
+        most = (
+            None if sizes[0] is None or sizes[1] is None else max(sizes[0] * sizes[1], sum(sizes))
+        )  # type: ignore[arg-type]
+        joined = replace(_crossed(_null_extended(left), _null_extended(right)), max_rows=most)
+    elif left_nulls or right_nulls:
+        joined = _outer_joined(*((left, right) if right_nulls else (right, left)), item.on)
+    else:
+        joined = _bounded(_filtered(_crossed(left, right), item.on), left, right)
+    return replace(joined, node=item, columns=left.columns + right.columns)
+
+
+def before(facts: Facts, block: Block, clause: Clause) -> Properties:
+    """The properties of a block's rows as they reach one of its clauses."""
+    if not isinstance(block, Select):
+        return _of_values(facts, block) if isinstance(block, Values) else _of_set_op(facts, block)
+    if clause == "group":
+        rows, sides = Properties(facts, block, max_rows=1), []
+        for item in block.from_items:
+            sides.append(_lateral(_of_side(facts, item, block.where), rows))
+            rows = _crossed(rows, sides[-1])
+        return _bounded(_filtered(rows, block.where), *sides)
+    if clause == "window":
+        rows = facts.before(block, "group")
+        return _grouped(rows, block) if is_aggregated(block) else rows
+    if clause == "distinct":
+        rows = facts.before(block, "window")
+        # Two calls of a volatile function are two values, though they are spelled alike.
+        own = Range("")
+        columns = tuple(
+            Column(own, str(i)) if facts.is_volatile(each) else each
+            for i, each in enumerate(facts.columns(block))
+        )
+        rows = replace(rows, columns=columns)
+        calls = (e for term in terms_of(block) for e in walk(term, False) if isinstance(e, Call))
+        if any(map(facts.returns_set, calls)):
+            return replace(rows, row=rows.row | {own}, max_rows=None)
+        return rows if columns == facts.columns(block) else replace(rows, row=rows.row | {own})
+    rows = facts.before(block, "distinct")
+    return rows if block.distinct is None else _unique(rows, block.distinct or rows.columns)
+
+
+def of_block(facts: Facts, block: Block) -> Properties:
+    rows = facts.before(block, "limit")
+    most = 1 if rows.max_rows != 0 and rows.is_key(()) else rows.max_rows
+    match block:
+        case (
+            Select(limit=Const("integer", count), with_ties=False)
+            | SetOp(limit=Const("integer", count), with_ties=False)
+        ) if count.isdigit():
+            most = _least(most, int(count))
+    return replace(rows, max_rows=most)
+
+
+def has_grouping_sets(select: Select) -> bool:
+    return any(isinstance(each, Form) and each.kind in _GROUPING_SETS for each in select.group)
+
+
+def _keys_in(group: tuple[Expr, ...]) -> Iterator[Expr]:
+    for each in group:
+        if isinstance(each, Form) and each.kind in _GROUPING_SETS:
+            yield from _keys_in(each.args)
+        else:
+            yield each
+
+
+def _of_side(facts: Facts, item: FromItem, above: tuple[Expr, ...]) -> Properties:
+    return of_item(facts, item, above) if isinstance(item, Join) else facts.of(item)
+
+
+def _is_rejected(facts: Facts, side: FromItem, conditions: tuple[Expr, ...]) -> bool:
+    ranges = {each.range for each in relations_of(side)}
+    return any(facts.rejects_nulls(each, ranges) for each in conditions)
+
+
+def _of_relation(facts: Facts, relation: Relation) -> Properties:
+    own = relation.range
+    columns = tuple([Column(own, name) for name in relation.columns])
+    rows = Properties(facts, relation, columns, frozenset([own]))
+    if isinstance(relation, Scan):
+        declared = relation.table.columns
+        present = frozenset([Column(own, each.name) for each in declared if each.not_null])
+        keys = (frozenset([Column(own, name) for name in key]) for key in relation.table.keys)
+        dependencies = tuple([Dependency(key, own, key - present) for key in keys])
+        return replace(rows, present=present, dependencies=dependencies)
+    if isinstance(relation, FunctionScan):
+        is_counted = relation.ordinality and relation.is_complete
+        return (
+            _unique(replace(rows, present=frozenset(columns[-1:])), columns[-1:])
+            if is_counted
+            else rows
+        )
+    source = facts.query.source(relation)
+    if source is None or len(source.names) != len(columns):  # SEARCH and CYCLE add columns.
+        return rows
+    inner = facts.of(source)
+    if STAR not in source.names:
+        rows = _projected(rows, inner)
+    rows = replace(rows, max_rows=inner.max_rows)
+    return _unique(rows, ()) if inner.max_rows in (0, 1) else rows
+
+
+def _projected(rows: Properties, inner: Properties) -> Properties:
+    """The properties of a subquery's result, put in terms of its relation's columns."""
+    pairs = list(zip(inner.columns, rows.columns, strict=True))
+    outer: dict[Attribute, Expr] = dict(reversed(pairs))
+    seeds = [(key, frozenset[Expr]()) for key in (frozenset[Attribute](), *inner.keys)]
+    for each in inner.dependencies:
+        seeds.append((frozenset(each.determinants & outer.keys()), each.unless_null))
+    dependencies = []
+    for values, unless_null in dict.fromkeys(seeds):
+        if unless_null <= values:
+            ties = Ties(inner, values, unless_null)
+            agreed = [ours for theirs, ours in pairs if theirs not in values and ties.agree(theirs)]
+            given, lax = (frozenset(map(outer.__getitem__, each)) for each in (values, unless_null))
+            dependents: Iterable[Attribute] = rows.row if ties.are_one_row else agreed
+            dependencies += [Dependency(given, each, lax) for each in dependents]
+    for same in inner.equal_columns:
+        outer |= (
+            dict.fromkeys(
+                same, next((outer[e] for e in inner.columns if e in same), rows.columns[0])
+            )
+            if rows.columns
+            else {}
+        )
+    equal = [(outer[theirs], ours) for theirs, ours in pairs if outer[theirs] != ours]
+    dependencies += [Dependency(frozenset([a]), b) for pair in equal for a, b in (pair, pair[::-1])]
+    return replace(
+        rows,
+        present=frozenset(ours for theirs, ours in pairs if theirs in inner.not_null),
+        dependencies=tuple(dependencies),
+        equalities=tuple(equal),  # type: ignore[arg-type]
+    )
+
+
+def _of_values(facts: Facts, values: Values) -> Properties:
+    columns = facts.columns(values)
+    rows = Properties(facts, values, columns, _ranges(columns), max_rows=len(values.rows))
+    cells = zip(columns, zip(*values.rows, strict=False), strict=False)
+    return replace(
+        rows, present=frozenset(c for c, each in cells if all(map(rows.is_not_null, each)))
+    )
+
+
+def _of_set_op(facts: Facts, block: SetOp) -> Properties:
+    columns, left, right = facts.columns(block), facts.of(block.left), facts.of(block.right)
+    present: set[Expr] = set()
+    if STAR not in block.left.names + block.right.names:
+        for own, ours, theirs in zip(columns, left.columns, right.columns, strict=False):
+            a, b = ours in left.not_null, theirs in right.not_null
+            present |= (
+                {own} if {"union": a and b, "intersect": a or b, "except": a}[block.kind] else set()
+            )
+    most = _least(left.max_rows, right.max_rows) if block.kind == "intersect" else left.max_rows
+    if block.kind == "union":
+        repeats = any(each.recursive and each.query == block for each in facts.query.ctes.values())
+        most = None if repeats or most is None or right.max_rows is None else most + right.max_rows
+    rows = Properties(
+        facts, block, columns, frozenset([block.range]), frozenset(present), max_rows=most
+    )
+    return rows if block.keeps_duplicates else _unique(rows, columns)
+
+
+def _grouped(rows: Properties, select: Select) -> Properties:
+    """Rows after GROUP BY and HAVING. Each group shows the columns of one of its rows."""
+    if has_grouping_sets(select):
+        keys = frozenset(_keys_in(select.group))
+        row = rows.row | {Range("")}
+        return Properties(rows.facts, select, rows.columns, row, rolled_up=keys)
+    if not select.group:
+        return Properties(
+            rows.facts, select, (), rows.row, dependencies=_all((), rows.row), max_rows=1
+        )
+    return _filtered(_unique(rows, select.group), select.having)
+
+
+def _unique(rows: Properties, key: Iterable[Expr]) -> Properties:
+    """The rows, of which no two agree in `key`."""
+    key = tuple(key)
+    if any(map(rows.facts.is_volatile, key)):
+        return rows
+    return replace(rows, dependencies=rows.dependencies + _all(key, rows.row))
+
+
+def _filtered(rows: Properties, conditions: tuple[Expr, ...]) -> Properties:
+    if not conditions:
+        return rows
+    present = rows.present | _rejected(rows, conditions)
+    pins = [pin for each in conditions for pin in _pins(rows, each)]
+    types = rows.facts.type_of
+    equal = [(a, b) for a, b in pins if (b, a) in pins and types(a) == types(b)]
+    return replace(
+        rows,
+        present=present,
+        dependencies=(
+            *(
+                d._replace(unless_null=d.unless_null - present) if d.unless_null else d
+                for d in rows.dependencies
+            ),
+            *(Dependency(frozenset([value]), column) for column, value in pins),
+        ),
+        equalities=(*rows.equalities, *equal),  # type: ignore[arg-type]
+    )
+
+
+def _rejected(rows: Properties, conditions: tuple[Expr, ...]) -> set[Column]:
+    """The rows' columns that cannot be null where the conditions hold."""
+    return {
+        column
+        for each in conditions
+        for column in columns_of(each, into_blocks=False)
+        if column.range in rows.row and column not in rows.present
+        if rows.facts.rejects_nulls(each, (column,))
+    }
+
+
+def _pins(rows: Properties, condition: Expr) -> Iterator[tuple[Column, Expr]]:
+    """Each of the rows' columns that an equality ties to one value, with that value."""
+    facts = rows.facts
+    if not isinstance(condition, Op) or condition.name != "=" or condition.quantifier:
+        return
+    for each in facts.operations(condition):
+        if any(s.schema for s in facts.routines(each)) or not facts.signatures(each):
+            continue
+        for column, value in (each.args, each.args[::-1]) if len(each.args) == 2 else ():
+            if (
+                isinstance(column, Column)
+                and column.range in rows.row
+                and (own := facts.type_of(column))
+            ):
+                is_exact = facts.type_of(value) in (own, UNTYPED, *_PINNED_BY.get(own, ()))
+                if is_exact and not any(map(facts.lookalikes.ignores_bytes, each.args)):
+                    yield column, value
+
+
+def _crossed(left: Properties, right: Properties) -> Properties:
+    return replace(
+        left,
+        columns=left.columns + right.columns,
+        row=left.row | right.row,
+        present=left.present | right.present,
+        dependencies=left.dependencies + right.dependencies,
+        equalities=left.equalities + right.equalities,
+        max_rows=None
+        if left.max_rows is None or right.max_rows is None
+        else left.max_rows * right.max_rows,
+    )
+
+
+def _bounded(joined: Properties, *sides: Properties) -> Properties:
+    """A join has no more rows than a side whose row decides all the others."""
+    limits = (s.max_rows for s in sides if s.max_rows is not None and joined.is_key(s.row))
+    return replace(joined, max_rows=_least(joined.max_rows, *limits))
+
+
+def _lateral(right: Properties, left: Properties) -> Properties:
+    """A side whose dependencies hold only for each row of the relations that it reads."""
+    if isinstance(right.node, Scan) or not (read := _ranges(right.outer_columns) & left.row):
+        return right
+    return replace(right, dependencies=_given(read, right.dependencies))
+
+
+def _outer_joined(kept: Properties, nullable: Properties, on: tuple[Expr, ...]) -> Properties:
+    facts, matched = kept.facts, Range("")
+    extended = _null_extended(_filtered(nullable, on), matched)
+    read = [c for each in (*on, nullable.node) for c in outer_columns(each) if c.range in kept.row]
+    if not any(map(facts.is_volatile, on)):
+        alike = (c if facts.equal_values_are_alike(c) else c.range for c in read)
+        extended = replace(extended, dependencies=extended.dependencies + _all(alike, [matched]))
+    return _bounded(_crossed(kept, extended), kept)
+
+
+def _null_extended(rows: Properties, matched: Range | None = None) -> Properties:
+    """The rows with some that are null throughout. `matched` tells the two kinds apart."""
+    matched = matched or Range("")
+    signs = [Dependency(frozenset([each]), matched) for each in (*rows.present, *rows.row)]
+    equal = [Dependency(frozenset([a]), b) for a, b in rows.equalities]
+    return replace(
+        rows,
+        present=frozenset(),
+        dependencies=(*_given({matched}, rows.dependencies), *signs, *equal),
+        max_rows=None if rows.max_rows is None else max(rows.max_rows, 1),
+    )
+
+
+def _given(more: Iterable[Attribute], dependencies: Iterable[Dependency]) -> tuple[Dependency, ...]:
+    return tuple(
+        [each._replace(determinants=each.determinants.union(more)) for each in dependencies]
+    )
+
+
+def _all(determinants: Iterable[Attribute], dependents: Iterable[Range]) -> tuple[Dependency, ...]:
+    given = frozenset(determinants)
+    return tuple([Dependency(given, each) for each in dependents])
+
+
+def _ranges(columns: Iterable[Expr]) -> frozenset[Range]:
+    return frozenset(each.range for each in columns if isinstance(each, Column))
+
+
+def _least(*counts: int | None) -> int | None:
+    return min((each for each in counts if each is not None), default=None)
