@@ -6,20 +6,23 @@ It is greedy operator ordering (Fegaras, 1998), on the estimates that plancast i
 from itertools import combinations
 
 from plancast.plans.tree import PlanNode
-from plancast.queries.graph import QueryGraph
 from plancast.search.flatten import Flattener
 from plancast.search.links import joined_rows, link
 from plancast.search.planner import Planner, StatementPlanner
+from plancast.sql.query import Query
+from plancast.sql.walk import terms_of
 
 
-def greedy_plan(planner: Planner, graph: QueryGraph) -> PlanNode:
+def greedy_plan(planner: Planner, query: Query) -> PlanNode:
     """A join tree for a query of inner joins. Only its grouping means anything."""
-    flat = Flattener(StatementPlanner(planner, graph, False, {}), graph.root)
-    flat.finish(graph.root.terms)
+    flat = Flattener(StatementPlanner(planner, query, False, {}), query.root)
+    flat.finish(terms_of(query.root))
     problem = flat.problem
     trees = {
-        base.bit: PlanNode("Seq Scan", alias=relation.alias, table=relation.name, rows=base.rows)
-        for relation, base in flat.bases.items()
+        base.bit: PlanNode(
+            "Seq Scan", alias=base.alias, table=base.relation.table.name, rows=base.rows
+        )
+        for base in problem.bases
     }
     neighbours = {base.bit: base.neighbours for base in problem.bases}
 

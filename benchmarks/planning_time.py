@@ -18,7 +18,7 @@ import plancast
 from plancast.advice.pinning import pin
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only, roll_back
-from plancast.queries.build import build_graph
+from plancast.sql.binder import bind
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 
@@ -67,9 +67,9 @@ def measure_query(connection, predictor, sql, runs):
     row = {"predict_ms": (time.perf_counter() - started) * 1000, "note": prediction.note}
     row["postgres_ms"], row["postgres_cost"] = planned(connection, sql, {})
     # The pinned plan is measured where advice is withheld too, so that no miss is hidden.
-    graph = build_graph(sql, predictor.catalog)
-    advice = prediction.advice or pin(graph, prediction.plan, exact=False)
-    greedy = pin(graph, greedy_plan(predictor.planner, graph), exact=False)
+    query = bind(sql, predictor.catalog)
+    advice = prediction.advice or pin(query, prediction.plan, exact=False)
+    greedy = pin(query, greedy_plan(predictor.planner, query), exact=False)
     row["pinned_ms"], row["pinned_cost"] = planned(connection, advice.sql, advice.settings)
     row["greedy_cost"] = planned(connection, greedy.sql, greedy.settings)[1]
     row["advised"] = prediction.advice is not None

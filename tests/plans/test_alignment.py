@@ -2,18 +2,18 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plancast.queries.operators import operators_of
 
 from plancast.plans.alignment import NO_NODE, Alignment
 from plancast.plans.examples import encode_example
+from plancast.plans.operators import operators_of
 from plancast.plans.render import render_tree
 from plancast.plans.tree import read_plan
 from plancast.postgres.connection import writable
 from plancast.postgres.explain import explain_queries
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.aliases import alias_edits, edited
-from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
+from plancast.sql.printer import sql_of
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 
@@ -148,29 +148,28 @@ def generated(catalog, seed):
     ][0]
 
 
-def readers(relation):
-    """The relations whose scans may stand for one: itself, or those inside it."""
-    inside = (
-        [each for block in relation.source.walk() for each in block.relations]
-        if relation.source
-        else []
-    )
-    return {relation}.union(*map(readers, inside))
+def readers(query, of):
+    source = query.source(query.relations[of])
+    blocks = list(query.blocks(source)) if source else []
+    inside = [each for each, select in query.select_of.items() if select in blocks]
+    return {of}.union(*(readers(query, each) for each in inside))
 
 
 @settings(max_examples=150)
 @given(st.integers(0, 10**6))
 def test_each_operator_aligns_to_a_node_that_holds_its_relations(lahman, seed):
     sql = generated(lahman[1], seed)
-    graph = build_graph(sql, lahman[1])
-    alignment = Alignment(graph, read_plan(plan_of(*lahman, sql)))
+    query = bind(sql, lahman[1])
+    alignment = Alignment(query, read_plan(plan_of(*lahman, sql)))
     scanned = alignment.holds[alignment.plan]
-    for operator in operators_of(graph, all_operators=False):
+    for operator in operators_of(query, all_operators=False):
         node, label = alignment.place(operator)
         if node is None:
             assert label == NO_NODE and not scanned >= set(operator.relations)
             continue
-        assert all(readers(relation) & alignment.holds[node] for relation in operator.relations)
+        assert all(
+            readers(query, relation) & alignment.holds[node] for relation in operator.relations
+        )
         if operator.kind == "join":
             assert label in ("hash_join", "merge_join", "nested_loop", "subplan")
             assert not any(
@@ -182,10 +181,10 @@ def test_each_operator_aligns_to_a_node_that_holds_its_relations(lahman, seed):
 @given(st.integers(0, 10**6))
 def test_renaming_aliases_changes_no_label(lahman, seed):
     sql = generated(lahman[1], seed)
-    relations = build_graph(sql, lahman[1]).relations
-    for i, relation in enumerate(reversed(relations)):
-        relation.alias = f"Ω_{i}"
-    renamed = edited(sql, [edit for relation in relations for edit in alias_edits(relation)])
-    assert renamed != sql
+    query = bind(sql, lahman[1])
+    for i, relation in enumerate(reversed(query.relations)):
+        relation.name = f"Ω_{i}"
+    renamed = sql_of(query.with_root(query.root))
+    assert "Ω_0" in renamed
     for task in ("operator_impl", "operator_order", "full_plan"):
         assert example(lahman, renamed, task, True) == example(lahman, sql, task, True)

@@ -25,7 +25,7 @@ from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain_queries
 from plancast.prediction.folder import save_model
 from plancast.prediction.predictor import UNMEASURED, Predictor
-from plancast.queries.build import build_graph
+from plancast.sql.binder import bind
 from plancast.vectorizers.graph import batch_of, vectorize
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
@@ -63,9 +63,7 @@ def run(folder, text, *options):
 
 def test_the_served_graph_is_the_keras_network(folder):
     predictor = plancast.load(folder)
-    choices = [
-        vectorize(predictor.planner, build_graph(sql, predictor.catalog)) for sql in (SMALL, WIDE)
-    ]
+    choices = [vectorize(predictor.planner, bind(sql, predictor.catalog)) for sql in (SMALL, WIDE)]
     network = Network(SETTINGS)
     network.set_weights(predictor.model.weights)
     expected, _ = probabilities(

@@ -15,8 +15,10 @@ from plancast.errors import PlancastError
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.explain import explain_queries
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
+from plancast.sql.binder import bind
+from plancast.sql.tree import Scan
+from plancast.sql.walk import equality_of
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.links import find_links
 from plancast.workloads.generator.settings import GeneratorSettings
@@ -48,8 +50,8 @@ def settings(**changes):
 
 
 def table_counts(queries, catalog):
-    graphs = (build_graph(sql, catalog) for sql in queries["sql"])
-    return [sum(relation.kind == "table" for relation in graph.relations) for graph in graphs]
+    found = (bind(sql, catalog).relations.values() for sql in queries["sql"])
+    return [sum(isinstance(each, Scan) for each in relations) for relations in found]
 
 
 def node_types(node):
@@ -122,13 +124,14 @@ def test_wide_comma_joins_are_connected(lahman):
     _, catalog = lahman
     wide = settings(count=30, min_tables=12, max_tables=18, advanced_share=0, join_on_share=0)
     for sql in generate_queries(catalog, wide, 0)["sql"]:
-        block = build_graph(sql, catalog).root
-        pairs = [{ref.relation for ref in term.equality} for term in block.where if term.equality]
-        reached = {block.relations[0]}
+        query = bind(sql, catalog)
+        equalities = filter(None, map(equality_of, query.root.where))
+        pairs = [{column.range for column in pair} for pair in equalities]
+        reached = {query.root.from_items[0].range}
         for _ in pairs:
             reached = reached.union(*(pair for pair in pairs if pair & reached))
-        assert not block.joins and not block.children
-        assert reached == set(block.relations)
+        assert all(isinstance(each, Scan) for each in query.root.from_items)
+        assert reached == set(query.relations)
 
 
 def test_the_seed_decides(lahman):

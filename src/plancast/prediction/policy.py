@@ -29,28 +29,28 @@ def advice_for(
     planner: Planner, ranking: Ranking, plan: PlanNode, advise: Advise
 ) -> tuple[Advice | None, str | None]:
     """The advice, and why there is none or it falls short."""
-    graph, search = ranking.graph, ranking.search
+    query, search = ranking.query, ranking.search
     expects_gain = not search.limited
     if search.limited and plan.cost > _BETTER_COST:
-        free = planner.search(graph, any_order=True).cheapest
+        free = planner.search(query, any_order=True).cheapest
         expects_gain = plan.cost > max(_BETTER_RATIO * free.total, free.total + _BETTER_COST)
         if expects_gain:
             plan = Candidate(free, {}).plan()
     if advise == "auto":
         if not expects_gain:
             return None, "PostgreSQL plans this JOIN chain quickly, and no order is much better"
-        if not search.limited and search.effort <= _EFFORT_PER_TABLE * len(graph.relations):
+        if not search.limited and search.effort <= _EFFORT_PER_TABLE * len(query.relations):
             return None, "PostgreSQL plans this query quickly by itself"
         if ranking.competitive < _CONFIDENT:
             return None, "not confident that the predicted plan is as good as PostgreSQL's"
-    if reason := why_unsafe(graph):
+    if reason := why_unsafe(query):
         return None, reason
     if advise == "auto" and _is_too_risky(ranking, plan):
         return None, "a wrong estimate could cost more time than pinning the order would save"
     try:
-        return pin(graph, plan), None
+        return pin(query, plan), None
     except CannotPin as error:
-        if advise == "always" and (advice := hinted(graph, plan)):
+        if advise == "always" and (advice := hinted(query, plan)):
             return advice, f"only the hints hold the plan; the text cannot pin it, since {error}"
         return None, f"the text cannot pin the plan, since {error}"
 
@@ -61,4 +61,4 @@ def _is_too_risky(ranking: Ranking, plan: PlanNode) -> bool:
     if not search.limited and plan.cost > _COST_PER_EFFORT * search.effort:
         return True
     bearable = _ROWS_FOR_A_BETTER_ORDER if search.limited else _ROWS_PER_EFFORT * search.effort
-    return rows_at_risk(ranking.graph, plan, search.scanned) > bearable
+    return rows_at_risk(ranking.query, plan, search.scanned) > bearable

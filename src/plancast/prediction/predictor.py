@@ -16,9 +16,9 @@ from plancast.plans.tree import PlanNode
 from plancast.prediction.policy import Advise, advice_for
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import QueryGraph
 from plancast.search.blind_spots import blind_spot
 from plancast.search.planner import Planner
+from plancast.sql.query import Query
 from plancast.vectorizers.graph import CANDIDATES
 from plancast.workloads.readers.statements import Statement
 
@@ -107,12 +107,12 @@ class Predictor:
             (plan, confidence), *alternatives = plans
             advice, note = advice_for(self.planner, ranking, plan, advise)
             prediction = Prediction(statement.text, plan, confidence, note, advice, alternatives)
-            yield as_far_as_known(prediction, ranking.graph, advise)
+            yield as_far_as_known(prediction, ranking.query, advise)
 
 
-def as_far_as_known(prediction: Prediction, graph: QueryGraph, advise: Advise) -> Prediction:
+def as_far_as_known(prediction: Prediction, query: Query, advise: Advise) -> Prediction:
     """Say what is not known: advice is unmeasured, and a plan may be only a guess."""
-    if reason := blind_spot(graph):
+    if reason := blind_spot(query):
         advice = prediction.advice if advise == "always" else None
         note = "; ".join(
             filter(None, [f"a guess, since {reason}", prediction.note if advice else None])

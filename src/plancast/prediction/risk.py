@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plancast.advice.grouping import Grouping, equal_columns
+from plancast.plans.alignment import relation_read
 from plancast.plans.node_types import AGGREGATES, JOINS
 from plancast.plans.tree import PlanNode
 from plancast.queries.catalog import Statistics
-from plancast.queries.graph import QueryGraph, Relation
+from plancast.sql.query import Query, declared
+from plancast.sql.tree import Column, Range, Select
+from plancast.sql.walk import equality_of, predicates_of
 
 Skew = NDArray[np.float64]  # the share of the rows that a key holds, by its rank
 
@@ -32,17 +34,14 @@ class _Joined(NamedTuple):
     skews: dict[int, Skew]  # by class of equal columns
 
 
-def rows_at_risk(graph: QueryGraph, plan: PlanNode, scanned: dict[Relation, float]) -> float:
+def rows_at_risk(query: Query, plan: PlanNode, scanned: dict[Range, float]) -> float:
     """The rows that the plan's joins yield if frequent keys coincide, weighted by that chance."""
-    reads = Grouping(graph, plan).relation
-    skews: dict[Relation, dict[int, Skew]] = {}
-    classes = equal_columns(term for block in graph.root.walk() for term in block.predicates)
-    for number, members in enumerate(classes):
-        for ref in (each.origin for each in members):
-            if (table := ref.relation.table) and ref.column and ref.column.statistics:
-                skews.setdefault(ref.relation, {})[number] = _skew(
-                    ref.column.statistics, table.rows
-                )
+    aliases = {alias: each for each, alias in query.aliases.items()}
+    skews: dict[Range, dict[int, Skew]] = {}
+    for number, members in enumerate(_equal_columns(query)):
+        for column in map(query.origin, members):
+            if (table := column.range.table) and (own := declared(column)) and own.statistics:
+                skews.setdefault(column.range, {})[number] = _skew(own.statistics, table.rows)
     done: dict[PlanNode, _Joined] = {}
     total = 0.0
     for node in plan.postorder():
@@ -50,7 +49,7 @@ def rows_at_risk(graph: QueryGraph, plan: PlanNode, scanned: dict[Relation, floa
         if node.type in JOINS:
             done[node] = joined = _join(node, *inputs)
             total += joined.rows * _SURVIVAL ** max(joined.tables - _SURE_TABLES, 0)
-        elif relation := reads.get(node):
+        elif node.alias and (relation := relation_read(node, aliases, query)):
             done[node] = _Joined(1, scanned.get(relation, node.rows), skews.get(relation, {}))
         elif len(inputs) == 1 and node.type not in AGGREGATES:
             done[node] = inputs[0]
@@ -58,6 +57,17 @@ def rows_at_risk(graph: QueryGraph, plan: PlanNode, scanned: dict[Relation, floa
             is_append = inputs and "Append" in node.type
             done[node] = inputs[0] if is_append else _Joined(1, node.rows, {})
     return total
+
+
+def _equal_columns(query: Query) -> list[list[Column]]:
+    """The classes of columns that any predicates compare, also in outer joins and subqueries."""
+    classes: list[list[Column]] = []
+    selects = (each for each in query.blocks() if isinstance(each, Select))
+    for pair in filter(None, (equality_of(p) for each in selects for p in predicates_of(each))):
+        touched = [each for each in classes if pair[0] in each or pair[1] in each]
+        merged = dict.fromkeys(column for each in [*touched, pair] for column in each)
+        classes = [each for each in classes if each not in touched] + [list(merged)]
+    return classes
 
 
 def _join(node: PlanNode, outer: _Joined, inner: _Joined) -> _Joined:

@@ -8,9 +8,9 @@ from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import Situation, SpeedModel
 from plancast.prediction.policy import Advise
 from plancast.prediction.predictor import Prediction, Predictor, as_far_as_known, not_understood
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
 from plancast.workloads.readers.statements import Statement
 
 
@@ -25,16 +25,16 @@ class TunedPredictor(Predictor):
     def _answers(self, statements: list[Statement], advise: Advise, k: int) -> Iterator[Prediction]:
         for statement in statements:
             try:
-                graph = build_graph(statement.text, self.catalog)
-                choice = self._planners.choice(graph)
+                query = bind(statement.text, self.catalog)
+                choice = self._planners.choice(query)
             except QueryError as error:
                 yield not_understood(statement, error)
                 continue
-            steering = Steering(graph, plan := choice.candidates[0].plan())
+            steering = Steering(query, plan := choice.candidates[0].plan())
             (pick,) = self.speed.picks([Situation(choice, steering.merges)])
-            note = why_unsafe(graph)
+            note = why_unsafe(query)
             if not note and advise == "auto" and not pick.is_sure:
                 note = "not confident that any advice would make it faster"
             advice = None if note else steering.advice(RECIPES[pick.recipe])
             prediction = Prediction(statement.text, plan, pick.chance, note, advice)
-            yield as_far_as_known(prediction, graph, advise)
+            yield as_far_as_known(prediction, query, advise)

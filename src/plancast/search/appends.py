@@ -1,7 +1,8 @@
 """The ways to read a partitioned table: its partitions one after another, or merged."""
 
 import math
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from plancast.search.costs import Costs, parallel_divisor
 from plancast.search.distribution import whole_rows

@@ -2,26 +2,37 @@
 
 from collections.abc import Iterator
 
-from sqlglot import exp
-
 from plancast.queries.catalog import Catalog, Table
-from plancast.queries.graph import QueryGraph, Relation, Term
+from plancast.sql.query import Query
+from plancast.sql.tree import (
+    Call,
+    Cast,
+    Column,
+    Expr,
+    Form,
+    FunctionScan,
+    Range,
+    Scan,
+    Select,
+    Sublink,
+)
+from plancast.sql.walk import columns_of, parts_in, predicates_of, walk
 
 _NAMES_SHOWN = 5
 
 
-def blind_spot(graph: QueryGraph) -> str | None:
+def blind_spot(query: Query) -> str | None:
     """Why the search cannot be trusted to find PostgreSQL's plan for a query, if it cannot."""
-    catalog = graph.catalog
-    for relation in graph.relations:
-        table, name = relation.table, relation.name
-        if relation.kind == "function":
-            if (function := catalog.functions.get(name)) and function.user_defined:
-                return f"the function {name}() is not modelled"
-        elif table and relation.kind == "table":
-            if relation.node.args.get("sample"):
+    catalog = query.catalog
+    for own, relation in query.relations.items():
+        if isinstance(relation, FunctionScan) and isinstance(call := relation.call, Call):
+            if (function := catalog.functions.get(call.name)) and function.user_defined:
+                return f"the function {call.name}() is not modelled"
+        elif isinstance(relation, Scan):
+            table, name, used = relation.table, relation.table.name, query.used[own]
+            if relation.sample:
                 return "TABLESAMPLE is not modelled"
-            if "ctid" in relation.used and _is_found_by_ctid(graph, relation):
+            if "ctid" in used and any(Column(own, "ctid") in read for _, read in _filters(query)):
                 return "a scan by ctid is not modelled"
             if table.row_security:
                 return f'the row-level security of "{name}" is not modelled'
@@ -30,9 +41,9 @@ def blind_spot(graph: QueryGraph) -> str | None:
             for part in _with_partitions(catalog, table):
                 if part.kind == "foreign":
                     return f'the foreign table "{part.name}" is not modelled'
-                if _is_hidden(part) and any(_lacks_statistics(part, n) for n in relation.used):
+                if _is_hidden(part) and any(_lacks_statistics(part, n) for n in used):
                     return f'the statistics of "{part.name}" are hidden; grant SELECT on it'
-                if part.partitioning and _prunes_unseen(graph, relation, part.partitioning.keys):
+                if part.partitioning and _prunes_unseen(query, own, part.partitioning.keys):
                     return f'which partitions of "{name}" are read cannot be told from the text'
     return None
 
@@ -72,9 +83,11 @@ def _with_partitions(catalog: Catalog, table: Table) -> Iterator[Table]:
             yield from _with_partitions(catalog, child)
 
 
-def _is_found_by_ctid(graph: QueryGraph, relation: Relation) -> bool:
-    read = (ref for block in graph.root.walk() for term in block.predicates for ref in term.columns)
-    return any(ref.origin == (relation, "ctid") for ref in read)
+def _filters(query: Query) -> Iterator[tuple[Expr, list[Column]]]:
+    """Each predicate of a statement, with the origins of its columns."""
+    for block in query.blocks():
+        for each in predicates_of(block) if isinstance(block, Select) else ():
+            yield each, list(map(query.origin, parts_in(Column, each)))
 
 
 def _is_hidden(table: Table) -> bool:
@@ -91,22 +104,20 @@ def _needs_analyze(table: Table) -> bool:
     return bare and table.rows != 0 and bool(table.columns) and not table.row_security
 
 
-def _prunes_unseen(graph: QueryGraph, relation: Relation, keys: tuple[str | None, ...]) -> bool:
-    """Pruning is followed for constants on a first key that is a column."""
-    filters = (term for block in graph.root.walk() for term in block.predicates)
-    for term in filters:
-        origins = [ref.origin for ref in term.columns]
-        if origins and all(ref.relation is relation for ref in origins):
-            names = {ref.name for ref in origins}
-            if names & set(keys[1:]) or (keys[0] in names and _calls(term)):
+def _prunes_unseen(query: Query, table: Range, keys: tuple[str | None, ...]) -> bool:
+    """Whether a filter prunes in a way other than by constants on a first key that is a column."""
+    for predicate, origins in _filters(query):
+        if origins and all(each.range is table for each in origins):
+            names = {each.name for each in origins}
+            if names & set(keys[1:]) or (keys[0] in names and _has_late_value(predicate)):
                 return True
-            if None in keys and term.expression and term.expression.find(exp.Func):
+            if None in keys and any(isinstance(each, Call | Cast) for each in walk(predicate)):
                 return True
     return False
 
 
-def _calls(term: Term) -> bool:
+def _has_late_value(predicate: Expr) -> bool:
     """Whether a value comes from a function such as now(), which prunes as the query starts."""
-    calls = term.expression.find_all(exp.Func) if term.expression and not term.subqueries else ()
-    plain = (exp.Cast, exp.Connector, exp.Array)
-    return any(not isinstance(call, plain) and not call.find(exp.Column) for call in calls)
+    forms = (each for each in parts_in(Form, predicate) if not each.args)  # as in current_date
+    calls = (*parts_in(Call, predicate), *forms)
+    return not parts_in(Sublink, predicate) and not all(map(columns_of, calls))

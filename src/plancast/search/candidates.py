@@ -118,7 +118,6 @@ def _plan_node(path: Path, swaps: dict[Path, Path], narrow: bool) -> tuple[PlanN
         node.inputs[1] = PlanNode(
             "Hash", [held], parallel=path.parallel, rows=held.rows, cost=held.cost
         )
-    if relation := path.relation:
-        node.alias = relation.alias
-        node.table = relation.table.name if relation.table and relation.kind == "table" else None
+    table = path.relation and path.relation.table
+    node.alias, node.table = path.alias, table.name if table and not table.definition else None
     return node, extra

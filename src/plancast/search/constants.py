@@ -2,22 +2,16 @@
 
 import math
 import operator
-from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
 
-from sqlglot import exp
+from plancast.sql.tree import Cast, Const, Expr, Op
 
 Value = float | str
 
 _NUMBERS = {"int2", "int4", "int8", "float4", "float8", "numeric", "oid"}
 _TIMES = {"date", "timestamp", "timestamptz"}
 _DAYS = {"YEAR": 365.25, "MONTH": 30.44, "WEEK": 7, "DAY": 1, "HOUR": 1 / 24, "MINUTE": 1 / 1440}
-_ARITHMETIC: dict[type, Callable[[float, float], float]] = {
-    exp.Add: operator.add,
-    exp.Sub: operator.sub,
-    exp.Mul: operator.mul,
-    exp.Div: operator.truediv,
-}
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
 def comparable(text: str, type_name: str, zone: tzinfo = UTC) -> Value | None:
@@ -40,26 +34,24 @@ def comparable(text: str, type_name: str, zone: tzinfo = UTC) -> Value | None:
     return text.rstrip() if type_name == "bpchar" else text
 
 
-def constant(node: exp.Expr, type_name: str, zone: tzinfo = UTC) -> Value | None:
+def constant(expr: Expr, type_name: str, zone: tzinfo = UTC) -> Value | None:
     """The value of a constant expression; None for a parameter, a subquery or a function.
 
-    >>> constant(exp.maybe_parse("-(2 + 3)"), "int4")
-    -5.0
+    >>> constant(Op("+", (Const("integer", "2"), Const("string", "3"))), "int4")
+    5.0
     """
-    if isinstance(node, exp.Literal | exp.RawString | exp.ByteString):
-        return comparable(node.name, type_name, zone)
-    if isinstance(node, exp.Boolean):
-        return ("t" if node.this else "f") if type_name == "bool" else None
-    if isinstance(node, exp.Paren | exp.Cast):
-        return constant(node.this, type_name, zone)
-    if isinstance(node, exp.Interval) and node.this and type_name in _TIMES:
-        amount, days = constant(node.this, "numeric"), _DAYS.get(node.text("unit").rstrip("S"))
-        return amount * days if isinstance(amount, float) and days else None
-    if isinstance(node, exp.Neg):
-        value = constant(node.this, type_name)
-        return -value if isinstance(value, float) else None
-    if calculate := _ARITHMETIC.get(type(node)):
-        left, right = (constant(side, type_name, zone) for side in (node.this, node.expression))
-        if isinstance(left, float) and isinstance(right, float) and right:
-            return calculate(left, right)
+    match expr:
+        case Const(kind, text) if kind != "null":
+            return comparable(text, type_name, zone)
+        case Cast(Const(_, text), "interval", printed) if type_name in _TIMES:
+            amount, _, unit = text.strip().partition(" ")
+            days = _DAYS.get((unit or printed.split()[-1]).upper().rstrip("S"))
+            count = comparable(amount, "numeric")
+            return count * days if isinstance(count, float) and days else None
+        case Cast(inner):
+            return constant(inner, type_name, zone)
+        case Op(name, args) if name in _ARITHMETIC:
+            left, right = [0.0, *(constant(each, type_name, zone) for each in args)][-2:]
+            if isinstance(left, float) and isinstance(right, float) and (right or name != "/"):
+                return float(_ARITHMETIC[name](left, right))
     return None

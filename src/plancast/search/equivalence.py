@@ -31,9 +31,10 @@ def equate(problem: Problem, left: Var, right: Var) -> None:
             kept.members.append(member)
 
 
-def fix(problem: Problem, clause: Clause, value: Any) -> None:
+def fix(problem: Problem, clause: Clause) -> None:
     """Note `column = constant`, which then holds for every equal column."""
-    assert clause.var
+    assert clause.var and clause.comparison
+    (value,) = clause.comparison.values
     equals = clause.var.equals or _class_of(problem, clause.var)
     if not (equals.constant and value is not None and value == equals.value):
         clause.var.base.filters.append(clause)

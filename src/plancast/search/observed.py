@@ -10,7 +10,7 @@ Observed = Mapping[frozenset[str], float]
 
 def apply_observed(problem: Problem, observed: Observed) -> None:
     """A larger join is estimated from its parts, so a correction carries upwards."""
-    by_alias = {base.relation.alias: base for base in problem.bases if base.relation}
+    by_alias = {base.alias: base for base in problem.bases if base.alias}
     for aliases, rows in observed.items():
         if aliases <= by_alias.keys():
             bases = [by_alias[alias] for alias in aliases]

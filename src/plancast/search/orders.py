@@ -8,10 +8,10 @@ expensive table.
 import numpy as np
 from numpy.typing import NDArray
 
-from plancast.queries.build import MAX_RELATIONS
 from plancast.search.links import link
 from plancast.search.problem import Problem, bits
 from plancast.search.rels import Rel
+from plancast.sql.relations import MAX_RELATIONS
 
 _BEAM = 192
 _NEVER = 1e100

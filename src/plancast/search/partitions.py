@@ -3,31 +3,33 @@
 import math
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
 
-from plancast.queries.catalog import Catalog
-from plancast.queries.graph import Relation
+from msgspec.structs import replace
+
+from plancast.queries.catalog import Catalog, Table
 from plancast.search.distribution import Distribution, whole_rows
 from plancast.search.problem import Base, Clause, Comparison, Problem, combined
 from plancast.search.pruning import remaining_leaves
 from plancast.search.tables import TableProfile
+from plancast.sql.tree import Range, Scan
 
 
 def expand_partitions(
-    problem: Problem, base: Base, catalog: Catalog, profile_of: Callable[[Relation], TableProfile]
+    problem: Problem,
+    base: Base,
+    scan: Scan,
+    catalog: Catalog,
+    profile_of: Callable[[Table], TableProfile],
 ) -> None:
-    """Call when the base has all its filters."""
-    relation, whole = base.relation, base.profile
-    assert relation and whole
-    is_only = relation.node.args.get("only")  # It has no rows of its own.
-    leaves = [] if is_only else list(remaining_leaves(catalog, whole.table, base.filters))
+    """Give a base that has all its filters its partitions: `expand_partitioned_rtentry`."""
+    whole = profile_of(scan.table)
+    leaves = [] if scan.only else list(remaining_leaves(catalog, whole.table, base.filters))
     base.parts = []
     for number, leaf in enumerate(leaves, start=1):
-        # As in EXPLAIN. A partition that is read alone has no Append, and keeps the alias.
-        alias = f"{relation.alias}_{number}" if len(leaves) > 1 else relation.alias
-        own = replace(relation, table=leaf, alias=alias)
-        profile = profile_of(own)
+        own, profile = Range(scan.range.name, leaf), profile_of(leaf)
         part = Base(own, base.bit, profile.rows, profile, vars=base.vars, is_partition=True)
+        # As in EXPLAIN. A partition that is read alone has no Append, and keeps the alias.
+        part.alias = f"{base.alias}_{number}" if len(leaves) > 1 else base.alias
         part.filters = [in_partition(clause, part, whole) for clause in base.filters]
         part.rows = whole_rows(part.tuples * combined(part.filters))
         base.parts.append(part)

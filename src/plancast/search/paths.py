@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
-from plancast.queries.graph import Relation
+from msgspec import Struct
+
 from plancast.search.costs import Costs, parallel_divisor
 from plancast.search.distribution import whole_rows
+from plancast.sql.tree import Range
 
 # Sort keys by number (see `Problem.key`), negative for descending.
 Order = tuple[int, ...]
@@ -16,8 +17,7 @@ Order = tuple[int, ...]
 FUZZ = 1.01
 
 
-@dataclass(eq=False, slots=True)
-class Path:
+class Path(Struct, eq=False):
     """A plan node with its estimates. With `workers`, the rows are those of one process."""
 
     type: str
@@ -29,7 +29,8 @@ class Path:
     workers: int = 0
     variant: str | None = None  # a join's type, or an aggregate's strategy
     parallel: bool = False
-    relation: Relation | None = None
+    relation: Range | None = None
+    alias: str | None = None
     index: str | None = None
     partial_mode: str | None = None
     # A Subquery Scan's work: "nothing", "projects" or "filters". Idle ones are left out of plans.

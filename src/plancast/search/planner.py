@@ -1,14 +1,13 @@
 """Plan a whole statement, block by block."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
-from sqlglot import exp
+from msgspec.structs import replace
 
-from plancast.queries.catalog import Catalog
+from plancast.queries.catalog import Catalog, Table
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import Block, ColumnRef, QueryGraph, Relation, SortKey, Term
 from plancast.search.costs import Costs
 from plancast.search.effort import server_effort
 from plancast.search.flatten import Flattener
@@ -17,21 +16,41 @@ from plancast.search.observed import Observed, apply_observed
 from plancast.search.paths import Path, Paths, over
 from plancast.search.problem import Clause, Problem, distinct_groups
 from plancast.search.rels import Rel
-from plancast.search.rewrites import filtered, is_inlined
+from plancast.search.rewrites import outputs_of
 from plancast.search.set_operations import add_set_operation, union_branches
 from plancast.search.tables import TableProfile
 from plancast.search.upper import Upper, with_subplans
+from plancast.sql.properties import Facts
+from plancast.sql.query import Query
+from plancast.sql.tree import (
+    STAR,
+    WHOLE_ROW,
+    Block,
+    Column,
+    Const,
+    CteRef,
+    Form,
+    Output,
+    Range,
+    Relation,
+    Select,
+    SetOp,
+    SortKey,
+    Values,
+)
+from plancast.sql.walk import aggregates_in, grouping_keys, relations_of, terms_of
 
 MAX_BLOCKS = 2000
 MAX_DEPTH = 350  # Plans are walked by recursion.
-_FUNCTION_ROWS = 1000.0
+_FUNCTION_ROWS, _WORKTABLE_ROWS = 1000.0, 10.0
+_ALL_ROWS = Form("set")  # GROUP BY ()
 
 
 class Search(NamedTuple):
     cheapest: Path
     effort: float  # PostgreSQL's own: see `server_effort`
     limited: bool  # whether join_collapse_limit keeps it from trying some orders
-    scanned: dict[Relation, float]  # the rows of each relation that pass its own filters
+    scanned: dict[Range, float]  # the rows of each relation that pass its own filters
 
 
 class Planner:
@@ -44,61 +63,80 @@ class Planner:
         self._profiles: dict[tuple[str, ...], TableProfile] = {}
 
     def search(
-        self, graph: QueryGraph, any_order: bool = False, observed: Observed | None = None
+        self, query: Query, any_order: bool = False, observed: Observed | None = None
     ) -> Search:
         """With `any_order`, long JOIN chains are reordered past join_collapse_limit.
 
         `observed` gives true row counts for sets of aliases, which then replace the estimates.
         """
-        return StatementPlanner(self, graph, any_order, observed or {}).search()
+        return StatementPlanner(self, query, any_order, observed or {}).search()
 
-    def profile(self, relation: Relation) -> TableProfile:
-        assert relation.table
-        key = (relation.table.schema, relation.table.name, relation.table.kind)
+    def profile(self, table: Table) -> TableProfile:
+        key = (table.schema, table.name, table.kind)
         if key not in self._profiles:
-            self._profiles[key] = TableProfile(relation.table, self.costs.version)
+            self._profiles[key] = TableProfile(table, self.costs.version)
         return self._profiles[key]
 
 
+class _Planned(NamedTuple):
+    path: Path
+    width: float
+    distinct_rows: float  # known only for a set operation's branch
+
+
 class StatementPlanner:
-    def __init__(
-        self, planner: Planner, graph: QueryGraph, any_order: bool, observed: Observed
-    ) -> None:
-        self.graph, self.costs, self.planner = graph, planner.costs, planner
+    def __init__(self, planner: Planner, query: Query, any_order: bool, observed: Observed) -> None:
+        self.query, self.costs, self.planner = query, planner.costs, planner
         self.any_order, self.observed = any_order, observed
         self.effort, self.limited = 0.0, False
         self._planned = 0
-        self._scanned: dict[Relation, float] = {}
-        self._ctes: dict[Block, Path] = {}
-        self._distinct_rows: dict[Block, float] = {}
-        self._widths: dict[Block, float] = {}
+        self._scanned: dict[Range, float] = {}
+        self._ctes: dict[Range, Path] = {}
 
-    def profile(self, relation: Relation) -> TableProfile:
-        return self.planner.profile(relation)
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(self.query)
+
+    def profile(self, table: Table) -> TableProfile:
+        return self.planner.profile(table)
 
     def search(self) -> Search:
         try:
-            cheapest = self.plan(self.graph.root)
+            cheapest = self.plan(self.query.root)
         except RecursionError:
             raise QueryError("the statement is nested too deeply; flatten it") from None
-        is_long = len(self.graph.tokens) > MAX_DEPTH or self.graph.nested
-        if is_long and _depth(cheapest) > MAX_DEPTH:
+        if _depth(cheapest) > MAX_DEPTH:
             raise QueryError(f"its plan is more than {MAX_DEPTH} nodes deep; split it")
         return Search(cheapest, self.effort, self.limited, self._scanned)
 
-    def plan(self, block: Block, wanted: float = 0.0, not_null: ColumnRef | None = None) -> Path:
-        """`wanted` is how many rows will be read: a count, a share below 1, or 0 for all.
+    def plan(self, block: Block, wanted: float = 0.0) -> Path:
+        """A block's best path if `wanted` rows are read: a count, a share below 1, or 0 for all."""
+        return self._plan(block, wanted).path
 
-        `not_null` is a column to filter on, beside the block's own filters.
-        """
+    def _plan(
+        self,
+        block: Block,
+        wanted: float = 0.0,
+        not_null: Column | None = None,
+        is_branch: bool = False,
+    ) -> _Planned:
+        """Plan a block as `subquery_planner` does, with a further filter on `not_null`."""
         self._planned += 1
         if self._planned > MAX_BLOCKS:
             raise QueryError(f"it unfolds into more than {MAX_BLOCKS:,} subqueries; split it")
-        flat = Flattener(self, block)
+        if isinstance(block, Values):
+            count = len(block.rows)
+            path = self._leaf("Values Scan" if count > 1 else "Result", count)
+            return _Planned(path, 8 * len(block.names), count)
+        if isinstance(block, SetOp):
+            select = Select(order=block.order, limit=block.limit, offset=block.offset)
+        else:
+            select = block
+        flat, terms = Flattener(self, select), terms_of(select)
         problem = flat.problem
         if not_null and (var := flat.var(not_null)):
             var.base.filters.append(Clause(1 - var.values.is_null(), 0.0, var, "null"))
-        subplans = flat.finish(block.terms)
+        subplans = flat.finish(terms)
         problem.hasty = self.planner.hasty
         if self.any_order:
             problem.barriers = []
@@ -107,8 +145,8 @@ class StatementPlanner:
         if self.observed:
             apply_observed(problem, self.observed)
         self._scanned |= {base.relation: base.rows for base in problem.bases if base.relation}
-        upper = Upper(block, flat, quick_start=wanted > 0)
-        if block.set_operation:
+        upper = Upper(select, terms, flat, quick_start=wanted > 0)
+        if isinstance(block, SetOp):
             paths = upper.ordered_and_limited(self._set_operation(block, upper))
         else:
             paths = upper.finish(_joined(problem))
@@ -118,83 +156,100 @@ class StatementPlanner:
         if wanted:
             share = wanted if wanted < 1 else wanted / best.rows
             best = min(paths.kept, key=lambda p: p.startup + (p.total - p.startup) * share)
-        self._widths[block] = upper.width
-        if block.role == "branch" and not block.aggregated and not block.set_operation:
-            outputs = [
-                var for term in block.outputs for ref in term.columns if (var := flat.var(ref))
-            ]
-            self._distinct_rows[block] = distinct_groups(outputs, best.rows)
-        ctes = [self._ctes[child] for child in block.children if child in self._ctes]
+        groups = best.rows
+        if is_branch and select is block and not upper.is_aggregated:
+            groups = distinct_groups(flat.vars_in(*outputs_of(select)), best.rows)
+        ctes = [self._ctes[each.range] for each in block.ctes if each.range in self._ctes]
         subplans = (*(("InitPlan", path) for path in ctes + problem.init_plans), *subplans)
-        return with_subplans(best, subplans) if subplans else best
+        return _Planned(with_subplans(best, subplans) if subplans else best, upper.width, groups)
 
-    def scan_of(self, relation: Relation, pushed: list[Term]) -> Path:
-        costs, source = self.costs, relation.source
-        if source is None:
-            name = {"function": "Function", "values": "Values"}.get(relation.kind, "WorkTable")
-            rows = {"Function": _FUNCTION_ROWS, "Values": len(relation.node.expressions)}.get(
-                name, 10
-            )
-            scan = Path(f"{name} Scan", 0.0, costs.tuple * rows, max(rows, 1))
-        elif is_inlined(relation):
-            scan = self.subquery_scan(filtered(source, pushed), relation.used)
+    def scan_of(self, relation: Relation, source: Block | None) -> Path:
+        """The scan of anything but a table. `source` is its block, if that is planned in place."""
+        if isinstance(source, Values):
+            scan = self._leaf("Values Scan", len(source.rows))
+        elif source:
+            read = self.query.used[relation.range]
+            is_whole = WHOLE_ROW in read or STAR in read
+            used = [i for i, name in enumerate(relation.columns) if is_whole or name in read]
+            scan = self.subquery_scan(source, used)
+        elif not isinstance(relation, CteRef):
+            scan = self._leaf("Function Scan", _FUNCTION_ROWS)
+        elif relation.is_worktable:
+            scan = self._leaf("WorkTable Scan", _WORKTABLE_ROWS)
         else:
-            if source not in self._ctes:
-                self._ctes[source] = self.plan(source)
-            rows = self._ctes[source].rows
-            scan = Path("CTE Scan", 0.0, 2 * costs.tuple * rows, rows)
-        scan.relation = relation
+            if relation.cte not in self._ctes:
+                self._ctes[relation.cte] = self.plan(self.query.ctes[relation.cte].query)
+            rows = self._ctes[relation.cte].rows
+            scan = Path("CTE Scan", 0.0, 2 * self.costs.tuple * rows, rows)
+        scan.relation, scan.alias = relation.range, self.query.aliases[relation.range]
         return scan
 
-    def subquery_scan(self, block: Block, used: Collection[str]) -> Path:
-        outputs = [term for name, term in block.output_named.items() if name in used]
-        needs_all = block.distinct is not None or block.set_operation
-        path = self.plan(block if needs_all else replace(block, outputs=outputs))
+    def _leaf(self, name: str, rows: float) -> Path:
+        return Path(name, 0.0, self.costs.tuple * rows, rows)
+
+    def subquery_scan(self, block: Block, used: Collection[int]) -> Path:
+        """A scan of the outputs at some positions: `remove_unused_subquery_outputs`."""
+        work = "projects" if len(used) < len(block.names) else "nothing"
+        if isinstance(block, Select):
+            outputs = [each for i, each in enumerate(block.outputs) if i in used]
+            keys = {*grouping_keys(*block.group), *(key.expr for key in block.order)}
+            if keys - {each.expr for each in outputs}:
+                work = "projects"
+            if block.distinct is None and len(outputs) < len(block.outputs):
+                # It still gives one row when none of its aggregates is read.
+                group = block.group or (_ALL_ROWS,) * bool(aggregates_in(*outputs_of(block)))
+                block = replace(block, outputs=tuple(outputs), group=group)
+        elif isinstance(block, SetOp) and block.kind != "union" and self.costs.version < 18:
+            work = "filters"
+        path = self.plan(block)
         total = path.total + self.costs.tuple * path.rows
         scan = over(path, "Subquery Scan", path.startup, total, path.rows, ())
-        shown = {term.column or term.expression for term in outputs}
-        keys = [*block.group, *(key.term for key in block.order)]
-        hidden = any((term.column or term.expression) not in shown for term in keys)
-        flagged = block.set_operation in ("intersect", "except") and self.costs.version < 18
-        fewer = len(outputs) < len(block.outputs)
-        scan.work = "filters" if flagged else "projects" if fewer or hidden else "nothing"
+        scan.work = work
         return scan
 
-    def _set_operation(self, block: Block, upper: Upper) -> Paths:
+    def _set_operation(self, block: SetOp, upper: Upper) -> Paths:
         paths, branches = Paths(quick_start=False), union_branches(block)
-        planned = [self.plan(branch) for branch in branches]
-        upper.width = self._widths[branches[0]]
-        if any(each.kind == "worktable" for each in branches[-1].relations):
-            total, rows = sum(p.total for p in planned), sum(p.rows for p in planned)
-            paths.add(Path("Recursive Union", 0.0, 10 * total, 10 * rows, tuple(planned)))
-            return paths
-        sized = [
-            (p, self._distinct_rows.get(b, p.rows)) for b, p in zip(branches, planned, strict=True)
-        ]
-        add_set_operation(paths, block, sized, upper.width, self.costs)
+        planned = [self._plan(branch, is_branch=True) for branch in branches]
+        upper.width, last = planned[0].width, branches[-1]
+        relations = relations_of(*last.from_items) if isinstance(last, Select) else ()
+        if any(isinstance(each, CteRef) and each.is_worktable for each in relations):
+            inputs = tuple(each.path for each in planned)
+            total, rows = sum(p.total for p in inputs), sum(p.rows for p in inputs)
+            paths.add(Path("Recursive Union", 0.0, 10 * total, 10 * rows, inputs))
+        else:
+            sized = [(each.path, each.distinct_rows) for each in planned]
+            add_set_operation(paths, block, sized, upper.width, self.costs)
         return paths
 
-    def _min_max(self, block: Block, upper: Upper, flat: Flattener) -> Path | None:
-        """MIN and MAX of one table, each read from the end of an index."""
+    def _min_max(self, select: Select, upper: Upper, flat: Flattener) -> Path | None:
+        """MIN and MAX of one table, each from an index's end: `preprocess_minmax_aggregates`."""
         calls, bases = upper.calls, flat.problem.bases
-        if block.group or not calls or len(bases) != 1 or not bases[0].profile or block.limit:
+        if (
+            upper.group_terms
+            or not calls
+            or len(bases) != 1
+            or not bases[0].profile
+            or select.limit
+        ):
             return None
         firsts = []
         for call in calls:
-            ref = self.graph.column(call.this) if isinstance(call, exp.Min | exp.Max) else None
-            if not ref or not any(ref.name in index.columns for index in bases[0].profile.indexes):
-                return None
-            term, descending = Term(None, [ref], column=ref), isinstance(call, exp.Max)
-            first = replace(
-                block,
-                outputs=[term],
-                having=[],
-                distinct=None,
-                aggregated=False,
-                order=[SortKey(term, descending, descending)],
-                limit=exp.Literal.number(1),
+            column = (
+                call.args[0]
+                if call.name in ("min", "max") and call.args and not call.filter
+                else None
             )
-            path = self.plan(first, not_null=ref)
+            indexes = bases[0].profile.indexes
+            if not (type(column) is Column and any(column.name in i.columns for i in indexes)):
+                return None
+            first = Select(
+                from_items=select.from_items,
+                where=select.where,
+                outputs=(Output(column, column.name),),
+                order=(SortKey(column, call.name == "max", call.name == "max"),),
+                limit=Const("integer", "1"),
+            )
+            path = self._plan(first, not_null=column).path
             scan = path.inputs[0]
             if not all(each.index for each in (scan.inputs if "Append" in scan.type else [scan])):
                 return None

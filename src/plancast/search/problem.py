@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from plancast.queries.graph import Relation
+from msgspec import Struct
+
 from plancast.search.costs import Costs
 from plancast.search.distribution import UNKNOWN_EQUAL, UNKNOWN_RANGE, Distribution, whole_rows
 from plancast.search.paths import Order, Path
 from plancast.search.tables import TableProfile
+from plancast.sql.tree import Range
 
 OUTPUT = 1 << 300  # stands for the select list in a mask of who needs a column
 
@@ -37,8 +39,7 @@ class Comparison(NamedTuple):
     values: tuple[Any, ...] = ()  # None for one that is not known when planning
 
 
-@dataclass(eq=False, slots=True)
-class Clause:
+class Clause(Struct, eq=False):
     """A predicate: how much it keeps, what it costs, and how an index could serve it."""
 
     selectivity: float
@@ -69,7 +70,7 @@ class Equivalence:
 class Base:
     """A table, or a subquery that is planned on its own."""
 
-    relation: Relation | None
+    relation: Range | None
     bit: int
     tuples: float
     profile: TableProfile | None = None
@@ -81,6 +82,8 @@ class Base:
     neighbours: int = 0
     parts: list[Base] | None = None  # of a partitioned table: the partitions that are read
     is_partition: bool = False
+    alias: str | None = None
+    keeps_filters: bool = False  # of a subquery: whether no filter can move inside it
 
 
 @dataclass(eq=False, slots=True)

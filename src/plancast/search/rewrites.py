@@ -1,145 +1,161 @@
-"""When PostgreSQL may merge a subquery into its parent, or weaken an outer join."""
+"""When PostgreSQL merges a subquery into its parent, pushes a filter or weakens an outer join."""
 
-from collections.abc import Collection
-from dataclasses import replace
-from typing import Any
+from collections.abc import Collection, Sequence
 
-from sqlglot import exp
+from msgspec.structs import replace
 
-from plancast.queries.graph import (
+from plancast.sql.properties import Facts
+from plancast.sql.query import Query
+from plancast.sql.tree import (
     Block,
-    ColumnRef,
+    Column,
+    CteRef,
+    Expr,
+    Form,
     FromItem,
-    JoinedTables,
+    Join,
+    Range,
     Relation,
-    Term,
+    Select,
+    SetOp,
+    Sublink,
+    Subquery,
+    Values,
+)
+from plancast.sql.walk import (
+    aggregates_in,
+    branches_of,
+    grouping_keys,
+    is_aggregated,
+    outer_columns,
+    parts_in,
     relations_of,
-    selects_of,
+    substituted,
+    walk,
+    windows_in,
 )
 
-_LENIENT = (
-    *(exp.Or, exp.Is, exp.Coalesce, exp.Case, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Exists),
-    *(exp.Greatest, exp.Least, exp.Concat, exp.ConcatWs, exp.Format, exp.Nullif, exp.ArrayAppend),
-)
-_LENIENT_CALLS = ("num_nulls", "num_nonnulls", "quote_nullable", "json_build_", "jsonb_build_")
+
+def inlined(query: Query, relation: Relation) -> Block | None:
+    """The block that is planned in a relation's place, as `SS_process_ctes` decides for a CTE."""
+    if isinstance(relation, CteRef):
+        cte = query.ctes[relation.cte]
+        if cte.materialized or (cte.materialized is None and query.references[cte.range] > 1):
+            return None
+        if cte.recursive and reads_worktable(cte.query):
+            return None
+    return query.source(relation)
 
 
-def is_inlined(relation: Relation) -> bool:
-    source = relation.source
-    if relation.kind != "cte" or source is None:
-        return source is not None
-    if any(each.kind == "worktable" for block in source.walk() for each in block.relations):
-        return False
-    return source.references == 1 if source.materialized is None else not source.materialized
+def reads_worktable(block: Block) -> bool:
+    return any(isinstance(each, CteRef) and each.is_worktable for each in walk(block))
 
 
-def is_simple(block: Block, ignore_outputs: bool = False) -> bool:
-    """Whether a block only joins and filters."""
-    if not block.from_items or block.aggregated:
+def outputs_of(select: Select) -> list[Expr]:
+    return [each.expr for each in select.outputs]
+
+
+def is_simple(select: Select, ignore_outputs: bool = False) -> bool:
+    """Whether a SELECT only joins and filters: `is_simple_subquery`, `simplify_EXISTS_query`."""
+    if not select.from_items or select.offset or is_aggregated(select):
         return False
     if ignore_outputs:
-        return not block.offset
-    shaped = block.distinct is not None or block.order or block.limit or block.offset
-    return not shaped and not any(term.windows or term.subqueries for term in block.outputs)
+        return True
+    if select.distinct is not None or select.order or select.limit:
+        return False
+    return not parts_in(Sublink, *select.outputs) and not windows_in(*outputs_of(select))
 
 
 def takes_filters(block: Block) -> bool:
-    """Whether the outer query's filters on a subquery move inside it."""
-    windowed = any(term.windows for term in block.outputs)
-    return not (block.limit or block.offset or windowed or block.set_operation == "except")
-
-
-def moves_into(term: Term, relation: Relation) -> bool:
-    """Whether a filter on a subquery's rows is applied before the subquery groups or sorts."""
-    source = relation.source
-    if not (source and is_inlined(relation) and takes_filters(source)) or term.subqueries:
+    """Whether an outer query's filters may move inside a block: `subquery_is_pushdown_safe`."""
+    if isinstance(block, Values) or block.limit or block.offset:
         return False
-    plain = (
-        ref.relation is relation
-        and takes_filters(select)
-        and (own := output_in(select, ref))
-        and own.column
-        for select in selects_of(source)
-        for ref in term.columns
+    return (
+        block.kind != "except" if isinstance(block, SetOp) else not windows_in(*outputs_of(block))
     )
-    return bool(term.columns) and all(plain) and is_strict(term)
 
 
-def output_in(select: Block, ref: ColumnRef) -> Term | None:
-    """What stands for a subquery's column in one of its innermost branches."""
-    source = ref.relation.source
-    if not (source and source.branches):
-        return ref.term
-    return dict(zip(source.output_named, select.outputs, strict=False)).get(ref.name)
+def moves_into(predicate: Expr, relation: Subquery | CteRef, source: Block) -> bool:
+    """Whether a filter is applied before its subquery groups or sorts: `qual_is_pushdown_safe`."""
+    columns = parts_in(Column, predicate)
+    if not columns or any(each.range is not relation.range for each in columns):
+        return False
+    return (
+        takes_filters(source)
+        and not parts_in(Sublink, predicate)
+        and all(
+            isinstance(branch, Select)
+            and takes_filters(branch)
+            and all(type(_exprs(relation, branch).get(each)) is Column for each in columns)
+            for branch in branches_of(source)
+        )
+    )
 
 
-def filtered(block: Block, filters: list[Term]) -> Block:
-    """A subquery with the filters that have moved into it."""
-    if block.branches:
-        return replace(block, branches=[filtered(branch, filters) for branch in block.branches])
-    return replace(block, where=block.where + filters)
+def filtered(block: Block, relation: Subquery | CteRef, filters: list[Expr]) -> Block:
+    """A subquery with the filters that have moved into it: `subquery_push_qual`."""
+    if not filters or isinstance(block, Values):
+        return block
+    if isinstance(block, SetOp):
+        left, right = (filtered(each, relation, filters) for each in (block.left, block.right))
+        return replace(block, left=left, right=right)
+    exprs = _exprs(relation, block)
+    return replace(block, where=(*block.where, *(substituted(each, exprs) for each in filters)))
 
 
-def early_having(block: Block) -> list[Term]:
-    """The parts of HAVING that need no aggregate, and so filter rows before they are grouped."""
-    return [
-        term for term in block.having if block.group and not (term.aggregates or term.subqueries)
-    ]
+def _exprs(relation: Subquery | CteRef, branch: Select) -> dict[Column, Expr]:
+    columns = (Column(relation.range, name) for name in relation.columns)
+    return dict(zip(columns, outputs_of(branch), strict=False))
 
 
-def pulled_up(term: Term, level: Collection[Relation]) -> str | None:
-    """The join that a predicate becomes, Semi or Anti, if it is a fitting IN or EXISTS."""
-    block, node = term.subqueries[0], term.expression
-    negated = isinstance(node, exp.Not)
-    node = node.this.unnest() if node and negated else node
-    if len(term.subqueries) > 1 or not node:
-        return None
-    correlated = any(ref.relation in level for ref in block.outer_columns)
-    if isinstance(node, exp.Exists):
-        fits = correlated and is_simple(block, ignore_outputs=True)
-        return ("Anti" if negated else "Semi") if fits else None
-    if block.role != "any" or negated or correlated or not isinstance(node, exp.In | exp.EQ):
-        return None
-    return "Semi" if any(ref.relation in level for ref in block.tested) else None
+def early_having(select: Select) -> list[Expr]:
+    """The parts of HAVING that need no aggregate, which `subquery_planner` moves to WHERE."""
+    having = select.having if select.group else ()
+    return [each for each in having if not aggregates_in(each) and not parts_in(Sublink, each)]
 
 
-def is_strict(term: Term) -> bool:
-    """Whether a predicate fails when one of its columns is null."""
-    node = term.expression
-    if isinstance(node, exp.Is):
-        return bool(node.args.get("negate"))
-    return node is None or not any(map(_is_lenient, node.find_all(exp.Anonymous, *_LENIENT)))
+def pulled_up(predicate: Expr, level: Collection[Range]) -> tuple[Sublink, str] | None:
+    """An IN or EXISTS with the join that it becomes, Semi or Anti: `pull_up_sublinks`."""
+
+    def reads(columns: list[Column]) -> bool:
+        return any(each.range in level for each in columns)
+
+    match predicate:
+        case Sublink("exists", Select() as inner) as found:
+            kind = "Semi"
+        case Form("not", (Sublink("exists", Select() as inner) as found,)):
+            kind = "Anti"
+        case Sublink("any", block, tested, "=") if tested and not parts_in(Sublink, tested):
+            fits = reads(parts_in(Column, tested)) and not reads(outer_columns(block))
+            return (predicate, "Semi") if fits else None
+        case _:
+            return None
+    fits = reads(outer_columns(inner)) and is_simple(inner, ignore_outputs=True)
+    return (found, kind) if fits else None
 
 
-def _is_lenient(node: exp.Expr) -> bool:
-    return type(node) is not exp.Anonymous or node.name.lower().startswith(_LENIENT_CALLS)
-
-
-def null_tested(term: Term) -> bool:
-    node = term.expression
-    return isinstance(node, exp.Is) and not is_strict(term) and isinstance(node.this, exp.Column)
-
-
-def join_kind(join: JoinedTables, filters: list[Term]) -> str:
-    """An outer join keeps no unmatched rows if a later filter would drop them anyway."""
-    if join.kind == "inner":
-        return "inner"
-    required = {ref.relation for term in filters if is_strict(term) for ref in term.columns}
+def join_kind(join: Join, filters: Sequence[Expr], facts: Facts) -> str:
+    """What a JOIN comes to under the null-rejecting filters above it: `reduce_outer_joins`."""
 
     def may_be_null(side: FromItem) -> bool:
-        return required.isdisjoint(relations_of(side))
+        ranges = {each.range for each in relations_of(side)}
+        for predicate in filters:
+            columns = {each for each in parts_in(Column, predicate) if each.range in ranges}
+            if columns and facts.rejects_nulls(predicate, columns):
+                return False
+        return True
 
     keeps_left = join.kind in ("left", "full") and may_be_null(join.right)
     keeps_right = join.kind in ("right", "full") and may_be_null(join.left)
     return ("inner", "left", "right", "full")[keeps_left + 2 * keeps_right]
 
 
-def unique_keys(block: Block) -> list[set[Any]]:
-    """The sets of outputs that tell a block's rows apart."""
-    if block.set_operation:
-        return [] if block.keeps_duplicates else [set(block.output_named)]
-    if block.distinct is None and not block.aggregated:
+def unique_keys(block: Block, names: tuple[str, ...]) -> list[set[str | None]]:
+    """The sets of outputs that the planner knows to be unique: `query_is_distinct_for`."""
+    if isinstance(block, SetOp):
+        return [] if block.keeps_duplicates else [set(names)]
+    if isinstance(block, Values) or (block.distinct is None and not is_aggregated(block)):
         return []
-    names = {term.column or term: name for name, term in block.output_named.items()}
-    keys = block.group if block.distinct is None else block.distinct
-    return [{names.get(term.column or term) for term in keys}]
+    named = dict(zip(outputs_of(block), names, strict=False))
+    keys = grouping_keys(*block.group) if block.distinct is None else block.distinct or named
+    return [set(map(named.get, keys))]

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from plancast.queries.catalog import Index
 from plancast.search.costs import parallel_divisor
 from plancast.search.distribution import whole_rows
 from plancast.search.paths import Order, Path, Paths
 from plancast.search.problem import Base, Clause, Problem, combined
-from plancast.search.rewrites import takes_filters
 
 # Combining bitmaps takes cubic time, so only this many of a table's filters take part in an OR's.
 _BITMAP_CLAUSES = 40
@@ -45,8 +45,7 @@ def add_scans(problem: Problem, base: Base, paths: Paths) -> None:
 def _filtered(scan: Path, base: Base) -> Path:
     if scan.work == "nothing" and not all(var.needed_by for var in base.vars.values()):
         scan = replace(scan, work="projects")
-    source = base.relation.source if base.relation else None
-    if scan.work and base.filters and source and not takes_filters(source):
+    if scan.work and base.filters and base.keeps_filters:
         scan = replace(scan, work="filters")
     startup = sum(clause.startup for clause in base.filters)
     total = scan.total + startup + scan.rows * sum(clause.cost for clause in base.filters)
@@ -144,7 +143,11 @@ class Scanner:
     def _path(self, name: str, startup: float, run: float) -> Path:
         startup += self.startup
         path = Path(name, startup, startup + run, self.rows)
-        path.relation, path.subplans = self.base.relation, self.subplans
+        path.relation, path.alias, path.subplans = (
+            self.base.relation,
+            self.base.alias,
+            self.subplans,
+        )
         return path
 
     def _add(self, paths: Paths, path: Path, cpu: float, workers: int) -> None:

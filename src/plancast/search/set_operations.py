@@ -1,32 +1,37 @@
 """UNION, INTERSECT and EXCEPT over branches that are already planned."""
 
-from plancast.queries.graph import Block
 from plancast.search.costs import Costs
 from plancast.search.grouping import hash_aggregate, unique
 from plancast.search.paths import Path, Paths, over, sort
+from plancast.sql.tree import Block, SetOp
 
 
-def union_branches(block: Block) -> list[Block]:
+def union_branches(block: SetOp) -> list[Block]:
     """The branches that share one Append: nested unions merge where that changes no result."""
     found = []
-    for branch in block.branches:
-        merges = branch.set_operation == block.set_operation == "union"
-        merges = merges and (branch.keeps_duplicates or not block.keeps_duplicates)
-        plain = not (branch.order or branch.limit or branch.offset)
-        found += union_branches(branch) if merges and plain else [branch]
+    for branch in (block.left, block.right):
+        if (
+            isinstance(branch, SetOp)
+            and branch.kind == block.kind == "union"
+            and (branch.keeps_duplicates or not block.keeps_duplicates)
+            and not (branch.order or branch.limit or branch.offset)
+        ):
+            found += union_branches(branch)
+        else:
+            found.append(branch)
     return found
 
 
 def add_set_operation(
     paths: Paths,
-    block: Block,
+    block: SetOp,
     branches: list[tuple[Path, float]],
     width: float,
     costs: Costs,
 ) -> None:
     """`branches` holds each one's plan and its number of distinct rows."""
-    keys = len(block.outputs)
-    if block.set_operation == "union":
+    keys = len(block.names)
+    if block.kind == "union":
         appended = append([path for path, _ in branches], costs)
         if block.keeps_duplicates:
             paths.add(appended)
@@ -36,7 +41,7 @@ def add_set_operation(
             unique(sort(appended, (), width, costs), keys, appended.rows, costs),
         ]
     else:
-        if block.set_operation == "intersect":
+        if block.kind == "intersect":
             branches = sorted(branches, key=lambda branch: branch[1])
         inputs, groups = [path for path, _ in branches], branches[0][1]
         if costs.version >= 18:

@@ -1,12 +1,10 @@
 """What a block does after its joins: grouping, windows, DISTINCT, ORDER BY and LIMIT."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
-from sqlglot import exp
+from msgspec.structs import replace
 
-from plancast.queries.graph import Block, SortKey, Term
 from plancast.search.constants import constant
 from plancast.search.costs import PAGE_BYTES
 from plancast.search.distribution import UNKNOWN_DISTINCT, whole_rows
@@ -15,13 +13,17 @@ from plancast.search.grouping import Work, hash_aggregate, plain_aggregate, sort
 from plancast.search.paths import Order, Path, Paths, gather, over, sort
 from plancast.search.problem import Var, combined, distinct_groups, shared_length
 from plancast.search.rels import Rel
-from plancast.search.rewrites import early_having
+from plancast.search.rewrites import early_having, outputs_of
+from plancast.sql.tree import Call, Column, Const, Expr, Select, SortKey, Window
+from plancast.sql.walk import aggregates_in, grouping_keys, windows_in
 
-_NO_FINAL_STEP = (exp.Count, exp.Min, exp.Max, exp.Sum, exp.LogicalAnd, exp.LogicalOr)
+_NO_FINAL_STEP = ("count", "min", "max", "sum", "bool_and", "bool_or", "every")
 
 
 class Upper:
-    def __init__(self, block: Block, flat: Flattener, quick_start: bool) -> None:
+    def __init__(
+        self, block: Select, terms: list[Expr], flat: Flattener, quick_start: bool
+    ) -> None:
         self.block, self.flat = block, flat
         self.problem, self.costs = flat.problem, flat.problem.costs
         self.keep = math.inf  # the rows that LIMIT and OFFSET read, if the text says
@@ -29,15 +31,18 @@ class Upper:
         if block.limit and (count := _count(block.limit)) is not None:
             self.keep = max(count, 1) + self.skip
         self.sort_order = self._order(block.order)
-        self.group_terms = self._needed_keys(block.group)
+        self.group_terms = self._needed_keys(grouping_keys(*block.group))
         self.group_order = self._order_for(self.group_terms)
-        self.distinct_order = self._order_for(block.distinct or [])
-        self.calls = list(dict.fromkeys(call for term in block.terms for call in term.aggregates))
+        self.distinct_terms = [] if block.distinct is None else block.distinct or outputs_of(block)
+        self.distinct_order = self._order_for(self.distinct_terms)
+        calls = dict.fromkeys(aggregates_in(*terms))
+        self.calls = [c if isinstance(c, Call) else Call(c.kind, c.args) for c in calls]
+        self.is_aggregated = bool(block.group or block.having or calls)
         self.aggregate_order = self._with_presorted_argument(self.group_order)
-        windows = (self._window_order(each) for term in block.terms for each in term.windows)
+        windows = (self._window_order(each.over) for each in windows_in(*terms) if each.over)
         self.window_orders = sorted(set(windows), key=lambda order: (-len(order), order))
         regrouped = self.sort_order != self.group_order[: len(self.sort_order)]
-        blocks = block.aggregated and (regrouped or not self.group_order)
+        blocks = self.is_aggregated and (regrouped or not self.group_order)
         self.problem.quick_start = (bool(block.limit) or quick_start) and not blocks
         self.problem.wanted_order = self.aggregate_order or next(iter(self.window_orders), ())
         if not self.problem.wanted_order:
@@ -50,7 +55,7 @@ class Upper:
         rel.add_gathers()
         self.width = rel.width
         paths: Paths = rel
-        if block.aggregated:
+        if self.is_aggregated:
             paths = self._grouped(rel)
             self.width += 8 * len(self.calls)
         for order in self.window_orders:
@@ -77,30 +82,24 @@ class Upper:
     def _paths(self) -> Paths:
         return Paths(self.problem.quick_start or bool(self.block.limit))
 
-    def _var(self, term: Term) -> Var | None:
-        return self.flat.var(term.column) if term.column else None
-
-    def _vars(self, terms: list[Term]) -> list[Var]:
-        return [var for term in terms for ref in term.columns if (var := self.flat.var(ref))]
-
-    def _key(self, term: Term) -> int:
-        if isinstance(term.expression, exp.Literal):
+    def _key(self, term: Expr) -> int:
+        if type(term) is Const:
             return 0
-        key = self.problem.key(self._var(term) or term.expression or term)
-        if key and not term.column:
-            self.problem.key_vars[key] = self._vars([term])
+        key = self.problem.key(self.flat.var(term) or term)
+        if type(term) is not Column:
+            self.problem.key_vars[key] = self.flat.vars_in(term)
         return key
 
-    def _order(self, keys: list[SortKey]) -> Order:
+    def _order(self, keys: Sequence[SortKey]) -> Order:
         numbers: dict[int, int] = {}
         for key in keys:
-            if number := self._key(key.term):
+            if number := self._key(key.expr):
                 if key.nulls_first != key.descending:  # No default index has this order.
                     number = self.problem.key(("nulls", number))
                 numbers.setdefault(number, -number if key.descending else number)
         return tuple(numbers.values())
 
-    def _order_for(self, terms: list[Term]) -> Order:
+    def _order_for(self, terms: Sequence[Expr]) -> Order:
         """Grouping keys in the sequence and direction that spare ORDER BY a sort, if any do."""
         keys = [key for key in dict.fromkeys(map(self._key, terms)) if key]
         leading = []
@@ -114,25 +113,17 @@ class Upper:
     def _with_presorted_argument(self, order: Order) -> Order:
         """From version 16 on, the input of a DISTINCT aggregate comes sorted."""
         for call in self.calls if self.costs.version >= 16 else ():
-            if isinstance(call.this, exp.Distinct) and call.this.expressions:
-                argument = call.this.expressions[0]
-                key = self.problem.key(self.flat.var_of(argument) or argument)
+            if call.distinct and call.args:
+                key = self._key(call.args[0])
                 return (*order, key) if key and key not in map(abs, order) else order
         return order
 
-    def _window_order(self, window: exp.Window) -> Order:
-        ordering = window.args["order"].expressions if window.args.get("order") else []
-        keys = [(key, False) for key in window.args.get("partition_by") or ()]
-        keys += [(key.this, bool(key.args.get("desc"))) for key in ordering]
-        order: dict[int, int] = {}
-        for key, descending in keys:
-            if number := self.problem.key(self.flat.var_of(key) or key):
-                order.setdefault(number, -number if descending else number)
-        return tuple(order.values())
+    def _window_order(self, window: Window) -> Order:
+        return self._order([*map(SortKey, window.partition), *window.order])
 
-    def _needed_keys(self, terms: list[Term]) -> list[Term]:
+    def _needed_keys(self, terms: Sequence[Expr]) -> Sequence[Expr]:
         """Grouping by a table's primary key makes its other columns needless."""
-        variables = [self._var(term) for term in terms]
+        variables = [self.flat.var(term) for term in terms]
 
         def needless(var: Var | None) -> bool:
             key = var.base.profile.primary_key if var and var.base.profile else None
@@ -165,24 +156,24 @@ class Upper:
         total = path.total + (each + costs.operator * max(size, 2) + 2 * costs.tuple) * groups
         return over(path, "Incremental Sort", startup, total + costs.tuple * rows, path.rows, order)
 
-    def _groups(self, terms: list[Term], rows: float) -> float:
-        return distinct_groups(self._vars(terms), rows)
+    def _groups(self, terms: Sequence[Expr], rows: float) -> float:
+        return distinct_groups(self.flat.vars_in(*terms), rows)
 
     def _grouped(self, rel: Rel) -> Paths:
         step, result = self.costs.operator, self._paths()
-        arguments = sum(map(self.flat.reader.cost, filter(None, map(_argument, self.calls))))
-        finals = sum(not isinstance(call, _NO_FINAL_STEP) for call in self.calls)
-        lists = sum(isinstance(call, exp.ArrayAgg | exp.GroupConcat) for call in self.calls)
+        arguments = self.flat.reader.cost(*[each for call in self.calls for each in call.args])
+        finals = sum(call.name not in _NO_FINAL_STEP for call in self.calls)
+        lists = sum(call.name in ("array_agg", "string_agg") for call in self.calls)
         state = 16 * len(self.calls) + PAGE_BYTES * lists
         work = Work(step * len(self.calls) + arguments, step * finals, len(self.calls), state)
-        ordered = any(isinstance(call.this, exp.Distinct | exp.Order) for call in self.calls)
+        ordered = any(call.distinct or call.order for call in self.calls)
         groups = self._groups(self.group_terms, rel.best.rows)
         finished = list(self._aggregates(rel.kept, groups, work, may_hash=not ordered))
         if rel.partial and not ordered and (not lists or self.costs.version >= 16):
             finished += self._in_parallel(rel, groups, work)
         early = early_having(self.block)
-        tests = [term.expression for term in self.block.having if term not in early]
-        clauses = [clause for test in tests if test for clause in self.flat.reader.read(test)]
+        tests = [term for term in self.block.having if term not in early]
+        clauses = [clause for test in tests for clause in self.flat.reader.read(test)]
         for path in finished:
             if clauses:
                 path.total += path.rows * sum(clause.cost for clause in clauses)
@@ -227,24 +218,23 @@ class Upper:
         return result
 
     def _distinct(self, paths: Paths) -> Paths:
-        terms, result = self.block.distinct or [], self._paths()
-        inputs = self._paths()
+        inputs, result = self._paths(), self._paths()
         inputs.kept = list(paths.kept)
-        if paths.partial and terms is self.block.outputs and self.costs.version >= 15:
-            for path in self._deduplicated(paths.partial, terms):
+        if paths.partial and not self.block.distinct and self.costs.version >= 15:
+            for path in self._deduplicated(paths.partial):
                 if not path.inputs[0].type.endswith("Sort") or self.costs.version >= 16:
                     inputs.add(gather(path, self.costs, merge=bool(path.order)))
-        for path in self._deduplicated(inputs.kept, terms):
+        for path in self._deduplicated(inputs.kept):
             result.add(path)
         return result
 
-    def _deduplicated(self, inputs: list[Path], terms: list[Term]) -> Iterator[Path]:
-        rows, on = inputs[0].rows, terms is not self.block.outputs
-        groups = rows if self.block.aggregated else self._groups(terms, rows)
+    def _deduplicated(self, inputs: list[Path]) -> Iterator[Path]:
+        rows, terms = inputs[0].rows, self.distinct_terms
+        groups = rows if self.is_aggregated else self._groups(terms, rows)
         order = max(self.distinct_order, self.sort_order, key=len)
         for path in self._in_order(inputs, order, incremental=self.costs.version >= 16):
             yield unique(path, len(self.distinct_order), groups, self.costs)
-        if not on:
+        if not self.block.distinct:  # DISTINCT ON cannot hash.
             yield hash_aggregate(inputs[0], len(terms), groups, self.width, self.costs)
 
     def _limit(self, path: Path) -> Path:
@@ -261,11 +251,6 @@ def with_subplans(path: Path, subplans: tuple[tuple[str, Path], ...]) -> Path:
     return replace(path, startup=startup, total=total, subplans=subplans + path.subplans)
 
 
-def _argument(call: exp.Expr) -> exp.Expr | None:
-    """An aggregate's first. Where sqlglot does not know the function, `this` is its name."""
-    return next(iter(call.expressions), None) if isinstance(call, exp.Anonymous) else call.this
-
-
-def _count(node: exp.Expr | None) -> float | None:
+def _count(node: Expr | None) -> float | None:
     value = constant(node, "int8") if node else None
     return max(value, 0.0) if isinstance(value, float) else None

@@ -29,6 +29,7 @@ N = TypeVar("N", bound=Node)
 
 _LEAVES = (Column, Const, Param)
 _BLOCKS = (Select, SetOp, Values)
+_DEFINERS = Relation | SetOp
 _ENDS = {*_LEAVES, *_BLOCKS}
 
 
@@ -110,8 +111,12 @@ def blocks_in(node: Node) -> list[Block]:
 
 def outer_columns(node: Node) -> list[Column]:
     """The columns that a part of the tree reads from ranges that it does not define."""
+    if type(node) is Column:
+        return [node]
+    if isinstance(node, Expr):
+        return [column for each in children(node) for column in outer_columns(each)]
     parts = list(walk(node))
-    own = {each.range for each in parts if isinstance(each, Relation | SetOp)}
+    own = {each.range for each in parts if isinstance(each, _DEFINERS)}
     return [each for each in parts if type(each) is Column and each.range not in own]
 
 

@@ -1,6 +1,6 @@
 """A query's candidate plans as the arrays that the graph model reads.
 
-Every number comes from the query graph and the catalog; EXPLAIN is never consulted.
+Every number comes from the query tree and the catalog; EXPLAIN is never consulted.
 """
 
 from collections.abc import Iterable, Sequence
@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import QueryGraph
 from plancast.search.candidates import Candidate, candidates
 from plancast.search.paths import FUZZ, Path
 from plancast.search.planner import Planner, Search
+from plancast.sql.binder import bind
+from plancast.sql.query import Query
 
 CANDIDATES = 8
 NODE_NUMBERS = 9
@@ -54,8 +54,8 @@ class Batch(NamedTuple):
     margins: NDArray[np.float32]  # [query, CANDIDATES, CANDIDATE_NUMBERS]; all 0 for padding
 
 
-def vectorize(planner: Planner, graph: QueryGraph, any_order: bool = False) -> Choice:
-    search = planner.search(graph, any_order)
+def vectorize(planner: Planner, query: Query, any_order: bool = False) -> Choice:
+    search = planner.search(query, any_order)
     root, found = search.cheapest, candidates(search.cheapest, CANDIDATES)
     ids: dict[Path, int] = {}
     numbers: list[tuple[float, ...]] = []
@@ -78,20 +78,20 @@ def vectorize(planner: Planner, graph: QueryGraph, any_order: bool = False) -> C
     # Thousands of losing paths hang on these, and would burden the collector for a whole batch.
     for path in ids:
         path.rivals = None
-    size = len(graph.relations)
+    size = len(query.relations)
     margins = [_margins(each, rank, size) for rank, each in enumerate(found)]
     return Choice(search, found, numbers, links, cheapest_nodes, swaps, margins)
 
 
 def vectorize_all(
     planner: Planner, queries: Iterable[tuple[str, Catalog]]
-) -> list[tuple[QueryGraph, Choice] | QueryError]:
+) -> list[tuple[Query, Choice] | QueryError]:
     """A query past a limit gets its error in place of a result, and does not stop the others."""
-    results: list[tuple[QueryGraph, Choice] | QueryError] = []
+    results: list[tuple[Query, Choice] | QueryError] = []
     for sql, catalog in queries:
         try:
-            graph = build_graph(sql, catalog)
-            results.append((graph, vectorize(planner, graph)))
+            query = bind(sql, catalog)
+            results.append((query, vectorize(planner, query)))
         except QueryError as error:
             results.append(error)
     return results

@@ -16,9 +16,9 @@ from plancast.models.graph.ranking import Calibration, probabilities
 from plancast.models.training import History
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import QueryGraph
 from plancast.search.candidates import Candidate
 from plancast.search.planner import Planner, Search
+from plancast.sql.query import Query
 from plancast.vectorizers.graph import Choice, batch_of, vectorize_all
 
 # Few enough that their graphs and plans die young, which spares the garbage collector.
@@ -33,7 +33,7 @@ class Stored(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    graph: QueryGraph
+    query: Query
     search: Search
     candidates: list[tuple[Candidate, float]]  # likeliest first, with its chance of being exact
     competitive: float  # the chance that the cheapest costs little more than PostgreSQL's own
@@ -65,10 +65,10 @@ class GraphModel:
                 if isinstance(result, QueryError):
                     yield result
                     continue
-                (graph, choice), (chances, competitive) = result, next(judged)
+                (query, choice), (chances, competitive) = result, next(judged)
                 scored = zip(choice.candidates, chances, strict=False)
                 ranked = sorted(scored, key=lambda each: -each[1])
-                yield Ranking(graph, choice.search, ranked, competitive)
+                yield Ranking(query, choice.search, ranked, competitive)
 
     def _judge(self, choices: Sequence[Choice]) -> Iterator[tuple[list[float], float]]:
         (outputs,) = self._session.run(None, batch_of(choices)._asdict())

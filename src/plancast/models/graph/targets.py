@@ -39,12 +39,12 @@ def predict_targets(
 
 
 def _answers(ranking: Ranking, all_operators: bool) -> tuple[str | float, ...]:
-    graph, (best, confidence) = ranking.graph, ranking.candidates[0]
+    query, (best, confidence) = ranking.query, ranking.candidates[0]
 
     def targets(candidate: Candidate) -> list[str]:
-        alignment = Alignment(graph, candidate.plan())
+        alignment = Alignment(query, candidate.plan())
         return [
-            text(task_operators(graph, task, all_operators), alignment)
+            text(task_operators(query, task, all_operators), alignment)
             for task, text in TARGETS.items()
         ]
 
