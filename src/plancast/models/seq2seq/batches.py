@@ -14,7 +14,7 @@ def by_length(
     lengths: np.ndarray, size: int, rng: np.random.Generator | None = None
 ) -> list[np.ndarray]:
     """Indices into `lengths`, a row (input, output) for each example. `rng` varies the batches."""
-    totals = lengths.sum(axis=1) * (rng.uniform(0.85, 1.15, len(lengths)) if rng else 1)
+    totals = lengths.sum(axis=1) * (rng.uniform(0.95, 1.05, len(lengths)) if rng else 1)
     order = np.argsort(totals, kind="stable")
     batches = []
     while len(order):

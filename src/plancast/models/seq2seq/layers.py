@@ -60,6 +60,34 @@ class ConcatAttention(keras.layers.Layer):
         return tf.nn.softmax(tf.reshape(scores, tf.shape(joint)[:3]) + bias)
 
 
+class ByteDropout(keras.layers.Dropout):
+    """Dropout that draws a random byte for each value, in a third of the time that a float takes.
+
+    So the rate is rounded to a multiple of 1/256.
+    """
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        dropped, size = min(round(256 * self.rate), 255), tf.size(inputs)
+        if not (training and dropped):
+            return inputs
+        seed = tf.cast(self.seed_generator.next(), tf.int64)
+        words = tf.random.stateless_uniform([size // 4 + 1], seed, None, None, tf.int32)
+        drawn = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size], tf.shape(inputs))
+        return inputs * (tf.cast(drawn >= dropped, tf.float32) * (256 / (256 - dropped)))
+
+
+def backwards(sequences: Tensor, lengths: Tensor) -> Tensor:
+    """`tf.reverse_sequence` of [time, batch, width], which is quicker by moving whole rows."""
+    steps, batch = tf.range(tf.shape(sequences)[0])[:, None], tf.shape(sequences)[1]
+    rows = tf.where(steps < lengths, lengths - 1 - steps, steps) * batch + tf.range(batch)
+
+    def reverse(values: Tensor) -> Tensor:
+        return tf.gather(tf.reshape(values, [-1, sequences.shape[2]]), rows)
+
+    # The gradient of a reversal is the same reversal.
+    return tf.custom_gradient(lambda values: (reverse(values), reverse))(sequences)
+
+
 def dense(width: int, units: int, **options: Any) -> keras.layers.Dense:
     layer = keras.layers.Dense(units, **options)
     layer.build((None, width))

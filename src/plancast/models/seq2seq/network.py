@@ -5,9 +5,11 @@ from typing import NamedTuple
 from plancast.models.backend import keras, tf
 from plancast.models.seq2seq.codec import Codec
 from plancast.models.seq2seq.layers import (
+    ByteDropout,
     ConcatAttention,
     FusedLSTM,
     Tensor,
+    backwards,
     dense,
     equal_pairs,
     mean_over,
@@ -59,7 +61,7 @@ class Network(keras.Model):
         # A phrase is no word, and has no GloVe vector.
         phrases = len(codec.phrases.texts)
         self.phrase_vectors = table(phrases, True) if phrases else None
-        self.drop = keras.layers.Dropout(settings.dropout)
+        self.drop = ByteDropout(settings.dropout)
 
         directions = 2 if settings.bidirectional else 1
         self.encoder = [
@@ -96,8 +98,8 @@ class Network(keras.Model):
             runs = [directions[0](states, zeros, zeros)]
             outputs = runs[0][0]
             if self.settings.bidirectional:
-                runs.append(directions[1](tf.reverse_sequence(states, lengths, 0, 1), zeros, zeros))
-                outputs = tf.concat([outputs, tf.reverse_sequence(runs[1][0], lengths, 0, 1)], -1)
+                runs.append(directions[1](backwards(states, lengths), zeros, zeros))
+                outputs = tf.concat([outputs, backwards(runs[1][0], lengths)], -1)
             for part in zip(*runs, strict=True):
                 finals.append(tf.concat([tf.gather_nd(each, ends) for each in part], -1))
             states = states + outputs if depth and self.settings.residual else outputs

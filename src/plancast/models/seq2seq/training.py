@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _WARM_UP = 0.05  # share of the planned steps
-_VALIDATION_BATCH = 128
 
 
 def train_seq2seq(
@@ -60,7 +59,7 @@ def train_seq2seq(
     def run_epoch() -> dict[str, float]:
         batches = (hide_names(batch, rng) for batch in samples.batches(settings.batch_size, rng))
         learned = _sums(learn, batches)
-        return epoch_metrics(learned, _sums(check, held_out.batches(_VALIDATION_BATCH)))
+        return epoch_metrics(learned, _sums(check, held_out.batches(settings.batch_size)))
 
     least = round(settings.earliest_stop * epochs)
     history = run_epochs(
