@@ -20,6 +20,7 @@ from harness import Setup
 # name: its module, its function, and any arguments after the setup
 PARTS = {
     **{f"accuracy-{name}": ("experiments", "measure", name) for name in RUNS},
+    "whole-runs": ("experiments", "whole_runs"),
     "coverage": ("sql_coverage", "measure"),
     "wide-joins": ("planning_time", "measure"),
     "advice-risk": ("advice_risk", "measure"),

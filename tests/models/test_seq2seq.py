@@ -9,7 +9,7 @@ from plancast.errors import PlancastError
 from plancast.models.backend import keras, tf
 from plancast.models.seq2seq.batches import padded
 from plancast.models.seq2seq.codec import MAX_TOKENS
-from plancast.models.seq2seq.layers import FusedLSTM, swap
+from plancast.models.seq2seq.layers import ByteDropout, FusedLSTM, backwards, swap
 from plancast.models.seq2seq.model import Seq2SeqModel
 from plancast.models.seq2seq.samples import NameDropout, Samples, distinct_pairs
 from plancast.models.seq2seq.settings import Seq2SeqTasks
@@ -23,8 +23,8 @@ from plancast.vectorizers.vocabulary import UNKNOWN
 CONFIGURATION = Path(__file__).parents[2] / "conf/base/parameters_modeling.yml"
 DEFAULTS = Seq2SeqTasks(**yaml.safe_load(CONFIGURATION.read_text())["seq2seq"])
 SMALL = {"units": 32, "attention_units": 16, "batch_size": 8, "learning_rate": 0.02}
-ADDITIONS = ["bidirectional", "link_repeats", "align_operators", "copying"]
-THESIS = dict.fromkeys([*ADDITIONS, "constrained"], False) | {"beam_width": 1, "name_dropout": 0}
+THESIS = yaml.safe_load((CONFIGURATION.parents[1] / "thesis/parameters.yml").read_text())
+THESIS = THESIS["seq2seq"]["operator_impl"]
 
 
 def frame(rows):
@@ -151,3 +151,19 @@ def test_the_fused_lstm_has_the_outputs_and_gradients_of_keras():
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
     for pair in zip(tape.gradient(ours, given), tape.gradient(theirs, given), strict=True):
         np.testing.assert_allclose(*pair, atol=1e-5)
+
+
+def test_the_quick_reversal_and_its_gradient_are_tensorflows():
+    values, lengths = tf.random.stateless_normal([5, 3, 2], [0, 1]), tf.constant([5, 1, 3])
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(values)
+        ours, theirs = backwards(values, lengths), tf.reverse_sequence(values, lengths, 0, 1)
+    assert np.array_equal(ours, theirs)
+    assert np.array_equal(*(tape.gradient(each, values, values) for each in (ours, theirs)))
+
+
+def test_dropout_drops_its_share_anew_each_time_and_keeps_the_mean():
+    drop, ones = ByteDropout(0.1, seed=0), tf.ones([301, 333])
+    first, second = (drop(ones, training=True).numpy() for _ in range(2))
+    assert (np.mean(first == 0), first.mean()) == pytest.approx((0.1, 1), abs=0.005)
+    assert not np.array_equal(first, second) and np.array_equal(drop(ones), ones)

@@ -1,6 +1,7 @@
 """A bare `kedro run` on the Lahman demo, and what can be done with its results."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -39,6 +40,9 @@ def test_it_ends_with_the_table_and_the_commands(finished):
     for name, (run, _) in runs.items():
         assert rows[name][3] == f"{run.data.metrics['exact_match']:.1%}"
     assert "mlflow ui" in printed and "kedro viz run" in printed
+    (key,) = re.findall(r"viewStateShareKey=(\w+)", printed)
+    tags = finished[0].mlflow.get_experiment_by_name("plancast").tags
+    assert "metrics.`exact_match`" in tags[f"mlflow.sharedViewState.{key}"]
     assert "Warning" not in printed and len(printed.splitlines()) < 60
 
 

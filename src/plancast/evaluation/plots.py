@@ -72,7 +72,7 @@ def learning_curves(
     logged = {name.removeprefix("val_") for each in histories for epoch in each for name in epoch}
     names = {"loss": "Loss", "accuracy": accuracy[:1].upper() + accuracy[1:]}
     measures = [name for name in names if name in logged] or ["loss"]
-    figure = new_figure(max(7, 4.5 * len(measures)), 4, title)
+    figure = new_figure(max(7, 4.3 * len(measures)), 4, title)
     panels = figure.subplots(1, len(measures), squeeze=False)[0]
     legend, several = {}, len(histories) > 1
     for axes, measure in zip(panels, measures, strict=True):

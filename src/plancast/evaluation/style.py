@@ -20,10 +20,11 @@ MODEL_COLOURS = ("#0072B2", "#CC79A7", "#000000", "#D55E00", "#56B4E9", "#882255
 
 _COMPLEXITIES = (1, 2, 3, 4, 5, 6, 8, 11, 16, 24)  # where each group starts
 _SMALLEST_GROUP = 10
+_WIDEST = 1.8  # times the height; Kedro-Viz crops the sides of a wider figure
 
 
 def new_figure(width: float, height: float, title: str) -> Figure:
-    figure = Figure((width, height), layout="constrained")
+    figure = Figure((width, max(height, width / _WIDEST)), layout="constrained")
     figure.suptitle(title, weight="bold", size=11)
     return figure
 

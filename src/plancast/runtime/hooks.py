@@ -55,7 +55,7 @@ class ResultHooks:
             if experiments := [each for each in summaries if each["task"] in TASKS]:
                 compare_runs(experiments, catalog, runs[0].tracker)
             in_project = is_kedro_project(Path(run_params["project_path"]))
-            print_commands(runs[0].tracker, summaries[0]["experiment_id"], in_project)
+            print_commands(runs[0].tracker, summaries[0], in_project)
 
 
 def _runs(pipeline: Pipeline, catalog: CatalogProtocol) -> list[TrackedRun]:

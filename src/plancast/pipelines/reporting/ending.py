@@ -3,6 +3,7 @@
 It is no node, since tags choose which models there are to compare.
 """
 
+import json
 import os
 import shlex
 import sys
@@ -25,6 +26,16 @@ from plancast.runtime.passwords import masked
 _WIDTH = 120  # A narrower terminal wraps the lines, where rich would cut figures short.
 _PLOTS = {"comparison": comparison_plot, "models_by_complexity": models_by_complexity}
 
+# A view of MLflow's list of runs. Its own cuts their names short, and shows no score.
+_NAME, _SCORES = "attributes.`Run Name`", ["metrics.`exact_match`", "metrics.`rule_exact_match`"]
+_COLUMNS = [*_SCORES, *(f"attributes.`{each}`" for each in ("Description", "Dataset", "Models"))]
+_VIEW = {
+    "selectedColumns": _COLUMNS,
+    "columnOrder": [_NAME, *_SCORES],
+    "columnWidths": {_NAME: 440},
+}
+_VIEW_KEY = "scores"
+
 Summary = dict[str, Any]  # what a run's dataset loads
 
 
@@ -42,6 +53,8 @@ def compare_runs(runs: list[Summary], catalog: Any, tracker: Tracker) -> None:
         if len(of_task := [run for run in runs if run["task"] == task]) > 1:
             _compare(of_task, f"{task}: {where}", catalog, tracker)
     print()
+    with tracker.opened() as (client, number):
+        client.set_experiment_tag(number, f"mlflow.sharedViewState.{_VIEW_KEY}", json.dumps(_VIEW))
 
 
 def _table(runs: list[Summary]) -> Table:
@@ -91,9 +104,10 @@ def _compare(runs: list[Summary], title: str, catalog: Any, tracker: Tracker) ->
                 )
 
 
-def print_commands(tracker: Tracker, experiment_id: str, in_project: bool) -> None:
+def print_commands(tracker: Tracker, run: Summary, in_project: bool) -> None:
     """How to open the two UIs, as typed in the current folder."""
-    page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    page = f"/#/experiments/{run['experiment_id']}/runs?workflowType=machine_learning"
+    page += f"&viewStateShareKey={_VIEW_KEY}" if run["task"] in TASKS else ""
     uri = masked(tracker.uri, tracker.uri)
     store = f"--backend-store-uri {shlex.quote(uri)}"
     if tracker.is_served:
