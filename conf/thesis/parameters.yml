@@ -24,7 +24,7 @@ seq2seq:
     repeat_weighting: 1
     complexity_weighting: 0
     averaging: 0
-    # Early stopping alone.
+    # Early stopping, from the first epoch on.
     patience: 5
     earliest_stop: 0
     monitor: val_loss
