@@ -37,6 +37,13 @@ enrichment:
     size_decay: 0.7
     advanced_share: 0.2
     join_on_share: 0.5
+  stats:                 # for the stats model, which learns wide joins from narrow ones
+    count: 10000
+    min_tables: 2
+    max_tables: 5
+    size_decay: 0.7
+    advanced_share: 0.2
+    join_on_share: 0.5
   graph:                 # for the graph model
     count: 1000
     min_tables: 1

@@ -13,8 +13,9 @@ from plancast.runtime.project import create_project
 SMALL_QUERIES = {"count": 30, "max_tables": 3}
 TINY = {
     "generator": {"count": 80, "max_tables": 3},
-    "enrichment": {"seq2seq": SMALL_QUERIES, "graph": SMALL_QUERIES},
+    "enrichment": {"seq2seq": SMALL_QUERIES, "stats": SMALL_QUERIES, "graph": SMALL_QUERIES},
     "glove": {"iterations": 2, "refinement_epochs": 1},
+    "stats": {"epochs": 2, "width": 8, "trees": 2},
     "graph": {"max_epochs": 2},
     "seq2seq": {
         task: {"max_epochs": 2, "units": 8, "layers": 1, "beam_width": 1} for task in TASKS

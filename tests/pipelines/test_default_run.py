@@ -23,7 +23,7 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 RUNS = [
     (task, vectorizer)
     for task in ("operator_impl", "operator_order")
-    for vectorizer in ("bow", "glove", "graph")
+    for vectorizer in ("bow", "glove", "graph", "stats")
 ]
 
 

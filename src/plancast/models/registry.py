@@ -12,6 +12,7 @@ GROUP = "plancast.models"
 BUILT_IN = {
     "glove": "plancast.models.seq2seq.adapter:Glove",
     "bow": "plancast.models.seq2seq.adapter:Bow",
+    "stats": "plancast.models.stats.adapter:Stats",
     "graph": "plancast.models.graph.adapter:Graph",
 }
 

@@ -39,6 +39,7 @@ class PlanNode:
     cost: float = 0.0
     actual_rows: float | None = None  # per loop, from EXPLAIN ANALYZE
     loops: float | None = None
+    startup_cost: float = 0.0
 
     @property
     def children(self) -> list[PlanNode]:
@@ -99,6 +100,7 @@ def _node(fields: dict[str, Any]) -> PlanNode:
         parallel=fields.get("Parallel Aware", False),
         rows=fields.get("Plan Rows", 0.0),
         cost=fields.get("Total Cost", 0.0),
+        startup_cost=fields.get("Startup Cost", 0.0),
         actual_rows=fields.get("Actual Rows"),
         loops=fields.get("Actual Loops"),
     )

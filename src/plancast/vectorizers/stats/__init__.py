@@ -1,0 +1,1 @@
+"""A query as sub-joins and their splits, described by statistics alone."""
