@@ -22,6 +22,7 @@ from plancast.workloads.lahman import lahman_tables
 EXPERIMENT = [
     *("generator.max_tables=3", "enrichment.graph.count=0"),
     *("seq2seq.operator_impl.max_epochs=1", "graph.max_epochs=1"),
+    *("enrichment.stats.count=0", "stats.epochs=1", "stats.trees=1"),
 ]
 TRAINING = "generator.count=300,enrichment.graph.count=700,graph.max_epochs=1"
 MOST_FOR_A_LOG = 1.0  # GB

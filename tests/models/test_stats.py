@@ -89,7 +89,8 @@ def test_no_path_is_costed_or_searched_to_answer(model, plans, catalog):
             action()
         functions = [(Path(file), name) for file, _, name in pstats.Stats(profile).stats]
         own = [(file.stem, name) for file, name in functions if file.parent.name == "search"]
-        return {module for module, name in own if name not in ("__init__", "number", "penalty")}
+        reads_settings = ("__init__", "number", "penalty", "_time_zone")
+        return {module for module, name in own if name not in reads_settings}
 
     queries = pd.DataFrame({"database": plans["database"][0], "sql": [NESTED, *plans["sql"][:60]]})
     costing = {"costs", "scans", "methods", "joins", "rels", "grouping"}

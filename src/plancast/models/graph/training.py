@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.special import bdtr
 
 from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.graph.labels import labels_for
 from plancast.models.graph.model import GraphModel, Stored
 from plancast.models.graph.network import SIGNATURE, Network, export
-from plancast.models.graph.ranking import Calibration, probabilities
+from plancast.models.graph.ranking import NEVER, Calibration, probabilities, restrained
 from plancast.models.graph.settings import GraphSettings
 from plancast.models.training import Progress, epoch_metrics, run_epochs
 from plancast.plans.tree import read_plan
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Labelled = tuple[Batch, NDArray[np.float32]]
+
+_SIGNIFICANCE = 0.01  # strict, since many leads are tried
 
 
 def train_graph_model(
@@ -111,19 +114,37 @@ def _compile(network: Network, settings: GraphSettings, steps: int) -> tuple[Any
     )
 
 
+def proven_lead(outputs: NDArray[np.float32], labels: NDArray[np.float32]) -> float:
+    """The lead above which overruling the costs gains most, if a sign test shows that it gains.
+
+    Only an overruling that gives PostgreSQL's exact plan is a win. Any other may have spoilt the
+    answer to some task, and counts as a loss.
+    """
+    logits = outputs[:, :CANDIDATES].astype(np.float64)
+    leads, first = logits.max(axis=1) - logits[:, 0], logits.argmax(axis=1)
+    won = labels[np.arange(len(first)), first] * labels[:, CANDIDATES] > labels[:, 0]
+    gains = {NEVER: 0}
+    for lead in np.unique([0.0, *leads]):
+        count, wins = int((leads > lead).sum()), int(won[leads > lead].sum())
+        if count and bdtr(count - wins, count, 0.5) < _SIGNIFICANCE:
+            gains[float(lead)] = 2 * wins - count
+    return max(gains, key=lambda lead: (gains[lead], lead))
+
+
 def _calibrate(outputs: NDArray[np.float32], labels: NDArray[np.float32]) -> Calibration:
     """Rescale the logits so that confidences match how often they hold on validation data."""
-    first = outputs[:, :CANDIDATES].argmax(axis=1)
+    lead = proven_lead(outputs, labels)
+    first = restrained(outputs[:, :CANDIDATES].astype(np.float64), lead).argmax(axis=1)
     rows = np.arange(len(first))
     truth = np.stack([labels[rows, first] * labels[:, CANDIDATES], labels[:, -1]])
-    untouched = np.array(Calibration())
+    untouched = np.array(Calibration()[:-1])
 
     def loss(values: NDArray[np.float64]) -> float:
-        exact, competitive = probabilities(outputs, Calibration(*values))
+        exact, competitive = probabilities(outputs, Calibration(*values)._replace(lead=lead))
         claimed = np.clip(np.stack([exact[rows, first], competitive]), 1e-9, 1 - 1e-9)
         surprise = -np.log(np.where(truth > 0, claimed, 1 - claimed)).sum()
         # The pull towards no change keeps a small validation split from claiming certainty.
         return float(surprise + np.square(values - untouched).sum())
 
     bounds = [(0.1, 10), (0.1, 10), (-10, 10), (0.1, 10), (-10, 10)]
-    return Calibration(*map(float, minimize(loss, untouched, bounds=bounds).x))
+    return Calibration(*map(float, minimize(loss, untouched, bounds=bounds).x))._replace(lead=lead)

@@ -157,7 +157,8 @@ class Features:
 
     def _table(self, base: Base) -> Numbers:
         filters, profile = base.filters, base.profile
-        comparisons = sum([each.cost for each in filters]) / self.problem.costs.operator
+        # The reader prices each operator alike, so this counts them.
+        comparisons = sum([each.cost for each in filters]) / (self.problem.costs.operator or 1)
         tested = {each.var.name for each in filters if each.test and each.var}
         outputs = {ref.name for term in self.outline.block.outputs for ref in term.columns}
         leading = {index.columns[0] for index in indexes_of(base)}
