@@ -5,6 +5,7 @@ Logged models name this module, so it must keep its name.
 
 from __future__ import annotations
 
+import gzip
 import json
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distribution, entry_points
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _KIND, _VERSION = "serving", 1
-_CATALOG = "catalog.json"
+_CATALOG = "catalog.json.gz"
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class SqlModel:
         """Without the catalog, the model is loaded with its path: `model_config["catalog"]`."""
         self.model.save(folder)
         if with_catalog:
-            (folder / _CATALOG).write_bytes(msgspec.json.encode(self.catalog))
+            (folder / _CATALOG).write_bytes(gzip.compress(msgspec.json.encode(self.catalog), 1))
         write_folder(folder, _KIND, _VERSION, [self.name, self.task, self.all_operators], {})
 
 
@@ -112,7 +113,8 @@ def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> SqlMo
     place = (model_config or {}).get("catalog", str(Path(path, _CATALOG)))
     try:
         files, file = fsspec.core.url_to_fs(place)
-        catalog = msgspec.json.decode(files.cat_file(file), type=Catalog)
+        with files.open(file, compression="infer") as content:
+            catalog = msgspec.json.decode(content.read(), type=Catalog)
     except (OSError, msgspec.DecodeError) as error:
         raise PlancastError(
             f"Cannot read the model's catalog: {error}. That of your own database is not in "

@@ -47,7 +47,7 @@ def log_tested(
     private, statistics = is_private(parameters), dataset.sources["statistics"]
     place = {"catalog": statistics.files.unstrip_protocol(str(statistics.filepath))}
     with tempfile.TemporaryDirectory() as folder:
-        pyfunc.save_model(
+        meta = pyfunc.save_model(
             folder,
             type(tested.model).__module__,
             mlflow_model=models.Model(run_id=run.run_id, model_id=logged.model_id),
@@ -57,6 +57,8 @@ def log_tested(
             model_config=place if private else None,
         )
         tested.model.save(Path(folder), with_catalog=not private)
+        meta.model_size_bytes = None  # It was measured without the model's files.
+        meta.save(Path(folder, "MLmodel"))
         client.log_model_artifacts(logged.model_id, folder)
     client.log_outputs(run.run_id, [entities.LoggedModelOutput(logged.model_id, 0)])
     client.finalize_logged_model(logged.model_id, "READY")
