@@ -12,6 +12,7 @@ from plancast.runtime.viz import SizeHooks, open_as_stages
 os.environ["KEDRO_DISABLE_TELEMETRY"] = "true"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")  # It logs the errors that it raises.
+os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")  # A logged model would get any uv.lock.
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 # Kedro's version is capped, so `--pipeline` and its own use of OmegaConf go on working.

@@ -28,7 +28,7 @@ class Report:
     metrics: dict[str, float]
     history: Sequence[Any]
     files: dict[str, bytes]
-    model: Tested | Callable[[Path], None]  # or a function that writes a model's own files
+    model: Tested | Callable[[Path], None]  # or a function that makes a folder of its files
     title: str = ""
     description: str = ""
     seconds: float = 0  # of work that was done before the run could be logged
@@ -53,9 +53,8 @@ class TrackedRun(Stored):
             if not name.endswith(("_plot", "/scores"))
         }
         with self.tracker.opened() as (client, number):
-            run_id = self._log(client, number, data, summary | self.parameters | versions, {})
-        ids = {"experiment_id": number, "run_id": run_id}
-        super().write(summary | ids | {"metrics": data.metrics}, path)
+            run = self._log(client, number, data, summary | self.parameters | versions, {})
+        super().write(dict(summary, experiment_id=number, run_id=run, metrics=data.metrics), path)
 
     def _log(self, client: MlflowClient, number: str, report: Report, given: Any, tags: Any) -> str:
         from mlflow.entities import Metric, Param
@@ -71,7 +70,6 @@ class TrackedRun(Stored):
                 for file, content in report.files.items():
                     Path(folder, file).write_bytes(content)
                 if not isinstance(report.model, Tested):
-                    Path(folder, "model").mkdir()
                     report.model(Path(folder, "model"))
                 client.log_artifacts(run.run_id, folder)
             for child in report.children:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from unittest.mock import patch
+from urllib.parse import quote
 from uuid import uuid4
 
 from plancast.errors import PlancastError
@@ -26,15 +27,12 @@ class Tracker:
 
     def __init__(self, path: str) -> None:
         self.path, self.override = Path(path), os.environ.get(URI_VARIABLE)
-        self.is_served = (self.override or "").startswith(("http:", "https:"))
-
-    @property
-    def uri(self) -> str:
-        return self.override or _sqlite_uri(self.path)
+        self.uri = self.override or _sqlite_uri(self.path)
+        self.is_served = self.uri.startswith(("http:", "https:"))
 
     def check(self) -> None:
         """Fails quickly if the store is on a server that does not answer."""
-        if self.override and not self.override.startswith("sqlite"):
+        if not self.uri.startswith("sqlite"):
             with self.opened(timeout=10, retries=0):
                 pass
 
@@ -47,7 +45,6 @@ class Tracker:
 
         limits = {"TIMEOUT": timeout, "MAX_RETRIES": retries}
         variables = {f"MLFLOW_HTTP_REQUEST_{name}": str(each) for name, each in limits.items()}
-        variables["MLFLOW_UV_AUTO_DETECT"] = "false"  # It would copy the folder's own uv.lock.
         try:
             if self.uri.startswith(tuple(DATABASE_ENGINES)):
                 engine = create_engine(self.uri, poolclass=NullPool)
@@ -109,7 +106,4 @@ def _reason(error: BaseException) -> str:
 
 
 def _sqlite_uri(path: Path) -> str:
-    from sqlalchemy import URL
-
-    # Whether a path is escaped depends on SQLAlchemy's version.
-    return URL.create("sqlite", database=str(path)).render_as_string()
+    return "sqlite:///" + quote(str(path), safe=" +/")
