@@ -17,8 +17,6 @@ from plancast.runtime.stored import Stored
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-_OF_THE_MODEL = ("exact_match", "token_accuracy", "rule_exact_match")  # for the Models tab
-
 
 @dataclass(frozen=True)
 class Report:
@@ -43,18 +41,17 @@ class TrackedRun(Stored):
         self.tracker = Tracker(store["path"])
 
     def write(self, data: Report, path: Path) -> None:
-        summary = {"task": data.task, "vectorizer": data.vectorizer}
-        summary["workload"] = self.parameters["workload.name"]
-        summary["split"] = self.parameters.get("split.by", "none")
+        name, split = self.parameters["workload.name"], self.parameters.get("split.by", "none")
+        about = {"task": data.task, "vectorizer": data.vectorizer, "workload": name, "split": split}
         # Without task and model, the names are the same in all runs, and line up in Compare.
         versions = {
-            f"version.{name.rpartition('/')[2]}": source.version
-            for name, source in self.made_from().items()
-            if not name.endswith(("_plot", "/scores"))
+            f"version.{dataset.rpartition('/')[2]}": source.version
+            for dataset, source in self.made_from().items()
+            if not dataset.endswith(("_plot", "/scores"))
         }
         with self.tracker.opened() as (client, number):
-            run = self._log(client, number, data, summary | self.parameters | versions, {})
-        super().write(dict(summary, experiment_id=number, run_id=run, metrics=data.metrics), path)
+            run = self._log(client, number, data, about | self.parameters | versions, {})
+        super().write(dict(about, experiment_id=number, run_id=run, metrics=data.metrics), path)
 
     def _log(self, client: MlflowClient, number: str, report: Report, given: Any, tags: Any) -> str:
         from mlflow.entities import Metric, Param
@@ -66,18 +63,19 @@ class TrackedRun(Stored):
         run = client.create_run(number, now - int(1000 * report.seconds), tags, name).info
         client.set_terminated(run.run_id, "KILLED")  # until it is whole: a kill cannot say so
         try:
+            link = {}
             with tempfile.TemporaryDirectory() as folder:
                 for file, content in report.files.items():
                     Path(folder, file).write_bytes(content)
-                if not isinstance(report.model, Tested):
+                if isinstance(report.model, Tested):
+                    link = log_tested(client, run, report.model, parameters, self)
+                else:
                     report.model(Path(folder, "model"))
                 client.log_artifacts(run.run_id, folder)
             for child in report.children:
                 self._log(client, number, child, given, {"mlflow.parentRunId": run.run_id})
-            links = {}
-            if isinstance(report.model, Tested):
-                link = log_tested(client, run, report.model, parameters, self)
-                links = {} if report.children else dict.fromkeys(_OF_THE_MODEL, link)
+            # The Models tab shows these. A parent's are means, and so are not its model's.
+            links = {} if report.children else {"exact_match": link, "rule_exact_match": link}
             metrics = [Metric(k, v, now, 0, **links.get(k, {})) for k, v in report.metrics.items()]
             for step, epoch in enumerate(report.history, 1):
                 metrics += [Metric(f"epoch_{key}", each, now, step) for key, each in epoch.items()]

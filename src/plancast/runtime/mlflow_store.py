@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING
 from unittest.mock import patch
@@ -19,14 +20,14 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 EXPERIMENT = "plancast"
-URI_VARIABLE = "MLFLOW_TRACKING_URI"
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
 
 
 class Tracker:
     """The store that MLFLOW_TRACKING_URI names, or else a SQLite file."""
 
     def __init__(self, path: str) -> None:
-        self.path, self.override = Path(path), os.environ.get(URI_VARIABLE)
+        self.path, self.override = Path(path), os.environ.get("MLFLOW_TRACKING_URI")
         self.uri = self.override or _sqlite_uri(self.path)
         self.is_served = self.uri.startswith(("http:", "https:"))
 
@@ -48,48 +49,46 @@ class Tracker:
         try:
             if self.uri.startswith(tuple(DATABASE_ENGINES)):
                 engine = create_engine(self.uri, poolclass=NullPool)
-                if engine.name == "sqlite" and engine.url.database:
-                    _create_whole(Path(engine.url.database))
+                if engine.name == "sqlite" and not Path(file := engine.url.database or "").exists():
+                    _create_whole(Path(file))
                 engine.connect().close()  # MLflow would try to connect for 100 seconds.
             with patch.dict(os.environ, variables | dict(os.environ)):
                 client = MlflowClient(self.uri)
                 yield client, self._experiment_id(client)
         except Exception as error:  # MLflow lets each driver's own errors through.
-            remedy = "Check that it is running" if self.is_served else "Check it and its free space"
-            message = f"Cannot record runs in MLflow at {self.uri}: {_reason(error)}\n{remedy}"
+            cause = masked(f"{self.uri}: {_reason(error)}", self.uri)
             raise PlancastError(
-                f"{masked(message, self.uri)}, or change {URI_VARIABLE}. "
-                "What was finished is kept: run the same command to record it."
+                f"Cannot record runs in MLflow at {cause}\nCheck that it is up and has free space, "
+                "or change MLFLOW_TRACKING_URI. The same command then records what was finished."
             ) from None
 
     def _experiment_id(self, client: MlflowClient) -> str:
-        from mlflow.exceptions import MlflowException
-
         here = None if self.is_served else self.path.with_name("mlruns").as_uri()
         if found := client.get_experiment_by_name(EXPERIMENT):
             number, old = found.experiment_id, found.artifact_location
             if found.lifecycle_stage == "deleted":
                 raise LookupError(f"restore its experiment: mlflow experiments restore -x {number}")
-            if self.override or old == here or not old.endswith("/mlruns"):
+            if self.override or old == here or not fnmatch(old, "file:*/mlruns"):
                 return number
             # The folder was moved or copied, and MLflow would go on writing files to the old one.
             client.rename_experiment(number, f"{EXPERIMENT} {number}, with files at {old}")
-        with suppress(MlflowException):  # Another process may have been first.
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            return client.create_experiment(EXPERIMENT, here, kind)
-        return client.get_experiment_by_name(EXPERIMENT).experiment_id
+        try:
+            return client.create_experiment(EXPERIMENT, here, _KIND)
+        except Exception:
+            if found := client.get_experiment_by_name(EXPERIMENT):  # Another process was first.
+                return found.experiment_id
+            raise
 
 
 def _create_whole(path: Path) -> None:
     """MLflow builds its tables in many steps, and cannot go on from one that was cut off."""
     from mlflow import MlflowClient
 
-    if not path.exists():
-        with drafting(path.parent) as folder:
-            if not path.exists():
-                # MLflow remembers each address that it has set up, so none is used twice.
-                MlflowClient(_sqlite_uri(draft := folder / uuid4().hex)).search_experiments()
-                draft.rename(path)
+    with drafting(path.parent) as folder:
+        if not path.exists():  # Another process may have been first.
+            # MLflow remembers each address that it has set up, so none is used twice.
+            MlflowClient(_sqlite_uri(draft := folder / uuid4().hex)).search_experiments()
+            draft.rename(path)
 
 
 def _reason(error: BaseException) -> str:
