@@ -1,4 +1,4 @@
-# The thesis as it was written. See docs/results.md for what the thesis leaves open.
+# The thesis as it was written. See docs/experiments.md for what the thesis leaves open.
 workload:
   name: cosql
   path: null   # the official zip or its folder; null looks for either in data/01_raw
@@ -24,7 +24,7 @@ seq2seq:
     repeat_weighting: 1
     complexity_weighting: 0
     averaging: 0
-    # Early stopping alone.
+    # Early stopping, from the first epoch on.
     patience: 5
     earliest_stop: 0
     monitor: val_loss
