@@ -1,8 +1,8 @@
 """Nested loop, hash and merge joins of one outer and one inner input, with their costs."""
 
 import math
-from itertools import takewhile
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from plancast.search.costs import PAGE_BYTES, parallel_divisor, row_bytes
 from plancast.search.distribution import whole_rows
@@ -22,7 +22,7 @@ Pairs = list[tuple[Var, Var]]
 _Probe = tuple[Path, list[Var], int]
 
 
-class _Inner(NamedTuple):
+class _Inner(Struct, gc=False):
     """The inner side of a nested loop."""
 
     path: Path
@@ -30,13 +30,14 @@ class _Inner(NamedTuple):
     rescan: tuple[float, float] | None = None  # for a cache: start-up and run cost of a repeat
 
 
-class _MergeKey(NamedTuple):
+class _MergeKey(Struct, gc=False):
     """An equality, with the sort key that each side needs for it."""
 
     outer: int
     inner: int
-    ours: Var
-    theirs: Var
+    share: float  # the selectivity of the equality
+    outer_span: tuple[float, float]  # the shares of a side that are skipped, and read by the end
+    inner_span: tuple[float, float]
 
 
 class Join:
@@ -55,7 +56,6 @@ class Join:
             self.row_cost += clause.cost
             self.subplans += clause.subplans
         self.key_share = 1.0
-        self._merge_keys: list[_MergeKey] = []
         for ours, theirs in pairs:
             self.key_share *= ours.values.join(theirs.values)
         self.shares = bool(outer.partial) and kind in _LEFT_DRIVEN
@@ -82,12 +82,14 @@ class Join:
     def add_all(self) -> None:
         special = self.link.special
         keyed = self.pairs and not (special and special.lateral)
-        # Sorting both sides pays mostly where keys repeat, so a quick search tries it only there.
-        repeats = self.rel.rows > 4 * max(self.outer.rows, self.inner.rows)
-        if keyed and self.kind != "Right Semi" and (repeats or not self.quick):
-            self._sorted_merges()
         if self.kind != "Right Semi":
-            self._ordered_joins(bool(keyed))
+            keys = [self._merge_key(*pair) for pair in self.pairs] if keyed else []
+            # Sorting both sides pays mostly where keys repeat: a quick search tries it only there.
+            if keys and (
+                not self.quick or self.rel.rows > 4 * max(self.outer.rows, self.inner.rows)
+            ):
+                self._sorted_merges(keys)
+            self._ordered_joins({key.outer: key for key in keys})
         if keyed:
             reading = self.outer.floor + self.inner.floor
             if not self.rel.kept or reading <= self.rel.best.total * SLACK:
@@ -108,9 +110,12 @@ class Join:
         return path
 
     def _is_outpriced(self, startup: float, total: float, order: Order, workers: int) -> bool:
-        """If it is, so is any path with higher costs."""
+        """Whether a path, and so any dearer one, is too dear to matter: `add_path_precheck`."""
         rel = self.rel
         rivals = rel.partial if workers else rel.kept
+        excess = (startup if rel.quick_start else total) / SLACK - rel.bound
+        if excess > 0 and excess > rel.share(workers)[1]:
+            return True
         if not rivals:
             return False
         best = rivals[0]
@@ -130,8 +135,8 @@ class Join:
         wanted = self.problem.wanted_order
         return self.rel.quick_start and (not wanted or order[:1] == wanted[:1])
 
-    def _ordered_joins(self, keyed: bool) -> None:
-        """The joins that pass on their outer input's order."""
+    def _ordered_joins(self, keys: dict[int, _MergeKey]) -> None:
+        """The joins that pass on their outer input's order: `match_unsorted_outer`."""
         loops = self.kind in _LEFT_DRIVEN
         probes = self._probes() if loops else []
         for paths in (self.outer.kept, self.outer.partial if self.shares else []):
@@ -142,7 +147,7 @@ class Join:
             for path in paths[:1] if self.quick else paths:
                 order = self._result_order(path.order)
                 totals = [self._nested_loop(path, inner, order) for inner in inners]
-                if len(inners) > 1:
+                if len(inners) > 1 and path is not paths[-1]:
                     # The outer paths have the same rows, so an inner one that lost will again.
                     ceiling = min(totals) * FUZZ**2
                     start = inners[totals.index(min(totals))].path.startup * self.rel.quick_start
@@ -151,8 +156,8 @@ class Join:
                         for inner, total in zip(inners, totals, strict=True)
                         if total <= ceiling or inner.path.startup * FUZZ < start
                     ]
-                if keyed and path.order and whole:
-                    self._presorted_merges(path, whole, order)
+                if path.order and path.order[0] in keys and whole:
+                    self._presorted_merges(path, whole, keys, order)
 
     def _loop_inners(self, outer: Path, whole: Path | None, probes: list[_Probe]) -> list[_Inner]:
         inners = [_Inner(whole)] if whole else []
@@ -207,7 +212,7 @@ class Join:
         return found
 
     def _nested_loop(self, outer: Path, looped: _Inner, order: Order) -> float:
-        inner, unserved, rescan = looped
+        inner, unserved, rescan = looped.path, looped.unserved, looped.rescan
         costs, rows = self.costs, outer.rows
         run = inner.total - inner.startup
         if rescan:
@@ -297,19 +302,20 @@ class Join:
         if path := self._add("Hash Join", startup, total, outer, inner, ()):
             path.parallel = bool(inner.workers)
 
-    def _keys(self) -> list[_MergeKey]:
-        if not self._merge_keys:
-            key, wanted = self.problem.key, self.problem.wanted_order
-            for ours, theirs in self.pairs:
-                sign = -1 if -key(ours) in wanted else 1
-                self._merge_keys.append(
-                    _MergeKey(sign * key(ours), sign * key(theirs), ours, theirs)
-                )
-        return self._merge_keys
+    def _merge_key(self, ours: Var, theirs: Var) -> _MergeKey:
+        known = self.problem.merge_cache
+        if (found := known.get((ours, theirs, self.kind))) is None:
+            key, a, b = self.problem.key, ours.values, theirs.values
+            sign = -1 if -key(ours) in self.problem.wanted_order else 1
+            outer = (0.0, 1.0) if self.kind in _KEEPS_OUTER else a.merge_span(b)
+            inner = (0.0, 1.0) if self.kind in _KEEPS_INNER else b.merge_span(a)
+            found = _MergeKey(sign * key(ours), sign * key(theirs), a.join(b), outer, inner)
+            known[ours, theirs, self.kind] = found
+        return found
 
-    def _sorted_merges(self) -> None:
-        """Merge joins that sort the cheapest inputs, with each key in turn leading."""
-        outer, inner, keys = self.outer, self.inner, self._keys()
+    def _sorted_merges(self, keys: list[_MergeKey]) -> None:
+        """Merges of the cheapest inputs, sorted with each key first: `sort_inner_and_outer`."""
+        outer, inner = self.outer, self.inner
         if len(keys) > 1:
             later, rest = self.problem.merge_keys, ~self.rel.mask
             keys = sorted(keys, key=lambda key: -(later.get(abs(key.outer), 0) & rest).bit_count())
@@ -318,16 +324,20 @@ class Join:
             inputs.append((outer.partial[0], whole))
         for i in range(1 if self.quick else len(keys)):
             turn = [keys[i], *keys[:i], *keys[i + 1 :]]
-            ours, theirs, _, _ = zip(*turn, strict=True)
+            ours, theirs = zip(*[(key.outer, key.inner) for key in turn], strict=True)
             for one, other in inputs:
                 one = outer.in_order(one, ours)
                 self._merge(one, inner.in_order(other, theirs), turn, self._result_order(one.order))
 
-    def _presorted_merges(self, outer: Path, whole: Path, order: Order) -> None:
-        by_key = {key.outer: key for key in self._keys()}
-        keys = list(map(by_key.__getitem__, takewhile(by_key.__contains__, outer.order)))
-        if not keys:
-            return
+    def _presorted_merges(
+        self, outer: Path, whole: Path, by_outer: dict[int, _MergeKey], order: Order
+    ) -> None:
+        """Merge joins that use the order of their outer input: `generate_mergejoin_paths`."""
+        keys = []
+        for number in outer.order:
+            if number not in by_outer:
+                break
+            keys.append(by_outer[number])
         theirs = tuple([key.inner for key in keys])
         ordered = self.inner.in_order(whole, theirs)
         self._merge(outer, ordered, keys, order)
@@ -338,18 +348,28 @@ class Join:
                 self._merge(outer, path, keys[: shared_length(path.order, theirs)], order)
 
     def _merge(self, outer: Path, inner: Path, keys: list[_MergeKey], order: Order) -> None:
-        # Most merges are ruled out by what their inputs cost before the first row.
+        """Add a merge join of two ordered inputs: `final_cost_mergejoin`."""
+        (outer_start, outer_end), (inner_start, inner_end) = keys[0].outer_span, keys[0].inner_span
+        # Most merges are ruled out by what it costs to read their inputs.
         least = outer.startup + inner.startup
-        if self._is_outpriced(least, least, order, outer.workers):
+        reading = (outer.total - outer.startup) * (outer_end - 1 / outer.rows)
+        reading += (inner.total - inner.startup) * (inner_end - 1 / inner.rows)
+        if self._is_outpriced(least, least + reading, order, outer.workers):
             return
-        costs, (_, _, ours, theirs) = self.costs, keys[0]
-        outer_rows, outer_skipped = _span(outer, ours, theirs, self.kind in _KEEPS_OUTER)
-        inner_rows, inner_skipped = _span(inner, theirs, ours, self.kind in _KEEPS_INNER)
+        costs = self.costs
+        outer_rows, outer_skipped = (
+            round(outer.rows * outer_end) or 1,
+            round(outer.rows * outer_start),
+        )
+        inner_rows, inner_skipped = (
+            round(inner.rows * inner_end) or 1,
+            round(inner.rows * inner_start),
+        )
         outer_step = (outer.total - outer.startup) / outer.rows
         inner_step = (inner.total - inner.startup) / inner.rows
         share = self.key_share
         if unmerged := len(self.pairs) - len(keys):
-            share = math.prod([key.ours.values.join(key.theirs.values) for key in keys])
+            share = math.prod([key.share for key in keys])
         passed = whole_rows(share * outer.rows * inner.rows)
         once = self.stops_early and not unmerged and not self.link.others
         rereads = 1.0 if once else 1 + max(passed - inner.rows, 0) / inner_rows
@@ -379,11 +399,6 @@ def _supplied(var: Var, source: int) -> Var:
     if var.base.bit & source or not var.equals:
         return var
     return next(member for member in var.equals.members if member.base.bit & source)
-
-
-def _span(path: Path, var: Var, other: Var, keeps_all: bool) -> tuple[float, float]:
-    start, end = (0.0, 1.0) if keeps_all else var.values.merge_span(other.values)
-    return whole_rows(path.rows * end), round(path.rows * start)
 
 
 def _bucket_share(var: Var) -> float:

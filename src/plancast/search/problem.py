@@ -129,6 +129,7 @@ class Problem:
     keys: dict[Any, int] = field(default_factory=dict)
     key_vars: dict[int, list[Var]] = field(default_factory=dict)
     merge_keys: dict[int, int] = field(default_factory=dict)  # key -> relations that join on it
+    merge_cache: dict[tuple[Var, Var, str], Any] = field(default_factory=dict)  # by join type
 
     def key(self, thing: Any) -> int:
         """A number for something to sort by; equal columns share one, and a constant has 0."""

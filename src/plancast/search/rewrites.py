@@ -136,14 +136,15 @@ def pulled_up(predicate: Expr, level: Collection[Range]) -> tuple[Sublink, str] 
 
 def join_kind(join: Join, filters: Sequence[Expr], facts: Facts) -> str:
     """What a JOIN comes to under the null-rejecting filters above it: `reduce_outer_joins`."""
+    conditions = list(filters)
+    for each in filters:
+        match each:
+            case Sublink("any", _, Form("row", args), "="):  # Its semi join compares each pair.
+                conditions += (Form("is not null", (arg,)) for arg in args)
 
     def may_be_null(side: FromItem) -> bool:
         ranges = {each.range for each in relations_of(side)}
-        for predicate in filters:
-            columns = {each for each in parts_in(Column, predicate) if each.range in ranges}
-            if columns and facts.rejects_nulls(predicate, columns):
-                return False
-        return True
+        return not any(facts.rejects_nulls(each, ranges) for each in conditions)
 
     keeps_left = join.kind in ("left", "full") and may_be_null(join.right)
     keeps_right = join.kind in ("right", "full") and may_be_null(join.left)

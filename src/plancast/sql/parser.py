@@ -1,12 +1,12 @@
 """PostgreSQL's own lexer and parser, within stated limits. No other module imports them."""
 
+import ctypes
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any, NamedTuple
 
 import msgspec
-import postgast
-from postgast import pg_query_pb2
-from postgast.errors import check_error
-from postgast.native import lib
 
 from plancast.queries.errors import LimitError, QueryError
 
@@ -22,10 +22,6 @@ _KINDS = {
     **{"IDENT": "name", "UIDENT": "name", "ICONST": "integer", "FCONST": "number"},
     **{"SCONST": "string", "USCONST": "string", "BCONST": "bits", "XCONST": "bits"},
     **{"PARAM": "placeholder", "TYPECAST": "::", "SQL_COMMENT": "", "C_COMMENT": ""},
-}
-_KIND_OF = {
-    number: chr(number) if name.startswith("ASCII_") else _KINDS.get(name, "operator")
-    for name, number in pg_query_pb2.Token.items()
 }
 _RESERVATIONS = ("", "unreserved", "column", "function", "reserved")
 _OPENERS, _CLOSERS = ("(", "[", "case"), (")", "]", "end")
@@ -55,14 +51,17 @@ def tokenize(sql: str) -> list[Token]:
      ('string', "'x'")]
     """
     data = _encoded(sql)
+    native, kinds = _postgast("native"), _token_kinds()
+    result = native.lib.pg_query_scan(data)
     try:
-        scanned = postgast.scan(sql).tokens
-    except postgast.PgQueryError as error:
-        raise _syntax_error(error) from None
+        _check(result)
+        packed = ctypes.string_at(result.pbuf.data, result.pbuf.len)
+    finally:
+        native.lib.pg_query_free_scan_result(result)
     tokens, is_ascii, done, position = [], len(data) == len(sql), 0, 0
-    for each in scanned:
+    for each in _postgast("pg_query_pb2").ScanResult.FromString(packed).tokens:
         reservation, start, stop = _RESERVATIONS[each.keyword_kind], each.start, each.end
-        if kind := "keyword" if reservation else _KIND_OF[each.token]:
+        if kind := "keyword" if reservation else kinds[each.token]:
             if not is_ascii:  # The lexer counts bytes.
                 first = position + len(data[done:start].decode())
                 done, position = stop, first + len(data[start:stop].decode())
@@ -109,13 +108,14 @@ def parse_select(sql: str) -> Syntax:
     if len(sql) > _MAX_DEPTH or sql.count("(") > MAX_NESTING:
         _check_depth(tokenize(sql))
     # postgast's own `parse` goes through protobuf, which is slower and stops at 100 levels.
+    lib = _postgast("native").lib
     result = lib.pg_query_parse(data)
     try:
-        check_error(result)
+        _check(result)
         statements = msgspec.json.decode(result.parse_tree)["stmts"]
-    except postgast.PgQueryError as error:
+    except QueryError:
         tokenize_select(sql)
-        raise _syntax_error(error) from None
+        raise
     except RecursionError:
         raise too_deep() from None
     except UnicodeDecodeError:
@@ -135,8 +135,15 @@ def deparse(select: Syntax) -> str:
     """The text of a small SelectStmt. It must hold no operators: their parentheses get lost."""
     from google.protobuf.json_format import ParseDict
 
-    tree = ParseDict({"stmts": [{"stmt": {"SelectStmt": select}}]}, pg_query_pb2.ParseResult())
-    return str(postgast.deparse(tree))
+    native, empty = _postgast("native"), _postgast("pg_query_pb2").ParseResult()
+    data = ParseDict({"stmts": [{"stmt": {"SelectStmt": select}}]}, empty).SerializeToString()
+    packed = native.PgQueryProtobuf(len(data), ctypes.cast(data, ctypes.c_void_p))
+    result = native.lib.pg_query_deparse_protobuf(packed)
+    try:
+        _check(result)
+        return str(result.query.decode())
+    finally:
+        native.lib.pg_query_free_deparse_result(result)
 
 
 def too_deep() -> LimitError:
@@ -154,10 +161,30 @@ def _encoded(sql: str) -> bytes:
         raise QueryError("the statement is not valid Unicode", error.start) from None
 
 
-def _syntax_error(error: postgast.PgQueryError) -> QueryError:
-    is_open = error.message.startswith("unterminated")
-    problem = "syntax error: a quote or comment is never closed" if is_open else "syntax error"
-    return QueryError(problem, error.cursorpos - 1 if error.cursorpos else None)
+@cache
+def _postgast(name: str) -> Any:
+    """One module of postgast, without the package, whose import takes a tenth of a second."""
+    package = find_spec("postgast")
+    spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
+    assert spec and spec.loader
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module
+
+
+@cache
+def _token_kinds() -> dict[int, str]:
+    return {
+        number: chr(number) if name.startswith("ASCII_") else _KINDS.get(name, "operator")
+        for name, number in _postgast("pg_query_pb2").Token.items()
+    }
+
+
+def _check(result: Any) -> None:
+    if result.error:
+        error = result.error.contents
+        is_open = error.message.startswith(b"unterminated")
+        problem = "syntax error: a quote or comment is never closed" if is_open else "syntax error"
+        raise QueryError(problem, error.cursorpos - 1 if error.cursorpos else None)
 
 
 def _check_depth(tokens: list[Token]) -> None:
