@@ -103,7 +103,7 @@ def test_a_partitioned_table_adds_up_its_leaves(catalog):
     )
     assert events.pages == sum(leaf.pages for leaf in leaves)
     assert events.indexes[0].pages == sum(leaf.indexes[0].pages for leaf in leaves)
-    assert events.foreign_keys == (ForeignKey(("person",), "app", "people", ("id",)),)
+    assert events.foreign_keys == (ForeignKey(("person",), "app", "people", ("id",), True),)
     assert [key.table for key in catalog.find("notes").foreign_keys] == ["events"]
 
 

@@ -80,7 +80,7 @@ def risks(query: Query) -> Iterator[Risk]:
 def ordered_columns(query: Query) -> list[int]:
     """The positions of the outputs whose sequence ORDER BY fixes."""
     root = query.root
-    if isinstance(root, Values) or not root.order or "*" in root.names:
+    if isinstance(root, Values) or not root.order or "*" in root.names or query.doubt:
         return []
     rows = Facts(query).before(root, "limit")
     ties = Ties(rows, _sorted_by(root.order))

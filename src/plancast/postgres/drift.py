@@ -43,7 +43,7 @@ def _table_drift(old: Table, new: Table) -> Iterator[str]:
         yield "its partitions or child tables changed"
     if old.row_security != new.row_security:
         yield f"row-level security is now {'on' if new.row_security else 'off'}"
-    if set(old.foreign_keys) != set(new.foreign_keys):
+    if _foreign_keys(old) != _foreign_keys(new):
         yield "its foreign keys changed"
     yield from _membership("column ", old.column, new.column)
     yield from _membership("index ", _indexes(old), _indexes(new))
@@ -82,6 +82,11 @@ def _far_apart(old: float, new: float) -> bool:
 def _declaration(column: Column) -> str:
     collation = "" if column.deterministic else " with a nondeterministic collation"
     return f"{column.type}{' not null' if column.not_null else ''}{collation}"
+
+
+def _foreign_keys(table: Table) -> set[tuple[object, ...]]:
+    """Foreign keys as the planner sees them, which is whether or not they prove anything."""
+    return {(key.columns, key.schema, key.table, key.referenced) for key in table.foreign_keys}
 
 
 def _indexes(table: Table) -> dict[str, Index]:

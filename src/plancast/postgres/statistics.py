@@ -11,7 +11,7 @@ from plancast.postgres.connection import read_only
 from plancast.postgres.definitions import definitions_digest
 from plancast.postgres.overloads import TYPE_NAME, read_overloads
 from plancast.postgres.partitions import read_partitionings
-from plancast.queries.catalog import Catalog, Column, ForeignKey, Index, Statistics, Table
+from plancast.queries.catalog import Catalog, Column, ForeignKey, Index, IndexKey, Statistics, Table
 
 _SETTINGS = r"""
 SELECT name, setting FROM pg_settings
@@ -57,17 +57,25 @@ ORDER BY n.nspname, c.relname
 _INHERITANCE = "SELECT inhparent, inhrelid FROM pg_inherits ORDER BY inhrelid::regclass::text"
 _PARENTS = "SELECT DISTINCT inhparent FROM pg_inherits WHERE inhparent = ANY (%s::oid[])"
 
-# Since version 18, attnotnull is also set for a constraint that old rows may break.
+# Since version 18, attnotnull is also set for a constraint that old rows may break. A foreign table
+# never checks it, and a table that inherits may lack it.
 _COLUMNS = f"""
 WITH RECURSIVE domains (oid, base, modifier) AS (
     SELECT oid, typbasetype, typtypmod FROM pg_type WHERE typtype = 'd'
     UNION ALL
     SELECT d.oid, t.typbasetype, t.typtypmod
     FROM domains d JOIN pg_type t ON t.oid = d.base AND t.typtype = 'd'
+), heirs (parent, oid) AS (
+    SELECT inhparent, inhrelid FROM pg_inherits
+    UNION
+    SELECT parent, inhrelid FROM heirs JOIN pg_inherits ON inhparent = heirs.oid
 )
 SELECT a.attrelid, a.attnum, a.attname, {TYPE_NAME},
        a.attnotnull AND (a.attrelid, a.attnum) NOT IN (
-           SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated),
+           SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated)
+       AND (a.attrelid, a.attname) NOT IN (
+           SELECT parent, attname FROM heirs JOIN pg_class USING (oid)
+           JOIN pg_attribute ON attrelid = oid WHERE relkind = 'f' OR NOT attnotnull),
        coalesce(l.collisdeterministic, true) AND t.typname <> 'citext',
        coalesce(nullif(l.collname, 'default'), ''), coalesce(d.modifier, a.atttypmod),
        a.attgenerated = 'v'
@@ -90,16 +98,31 @@ FROM pg_stats WHERE schemaname = ANY (%s::name[]) ORDER BY inherited
 _INDEXES = f"""
 SELECT i.indrelid, i.indexrelid, c.relname, i.indkey::int2[],
        i.indnkeyatts, i.indisunique AND i.indimmediate, i.indisprimary, m.amname,
-       {_PAGES.format("c.oid")}, i.indpred IS NOT NULL
+       {_PAGES.format("c.oid")}, coalesce(pg_get_expr(i.indpred, i.indrelid), ''),
+       (SELECT json_agg(json_build_array(
+                   CASE attribute WHEN 0 THEN pg_get_indexdef(c.oid, n::int, false) ELSE '' END,
+                   options & 1 > 0, options & 2 > 0,
+                   CASE WHEN opcdefault AND (opcintype = a.atttypid OR t.typname <> 'citext')
+                             IS NOT FALSE THEN '' ELSE opcname END,
+                   CASE WHEN l.oid = coalesce(a.attcollation, 100) THEN ''
+                        ELSE coalesce(collname, '') END) ORDER BY n)
+        FROM unnest(i.indkey::int2[], i.indoption::int2[], i.indclass::oid[], i.indcollation::oid[])
+             WITH ORDINALITY k(attribute, options, class, collation_oid, n)
+        JOIN pg_opclass o ON o.oid = class LEFT JOIN pg_collation l ON l.oid = collation_oid
+        LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, attribute)
+        LEFT JOIN pg_type t ON t.oid = a.atttypid)
 FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam
 WHERE i.indisvalid AND i.indrelid = ANY (%s::oid[])
 ORDER BY c.relname
 """
 
 # As the planner sees them: NOT VALID keys count, NOT ENFORCED ones (version 18) do not. A key
-# to a partitioned table has a hidden copy for each partition.
+# to a partitioned table has a hidden copy for each partition. A key proves something only if it is
+# checked at once, covers every row that a query reads, and no policy hides the referenced row.
 _FOREIGN_KEYS = """
-SELECT k.conrelid, k.conkey, k.confrelid, k.confkey
+SELECT k.conrelid, k.conkey, k.confrelid, k.confkey,
+       k.convalidated AND NOT k.condeferrable AND NOT row_security_active(k.confrelid)
+       AND k.oid NOT IN (SELECT tgconstraint FROM pg_trigger WHERE tgenabled IN ('D', 'R'))
 FROM pg_constraint k LEFT JOIN pg_constraint parent ON parent.oid = k.conparentid
 WHERE k.contype = 'f' AND k.conrelid = ANY (%s::oid[])
   AND parent.conrelid IS DISTINCT FROM k.conrelid
@@ -174,7 +197,7 @@ def _read_tables(cursor: Cursor, schemas: list[str]) -> tuple[Table, ...]:
         )
         below = [tables[child] for child in _descendants(oid, children) if child in tables]
         leaves = [child for child in below if child.kind != "partitioned"]
-        complete.append(_with_children(table, leaves) if leaves else table)
+        complete.append(_with_children(table, leaves) if oid in children else table)
     return tuple(complete)
 
 
@@ -220,16 +243,18 @@ def _with_children(table: Table, children: list[Table]) -> Table:
         rows = float(round(sum(part.rows for part in known) * pages / known_pages))
     else:
         rows = 0.0 if known and not pages else -1.0
-    indexes = table.indexes
+    indexes, foreign_keys = table.indexes, table.foreign_keys
     if table.kind == "table":
         # Unlike a partition, a table that inherits can repeat its parent's keys.
         indexes = tuple(structs.replace(each, unique=False, primary=False) for each in indexes)
+        foreign_keys = tuple(structs.replace(each, proved=False) for each in foreign_keys)
     return structs.replace(
         table,
         rows=rows,
         pages=pages,
         visible_fraction=sum(part.visible_fraction * part.pages for part in parts) / max(pages, 1),
         indexes=indexes,
+        foreign_keys=foreign_keys,
         children=tuple(child.name for child in children),
     )
 
@@ -268,11 +293,12 @@ def _read_indexes(
 ) -> dict[int, list[Index]]:
     found = []
     for row in _rows(cursor, _INDEXES, columns):
-        table, oid, name, numbers, keys, unique, primary, method, pages, partial = row
+        table, oid, name, numbers, keys, unique, primary, method, pages, where, kept = row
         named = columns[table]
         key = tuple(named[number].name if number > 0 else None for number in numbers[:keys])
         included = tuple(named[number].name for number in numbers[keys:])
-        index = Index(name, key, unique, primary, method, pages, included, partial)
+        how = tuple(IndexKey(*each) for each in kept)
+        index = Index(name, key, unique, primary, method, pages, included, bool(where), how, where)
         found.append((table, oid, index))
     sizes = {oid: index.pages for _, oid, index in found}
     indexes = defaultdict(list)
@@ -286,12 +312,12 @@ def _read_foreign_keys(
     cursor: Cursor, tables: dict[int, Table], columns: dict[int, dict[int, Column]]
 ) -> dict[int, list[ForeignKey]]:
     keys = defaultdict(list)
-    for oid, numbers, target, target_numbers in _rows(cursor, _FOREIGN_KEYS, tables):
+    for oid, numbers, target, target_numbers, proved in _rows(cursor, _FOREIGN_KEYS, tables):
         if target in tables:
             own = tuple(columns[oid][number].name for number in numbers)
             referenced = tuple(columns[target][number].name for number in target_numbers)
             keys[oid].append(
-                ForeignKey(own, tables[target].schema, tables[target].name, referenced)
+                ForeignKey(own, tables[target].schema, tables[target].name, referenced, proved)
             )
     return keys
 

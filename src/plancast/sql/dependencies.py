@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from plancast.sql.nulls import is_not_null
-from plancast.sql.tree import Call, Column, Expr, Node, Opaque, Range, Sublink
+from plancast.sql.tree import Call, Column, Const, Expr, Node, Opaque, Range, Sublink
 from plancast.sql.walk import children, outer_columns
 
 if TYPE_CHECKING:
@@ -126,13 +126,15 @@ class Ties:
     def _follows(self, value: Attribute) -> bool:
         """Whether it is computed from what is alike in the rows."""
         rows = self._rows
-        if self.are_one_row or isinstance(value, Range) or value in rows.rolled_up:
+        if self.are_one_row or isinstance(value, Range):
             return self.are_one_row
+        if rows.rolled_up:
+            return isinstance(value, Const) and value not in rows.rolled_up
         if isinstance(value, Column):
             return value.range in self._known or value.range not in rows.row
         if isinstance(value, Sublink):
-            # Its order may be open, and so its value may differ between runs.
-            return False
+            read = outer_columns(value)
+            return all(map(self.are_alike, read)) and not rows.facts.is_volatile(value)
         if isinstance(value, Call | Opaque) and value.is_aggregate:
             return False
         if isinstance(value, Call) and (value.over or rows.facts.returns_set(value)):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from plancast.sql.dependencies import Attribute, Dependency, Properties, Ties
-from plancast.sql.signatures import UNTYPED
 from plancast.sql.tree import (
     STAR,
     Block,
@@ -19,7 +18,6 @@ from plancast.sql.tree import (
     FromItem,
     FunctionScan,
     Join,
-    Op,
     Range,
     Relation,
     Scan,
@@ -27,8 +25,15 @@ from plancast.sql.tree import (
     SetOp,
     Values,
 )
-from plancast.sql.types import FLOATS, INTEGERS
-from plancast.sql.walk import columns_of, is_aggregated, outer_columns, relations_of, terms_of, walk
+from plancast.sql.walk import (
+    columns_of,
+    is_aggregated,
+    outer_columns,
+    relations_of,
+    terms_of,
+    walk,
+    windows_in,
+)
 
 if TYPE_CHECKING:
     from plancast.sql.properties import Facts
@@ -36,16 +41,6 @@ if TYPE_CHECKING:
 Clause = Literal["group", "window", "distinct", "limit"]
 
 _GROUPING_SETS = ("rollup", "cube", "grouping sets", "set")
-_EXACT = (*INTEGERS, "numeric")
-# One value of a type on the right equals at most one of a type on the left. Two bigints may equal
-# one float, and two timestamps one timestamptz as the clocks go forward.
-_PINNED_BY = {
-    **dict.fromkeys(_EXACT, _EXACT),
-    **dict.fromkeys(FLOATS, (*_EXACT, *FLOATS)),
-    **dict.fromkeys(("text", "varchar"), ("text", "varchar")),
-    "timestamp": ("date",),
-    "timestamptz": ("date", "timestamp"),
-}
 
 
 def of_item(facts: Facts, item: FromItem, above: tuple[Expr, ...] = ()) -> Properties:
@@ -66,11 +61,11 @@ def of_item(facts: Facts, item: FromItem, above: tuple[Expr, ...] = ()) -> Prope
     )
     right = _lateral(right, left)
     if left_nulls and right_nulls:
-        sizes = left.max_rows, right.max_rows
-        most = (
-            None if sizes[0] is None or sizes[1] is None else max(sizes[0] * sizes[1], sum(sizes))
-        )  # type: ignore[arg-type]
-        joined = replace(_crossed(_null_extended(left), _null_extended(right)), max_rows=most)
+        joined = _crossed(_null_extended(left), _null_extended(right))
+        most = joined.max_rows and max(
+            joined.max_rows, (left.max_rows or 0) + (right.max_rows or 0)
+        )
+        joined = replace(joined, max_rows=most)
     elif left_nulls or right_nulls:
         joined = _outer_joined(*((left, right) if right_nulls else (right, left)), item.on)
     else:
@@ -88,24 +83,25 @@ def before(facts: Facts, block: Block, clause: Clause) -> Properties:
             sides.append(_lateral(_of_side(facts, item, block.where), rows))
             rows = _crossed(rows, sides[-1])
         return _bounded(_filtered(rows, block.where), *sides)
+    terms = terms_of(block)
     if clause == "window":
-        rows = facts.before(block, "group")
-        return _grouped(rows, block) if is_aggregated(block) else rows
-    if clause == "distinct":
-        rows = facts.before(block, "window")
-        # Two calls of a volatile function are two values, though they are spelled alike.
-        own = Range("")
-        columns = tuple(
-            Column(own, str(i)) if facts.is_volatile(each) else each
-            for i, each in enumerate(facts.columns(block))
+        rows = _expanded(facts.before(block, "group"), block.group)
+        return _expanded(
+            _grouped(rows, block) if is_aggregated(block) else rows, windows_in(*terms)
         )
-        rows = replace(rows, columns=columns)
-        calls = (e for term in terms_of(block) for e in walk(term, False) if isinstance(e, Call))
-        if any(map(facts.returns_set, calls)):
-            return replace(rows, row=rows.row | {own}, max_rows=None)
-        return rows if columns == facts.columns(block) else replace(rows, row=rows.row | {own})
+    if clause == "distinct":
+        rows, own = facts.before(block, "window"), Range("")
+        # Two calls of a volatile function are two values, though they are spelled alike.
+        shown = enumerate(facts.columns(block))
+        columns = tuple(Column(own, str(i)) if facts.is_volatile(e) else e for i, e in shown)
+        dependencies = (*rows.dependencies, Dependency(rows.row, own))
+        rows = replace(rows, columns=columns, row=rows.row | {own}, dependencies=dependencies)
+        return _expanded(rows, terms)
     rows = facts.before(block, "distinct")
-    return rows if block.distinct is None else _unique(rows, block.distinct or rows.columns)
+    # A set-returning function may run after DISTINCT ON.
+    if block.distinct is None or (block.distinct and _expanded(rows, terms) is not rows):
+        return rows
+    return _unique(rows, block.distinct or rows.columns)
 
 
 def of_block(facts: Facts, block: Block) -> Properties:
@@ -184,15 +180,11 @@ def _projected(rows: Properties, inner: Properties) -> Properties:
             dependents: Iterable[Attribute] = rows.row if ties.are_one_row else agreed
             dependencies += [Dependency(given, each, lax) for each in dependents]
     for same in inner.equal_columns:
-        outer |= (
-            dict.fromkeys(
-                same, next((outer[e] for e in inner.columns if e in same), rows.columns[0])
-            )
-            if rows.columns
-            else {}
-        )
+        shown = [ours for theirs, ours in pairs if theirs in same]
+        outer |= dict.fromkeys(same, shown[0]) if shown else {}
     equal = [(outer[theirs], ours) for theirs, ours in pairs if outer[theirs] != ours]
-    dependencies += [Dependency(frozenset([a]), b) for pair in equal for a, b in (pair, pair[::-1])]
+    equal += [(b, a) for a, b in equal]
+    dependencies += [Dependency(frozenset([a]), b) for a, b in equal]
     return replace(
         rows,
         present=frozenset(ours for theirs, ours in pairs if theirs in inner.not_null),
@@ -242,6 +234,13 @@ def _grouped(rows: Properties, select: Select) -> Properties:
     return _filtered(_unique(rows, select.group), select.having)
 
 
+def _expanded(rows: Properties, terms: Iterable[Expr]) -> Properties:
+    """The rows, each repeated if there is a set-returning function among the terms."""
+    calls = (each for term in terms for each in walk(term, False) if isinstance(each, Call))
+    repeats = any(map(rows.facts.returns_set, calls))
+    return replace(rows, row=rows.row | {Range("")}, max_rows=None) if repeats else rows
+
+
 def _unique(rows: Properties, key: Iterable[Expr]) -> Properties:
     """The rows, of which no two agree in `key`."""
     key = tuple(key)
@@ -254,7 +253,7 @@ def _filtered(rows: Properties, conditions: tuple[Expr, ...]) -> Properties:
     if not conditions:
         return rows
     present = rows.present | _rejected(rows, conditions)
-    pins = [pin for each in conditions for pin in _pins(rows, each)]
+    pins = {pin: None for c in conditions for pin in rows.facts.pins(c) if pin[0].range in rows.row}
     types = rows.facts.type_of
     equal = [(a, b) for a, b in pins if (b, a) in pins and types(a) == types(b)]
     return replace(
@@ -282,25 +281,6 @@ def _rejected(rows: Properties, conditions: tuple[Expr, ...]) -> set[Column]:
     }
 
 
-def _pins(rows: Properties, condition: Expr) -> Iterator[tuple[Column, Expr]]:
-    """Each of the rows' columns that an equality ties to one value, with that value."""
-    facts = rows.facts
-    if not isinstance(condition, Op) or condition.name != "=" or condition.quantifier:
-        return
-    for each in facts.operations(condition):
-        if any(s.schema for s in facts.routines(each)) or not facts.signatures(each):
-            continue
-        for column, value in (each.args, each.args[::-1]) if len(each.args) == 2 else ():
-            if (
-                isinstance(column, Column)
-                and column.range in rows.row
-                and (own := facts.type_of(column))
-            ):
-                is_exact = facts.type_of(value) in (own, UNTYPED, *_PINNED_BY.get(own, ()))
-                if is_exact and not any(map(facts.lookalikes.ignores_bytes, each.args)):
-                    yield column, value
-
-
 def _crossed(left: Properties, right: Properties) -> Properties:
     return replace(
         left,
@@ -317,7 +297,10 @@ def _crossed(left: Properties, right: Properties) -> Properties:
 
 def _bounded(joined: Properties, *sides: Properties) -> Properties:
     """A join has no more rows than a side whose row decides all the others."""
-    limits = (s.max_rows for s in sides if s.max_rows is not None and joined.is_key(s.row))
+    small = (
+        s for s in sides if s.max_rows is not None and not _ranges(s.outer_columns) & joined.row
+    )
+    limits = (each.max_rows for each in small if joined.is_key(each.row))
     return replace(joined, max_rows=_least(joined.max_rows, *limits))
 
 
@@ -341,7 +324,7 @@ def _outer_joined(kept: Properties, nullable: Properties, on: tuple[Expr, ...]) 
 def _null_extended(rows: Properties, matched: Range | None = None) -> Properties:
     """The rows with some that are null throughout. `matched` tells the two kinds apart."""
     matched = matched or Range("")
-    signs = [Dependency(frozenset([each]), matched) for each in (*rows.present, *rows.row)]
+    signs = [Dependency(frozenset(each), matched) for each in (rows.row, *zip(rows.present))]
     equal = [Dependency(frozenset([a]), b) for a, b in rows.equalities]
     return replace(
         rows,

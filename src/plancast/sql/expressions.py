@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
 from plancast.sql.parser import Syntax
@@ -28,7 +30,8 @@ from plancast.sql.tree import (
     Sublink,
     Window,
 )
-from plancast.sql.walk import operands
+from plancast.sql.types import Types
+from plancast.sql.walk import operands, ranges_read
 
 _FORMS = {"RowExpr": "row", "A_ArrayExpr": "array", "CoalesceExpr": "coalesce"}
 _FORMS |= {"GroupingFunc": "grouping"}
@@ -40,13 +43,13 @@ _RARE = (
     *("JsonScalarExpr", "JsonSerializeExpr", "JsonObjectConstructor", "JsonArrayConstructor"),
     *("JsonArrayQueryConstructor", "JsonObjectAgg", "JsonArrayAgg"),
 )
-_AGGREGATES = ("count", "sum", "avg", "min", "max")  # for a catalog that lists no functions
 
 
 class ExpressionBinder(ABC):
     def __init__(self, sql: str, catalog: Catalog) -> None:
         self.sql, self.catalog = sql, catalog
         self.doubt: str | None = None
+        self._types = Types(catalog)
 
     @abstractmethod
     def block(self, fields: Syntax, outer: Scope | None) -> Block: ...
@@ -102,7 +105,7 @@ class ExpressionBinder(ABC):
         elif not (found := entry.find(name)):
             found = self._unlisted(list(entry.entries()), name, isinstance(entry, Entry))
             if not found and name in self.catalog.functions:  # `t.f` is a way to write `f(t)`.
-                return self._called(name, (self._whole_row(entry, WHOLE_ROW),))
+                return self._classified(Call(name, (self._whole_row(entry, WHOLE_ROW),)), scope)
         if len(found) == 1:
             return found[0]
         problem = f'column "{name}" is ambiguous; qualify it' if found else f'no column "{name}"'
@@ -175,11 +178,11 @@ class ExpressionBinder(ABC):
         kept = self.expr(fields["agg_filter"], scope) if "agg_filter" in fields else None
         over = self._window(fields["over"], scope) if "over" in fields else None
         star, distinct = "agg_star" in fields, "agg_distinct" in fields
-        return Call(
+        call = Call(
             name,
             args,
             schema[-1] if schema else "",
-            not over and bool(star or distinct or order or kept or self._aggregates(name)),
+            not over and bool(star or distinct or order or kept),
             star,
             distinct,
             order,
@@ -189,13 +192,23 @@ class ExpressionBinder(ABC):
             "func_variadic" in fields,
             tuple([each["name"] for each in given if "name" in each]),
         )
+        return self._classified(call, scope)
 
-    def _called(self, name: str, args: tuple[Expr, ...]) -> Call:
-        return Call(name, args, is_aggregate=self._aggregates(name))
-
-    def _aggregates(self, name: str) -> bool:
-        function = self.catalog.functions.get(name)
-        return function.aggregate if function else name in _AGGREGATES
+    def _classified(self, call: Call, scope: Scope) -> Call:
+        """A call that knows whether it is an aggregate."""
+        summary = self.catalog.functions.get(call.name)
+        if not (call.is_aggregate or call.over):
+            if summary and not summary.user_defined:
+                kinds = {summary.aggregate}
+            else:
+                kinds = {each.kind == "aggregate" for each in self._types.signatures(call)}
+            if len(kinds) > 1:
+                self.doubt = f"{call.name}() may or may not be an aggregate; cast its arguments"
+            call = replace(call, is_aggregate=True) if True in kinds else call
+        read = ranges_read(call) if call.is_aggregate and scope.parent else None
+        if read and read.isdisjoint(each.range for each in scope.entries()):
+            self.doubt = f"{call.name}() reads only outer columns, so it aggregates the outer query"
+        return call
 
     def _window(self, fields: Syntax, scope: Scope) -> Window:
         """A window with the parts that it takes from a named one."""

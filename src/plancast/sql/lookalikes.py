@@ -106,7 +106,7 @@ class Lookalikes:
                 is_fixed = name == "extract" or all(isinstance(each, Const) for each in args[1:])
             case _:
                 is_fixed = isinstance(expr, Const) or (isinstance(expr, Cast) and "(" in expr.text)
-        return expr if is_fixed and not self._runs_own_code(expr) else None
+        return expr if is_fixed and self._types.is_built_in(expr) else None
 
     @cached_property
     def _spells_out_numbers(self) -> bool:
@@ -114,7 +114,7 @@ class Lookalikes:
         type_of = self._types.type_of
         for node in walk(self._query.root):
             match node:
-                case Op(name) | Call(name) if name in _BY_VALUE and not self._runs_own_code(node):
+                case Op(name) | Call(name) if name in _BY_VALUE and self._types.is_built_in(node):
                     continue
                 case Cast(arg) if type_of(node) not in NUMBERS:
                     args: tuple[Expr, ...] = (arg,)
@@ -129,6 +129,3 @@ class Lookalikes:
                 if of in (None, *FLOATS) or (of == "numeric" and self._width(each) is None):
                     return True
         return False
-
-    def _runs_own_code(self, expr: Expr) -> bool:
-        return any(each.schema and not each.extension for each in self._types.routines(expr))

@@ -72,12 +72,11 @@ def is_not_null(types: Types, expr: Expr, known: Collection[Expr]) -> bool:
             pass
         case Cast(arg) | Collate(arg) if types.type_of(arg) not in (None, "jsonb"):
             needed = (arg,)
-        case Call(name) if name in _NEVER_NULL and types.signatures(expr):
+        case Call(name) if name in _NEVER_NULL:
             needed = ()
         case _:
             return False
-    is_builtin = not any(each.schema for each in types.routines(expr))
-    return is_builtin and all(is_not_null(types, each, known) for each in needed)
+    return types.is_built_in(expr) and all(is_not_null(types, each, known) for each in needed)
 
 
 def _is_strict(types: Types, expr: Expr) -> bool:

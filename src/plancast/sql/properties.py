@@ -1,6 +1,8 @@
 """All that is proved of one query, each fact worked out when it is first asked for."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import permutations
 
 from plancast.sql import derivation
 from plancast.sql.dependencies import Properties
@@ -8,7 +10,8 @@ from plancast.sql.derivation import Clause
 from plancast.sql.failures import Failures
 from plancast.sql.lookalikes import Lookalikes
 from plancast.sql.nulls import Nulled, is_never
-from plancast.sql.query import Query
+from plancast.sql.query import Query, declared
+from plancast.sql.signatures import UNTYPED
 from plancast.sql.tree import (
     Block,
     Call,
@@ -26,10 +29,19 @@ from plancast.sql.tree import (
     SetOp,
     Sublink,
 )
-from plancast.sql.types import Types
-from plancast.sql.walk import walk
+from plancast.sql.types import FLOATS, INTEGERS, Types
+from plancast.sql.walk import equality_of, walk
 
-__all__ = ["Facts", "Properties"]
+_EXACT = (*INTEGERS, "numeric")
+# One value of a type on the right equals at most one of a type on the left. Two bigints may equal
+# one float, and two timestamps one timestamptz as the clocks go forward.
+_PINNED_BY = {
+    **dict.fromkeys(_EXACT, _EXACT),
+    **dict.fromkeys(FLOATS, (*_EXACT, *FLOATS)),
+    **dict.fromkeys(("text", "varchar"), ("text", "varchar")),
+    "timestamp": ("date",),
+    "timestamptz": ("date", "timestamp"),
+}
 
 
 class Facts(Types):
@@ -59,12 +71,43 @@ class Facts(Types):
     def _before(self, block: Block, clause: Clause) -> Properties:
         return derivation.before(self, block, clause)
 
+    def behind(self, column: Column) -> Sequence[Expr]:
+        if column.range not in self.sources and column.range not in self.query.relations:
+            for block in self.query.blocks():  # It is a set operation's.
+                self.columns(block)
+        return super().behind(column)
+
+    def pins(self, condition: Expr) -> Iterator[tuple[Column, Expr]]:
+        """Each column that an equality leaves one value, with the expression that gives it."""
+        if not isinstance(condition, Op) or condition.name != "=" or condition.quantifier:
+            return
+        for each in filter(self.is_built_in, self.operations(condition)):
+            for column, value in permutations(each.args, 2):
+                own = self.type_of(column)
+                is_exact = own and self.type_of(value) in (own, UNTYPED, *_PINNED_BY.get(own, ()))
+                is_steady = isinstance(value, Column) or not self.is_volatile(value)
+                is_bytewise = not any(map(self.lookalikes.ignores_bytes, each.args))
+                if isinstance(column, Column) and is_exact and is_steady and is_bytewise:
+                    yield column, value
+
+    def is_transitive(self, condition: Expr) -> bool:
+        """Whether it equates two columns, of which either may stand for the other in a third."""
+        if not (pair := equality_of(condition)) or self.can_fail(condition):
+            return False
+        collations = {own and own.collation for own in map(declared, map(self.query.origin, pair))}
+        return len(collations) == 1 and len(set(self.pins(condition))) == 2
+
     def rejects_nulls(self, expr: Expr, columns: Nulled) -> bool:
         """Whether a condition is never true while all of some columns, or ranges, are null."""
         return is_never(True, self, expr, columns)
 
     def equal_values_are_alike(self, expr: Expr) -> bool:
         return self.lookalikes.are_absent(expr)
+
+    def equal_values_are_identical(self, expr: Expr) -> bool:
+        """Whether equal values are the same in their bytes, whatever a query does with them."""
+        lookalikes = self.lookalikes
+        return lookalikes.are_absent_from(self.type_of(expr)) and not lookalikes.ignores_bytes(expr)
 
     def can_fail(self, node: Node, into_blocks: bool = True) -> str | None:
         """The first part that may raise an error for some rows and not for others, in words."""

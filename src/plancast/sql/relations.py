@@ -7,7 +7,6 @@ from plancast.queries.catalog import Catalog, Table
 from plancast.queries.errors import LimitError, QueryError
 from plancast.sql.expressions import ExpressionBinder
 from plancast.sql.parser import Syntax, parse_select
-from plancast.sql.query import declared
 from plancast.sql.quoting import sql_name
 from plancast.sql.scope import CommonTable, Entry, JoinEntry, Scope
 from plancast.sql.syntax import opened, output_name, strings, type_name
@@ -16,7 +15,6 @@ from plancast.sql.tree import (
     TRUE,
     Block,
     Call,
-    Column,
     CteRef,
     Expr,
     Form,
@@ -28,7 +26,6 @@ from plancast.sql.tree import (
     Output,
     Range,
     Scan,
-    Select,
     Subquery,
     column_keys,
 )
@@ -36,8 +33,6 @@ from plancast.sql.tree import (
 MAX_RELATIONS = 250
 MAX_UNFOLDED = 20_000
 
-# Each returns one column, which is named after its alias.
-_SCALAR_FUNCTIONS = ("generate_series", "generate_subscripts", "regexp_split_to_table")
 _WIDER = ("int2", "int4", "int8", "numeric")
 
 Bound = tuple[FromItem, Entry | JoinEntry]
@@ -48,7 +43,6 @@ class FromBinder(ExpressionBinder):
         super().__init__(sql, catalog)
         self.unfolded = 0  # the relations so far, if each use of a CTE were written out
         self._count = 0
-        self._sources: dict[Range, tuple[tuple[str, ...], Block]] = {}
 
     def from_items(self, nodes: list[Syntax], scope: Scope) -> tuple[FromItem, ...]:
         items = []
@@ -117,7 +111,7 @@ class FromBinder(ExpressionBinder):
         self.unfolded += common.unfolded
         columns = column_keys(renamed(common.columns, fields.get("alias")))
         if common.cte:
-            self._sources[own] = columns, common.cte.query
+            self._types.sources[own] = columns, common.cte.query
         entry = _entry(own, columns, STAR not in common.columns)
         return CteRef(own, common.range, columns, not common.cte), entry
 
@@ -138,7 +132,7 @@ class FromBinder(ExpressionBinder):
         query = self.block(fields["subquery"]["SelectStmt"], outer)
         own = Range(alias["aliasname"] if alias else "unnamed_subquery")
         columns = column_keys(renamed(query.names, alias))
-        self._sources[own] = columns, query
+        self._types.sources[own] = columns, query
         return Subquery(own, query, columns, lateral), _entry(own, columns, STAR not in query.names)
 
     def _function(self, node: Syntax, scope: Scope) -> tuple[FromItem, Entry]:
@@ -162,6 +156,8 @@ class FromBinder(ExpressionBinder):
         columns = renamed((*known, *["ordinality"] * ordinality) if known else (), alias)
         shown = _definitions(definitions) if definitions else ", ".join(map(sql_name, listed))
         entry = _entry(own, column_keys(columns), bool(known))
+        if isinstance(call, Call) and not definitions:
+            self._types.sources[own] = tuple(entry.columns), call
         entry.may_hide = not (known or listed or name == "unnest")
         return FunctionScan(own, call, tuple(entry.columns), bool(known), ordinality, shown), entry
 
@@ -175,7 +171,8 @@ class FromBinder(ExpressionBinder):
 
     def _result_columns(self, call: Call | Opaque, alias: str) -> tuple[str, ...]:
         """The columns that a function returns, or none if they are not known."""
-        return (alias,) if isinstance(call, Call) and call.name in _SCALAR_FUNCTIONS else ()
+        columns = self._types.result_columns(call) if isinstance(call, Call) else ()
+        return tuple(name or alias for name, _ in columns)
 
     def _join(self, fields: Syntax, scope: Scope) -> Bound:
         first = len(scope.aliases)
@@ -224,7 +221,7 @@ class FromBinder(ExpressionBinder):
     def _merged(self, kind: str, left: Expr, right: Expr) -> Expr:
         """The one column that USING makes of two, as buildMergedJoinVar does."""
         first, second = (right, left) if kind == "right" else (left, right)
-        ours, theirs = self._type_of(first), self._type_of(second)
+        ours, theirs = self._types.type_of(first), self._types.type_of(second)
         if kind != "full" and ours and theirs:
             if ours == theirs or (ours in _WIDER and theirs in _WIDER[: _WIDER.index(ours)]):
                 return first
@@ -232,17 +229,6 @@ class FromBinder(ExpressionBinder):
                 return second
         # COALESCE finds the same value and the same common type.
         return Form("coalesce", (first, second))
-
-    def _type_of(self, expr: Expr) -> str | None:
-        """The type of a column that comes from a table, through any number of subqueries."""
-        while isinstance(expr, Column):
-            if column := declared(expr):
-                return column.type
-            columns, source = self._sources.get(expr.range, ((), None))
-            if not (isinstance(source, Select) and expr.name in columns[: len(source.outputs)]):
-                return None
-            expr = source.outputs[columns.index(expr.name)].expr
-        return None
 
 
 def renamed(names: tuple[str, ...], alias: Syntax | None) -> tuple[str, ...]:

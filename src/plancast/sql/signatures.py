@@ -211,4 +211,4 @@ class Resolver:
         return found
 
     def _is_preferred(self, name: str | None) -> bool:
-        return name in self.types and self.types[name].preferred
+        return name is not None and name in self.types and self.types[name].preferred

@@ -1,11 +1,11 @@
 """The type of each expression, and the functions, operators and casts that it runs."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from plancast.queries.catalog import Catalog
 from plancast.sql.query import declared
-from plancast.sql.signatures import UNTYPED, ArgumentTypes, Signature
+from plancast.sql.signatures import UNTYPED, ArgumentTypes, Resolver, Signature
 from plancast.sql.tree import (
     STAR,
     Block,
@@ -39,7 +39,8 @@ _FORM_TYPES |= {"localtimestamp": "timestamp", "current_time": "timetz", "localt
 _FORM_TYPES |= dict.fromkeys(("current_user", "session_user", "user", "current_schema"), "name")
 _FORM_TYPES |= dict.fromkeys(("and", "or", "not", "is", "in", "between"), "bool")
 _SYSTEM_TYPES = {"ctid": "tid", "tableoid": "oid"}
-_FORM_OPERATORS = {"in": ("=",), "not in": ("<>",), "nullif": ("=",), "case of": ("=",)}
+_FORM_OPERATORS: dict[str, tuple[str, ...]] = {}
+_FORM_OPERATORS |= {"in": ("=",), "not in": ("<>",), "nullif": ("=",), "case of": ("=",)}
 _FORM_OPERATORS |= dict.fromkeys(("is distinct from", "is not distinct from"), ("=",))
 _FORM_OPERATORS |= dict.fromkeys(("between", "between symmetric"), (">=", "<="))
 _FORM_OPERATORS |= dict.fromkeys(("not between", "not between symmetric"), ("<", ">"))
@@ -51,10 +52,14 @@ class Types:
     """Types in one statement. `sources` must have each range that is not a table's."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self.catalog, self.resolver = catalog, catalog.resolver
+        self.catalog = catalog
         self.sources: dict[Range, Source] = {}
         self.type_of = cache(self._type_of)
         self.columns = cache(self._columns)
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        return self.catalog.resolver
 
     def _columns(self, block: Block) -> tuple[Expr, ...]:
         """An expression for each column of a block's result."""
@@ -120,6 +125,15 @@ class Types:
         if self.resolver.has_own_casts and isinstance(expr, Form):
             found += self._implicit((self.type_of(e), self.type_of(expr)) for e in results_of(expr))
         return found
+
+    def is_built_in(self, expr: Expr) -> bool:
+        """Whether a node itself runs only PostgreSQL's own code."""
+        routines = self.routines(expr)
+        return (
+            not any(each.schema for each in routines)
+            if routines
+            else not isinstance(expr, Call | Op)
+        )
 
     def casts(self, source: str | None, target: str | None) -> list[Signature]:
         """The listed casts that may turn one type into another, or an array's elements."""
