@@ -17,11 +17,11 @@ from plancast.models.stats.choices import LABELS, ROLES, STEPS, batch_of
 from plancast.models.stats.examples import answer, examples_of
 from plancast.models.stats.settings import StatsSettings
 from plancast.postgres.explain import explain_queries
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.search.planner import Planner
+from plancast.sql.binder import bind
 from plancast.vectorizers.stats.features import METHODS
-from plancast.vectorizers.stats.tokens import Query
+from plancast.vectorizers.stats.tokens import Vectorized
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 
@@ -56,7 +56,7 @@ def model(plans, catalog):
 
 
 def tokens_of(sql, catalog):
-    return Query(Planner(catalog), build_graph(sql, catalog)).tokens
+    return Vectorized(Planner(catalog), bind(sql, catalog)).tokens
 
 
 def same(ours, theirs):
@@ -94,7 +94,7 @@ def test_no_path_is_costed_or_searched_to_answer(model, plans, catalog):
 
     queries = pd.DataFrame({"database": plans["database"][0], "sql": [NESTED, *plans["sql"][:60]]})
     costing = {"costs", "scans", "methods", "joins", "rels", "grouping"}
-    assert costing <= called(lambda: Planner(catalog).search(build_graph(NESTED, catalog)))
+    assert costing <= called(lambda: Planner(catalog).search(bind(NESTED, catalog)))
     used = called(lambda: model.predict(Questions(queries, "operator_impl", catalog, False)))
     assert "links" in used and used.isdisjoint({*costing, "orders", "candidates"})
 

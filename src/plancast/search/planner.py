@@ -17,7 +17,7 @@ from plancast.search.paths import Path, Paths, over
 from plancast.search.problem import Clause, Problem, distinct_groups
 from plancast.search.rels import Rel
 from plancast.search.rewrites import outputs_of
-from plancast.search.set_operations import add_set_operation, union_branches
+from plancast.search.set_operations import add_set_operation, is_recursive, union_branches
 from plancast.search.tables import TableProfile
 from plancast.search.upper import Upper, with_subplans
 from plancast.sql.properties import Facts
@@ -38,7 +38,7 @@ from plancast.sql.tree import (
     SortKey,
     Values,
 )
-from plancast.sql.walk import aggregates_in, grouping_keys, relations_of, terms_of
+from plancast.sql.walk import aggregates_in, grouping_keys, terms_of
 
 MAX_BLOCKS = 2000
 MAX_DEPTH = 350  # Plans are walked by recursion.
@@ -121,22 +121,12 @@ class StatementPlanner:
         is_branch: bool = False,
     ) -> _Planned:
         """Plan a block as `subquery_planner` does, with a further filter on `not_null`."""
-        self._planned += 1
-        if self._planned > MAX_BLOCKS:
-            raise QueryError(f"it unfolds into more than {MAX_BLOCKS:,} subqueries; split it")
         if isinstance(block, Values):
             count = len(block.rows)
             path = self._leaf("Values Scan" if count > 1 else "Result", count)
             return _Planned(path, 8 * len(block.names), count)
-        if isinstance(block, SetOp):
-            select = Select(order=block.order, limit=block.limit, offset=block.offset)
-        else:
-            select = block
-        flat, terms = Flattener(self, select), terms_of(select)
-        problem = flat.problem
-        if not_null and (var := flat.var(not_null)):
-            var.base.filters.append(Clause(1 - var.values.is_null(), 0.0, var, "null"))
-        subplans = flat.finish(terms)
+        upper, subplans = self.prepare(block, wanted, not_null)
+        problem = upper.problem
         problem.hasty = self.planner.hasty
         if self.any_order:
             problem.barriers = []
@@ -145,23 +135,43 @@ class StatementPlanner:
         if self.observed:
             apply_observed(problem, self.observed)
         self._scanned |= {base.relation: base.rows for base in problem.bases if base.relation}
-        upper = Upper(select, terms, flat, quick_start=wanted > 0)
         if isinstance(block, SetOp):
             paths = upper.ordered_and_limited(self._set_operation(block, upper))
         else:
             paths = upper.finish(_joined(problem))
-            if shortcut := self._min_max(block, upper, flat):
+            if shortcut := self._min_max(block, upper):
                 paths.add(shortcut)
         best = paths.best
         if wanted:
             share = wanted if wanted < 1 else wanted / best.rows
             best = min(paths.kept, key=lambda p: p.startup + (p.total - p.startup) * share)
         groups = best.rows
-        if is_branch and select is block and not upper.is_aggregated:
-            groups = distinct_groups(flat.vars_in(*outputs_of(select)), best.rows)
-        ctes = [self._ctes[each.range] for each in block.ctes if each.range in self._ctes]
-        subplans = (*(("InitPlan", path) for path in ctes + problem.init_plans), *subplans)
+        if is_branch and isinstance(block, Select) and not upper.is_aggregated:
+            groups = distinct_groups(upper.flat.vars_in(*outputs_of(block)), best.rows)
+        subplans = self.cte_plans(block) + subplans
         return _Planned(with_subplans(best, subplans) if subplans else best, upper.width, groups)
+
+    def prepare(
+        self, block: Block, wanted: float, not_null: Column | None = None
+    ) -> tuple[Upper, tuple[tuple[str, Path], ...]]:
+        """Flatten a block and plan its subqueries. Returns those that its top node calls."""
+        self._planned += 1
+        if self._planned > MAX_BLOCKS:
+            raise QueryError(f"it unfolds into more than {MAX_BLOCKS:,} subqueries; split it")
+        select = block if isinstance(block, Select) else Select()
+        if isinstance(block, SetOp):
+            select = Select(order=block.order, limit=block.limit, offset=block.offset)
+        flat, terms = Flattener(self, select), terms_of(select)
+        if not_null and (var := flat.var(not_null)):
+            var.base.filters.append(Clause(1 - var.values.is_null(), 0.0, var, "null"))
+        subplans = flat.finish(terms)
+        once = [("InitPlan", path) for path in flat.problem.init_plans]
+        return Upper(select, terms, flat, quick_start=wanted > 0), (*once, *subplans)
+
+    def cte_plans(self, block: Block) -> tuple[tuple[str, Path], ...]:
+        """The InitPlans of a block's CTEs that have been read."""
+        ctes = () if isinstance(block, Values) else block.ctes
+        return tuple([("InitPlan", self._ctes[c.range]) for c in ctes if c.range in self._ctes])
 
     def scan_of(self, relation: Relation, source: Block | None) -> Path:
         """The scan of anything but a table. `source` is its block, if that is planned in place."""
@@ -210,9 +220,8 @@ class StatementPlanner:
     def _set_operation(self, block: SetOp, upper: Upper) -> Paths:
         paths, branches = Paths(quick_start=False), union_branches(block)
         planned = [self._plan(branch, is_branch=True) for branch in branches]
-        upper.width, last = planned[0].width, branches[-1]
-        relations = relations_of(*last.from_items) if isinstance(last, Select) else ()
-        if any(isinstance(each, CteRef) and each.is_worktable for each in relations):
+        upper.width = planned[0].width
+        if is_recursive(block):
             inputs = tuple(each.path for each in planned)
             total, rows = sum(p.total for p in inputs), sum(p.rows for p in inputs)
             paths.add(Path("Recursive Union", 0.0, 10 * total, 10 * rows, inputs))
@@ -221,9 +230,9 @@ class StatementPlanner:
             add_set_operation(paths, block, sized, upper.width, self.costs)
         return paths
 
-    def _min_max(self, select: Select, upper: Upper, flat: Flattener) -> Path | None:
+    def _min_max(self, select: Select, upper: Upper) -> Path | None:
         """MIN and MAX of one table, each from an index's end: `preprocess_minmax_aggregates`."""
-        calls, bases = upper.calls, flat.problem.bases
+        calls, bases = upper.calls, upper.problem.bases
         if (
             upper.group_terms
             or not calls

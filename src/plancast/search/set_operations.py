@@ -3,7 +3,8 @@
 from plancast.search.costs import Costs
 from plancast.search.grouping import hash_aggregate, unique
 from plancast.search.paths import Path, Paths, over, sort
-from plancast.sql.tree import Block, SetOp
+from plancast.sql.tree import Block, CteRef, Select, SetOp
+from plancast.sql.walk import relations_of
 
 
 def union_branches(block: SetOp) -> list[Block]:
@@ -20,6 +21,11 @@ def union_branches(block: SetOp) -> list[Block]:
         else:
             found.append(branch)
     return found
+
+
+def is_recursive(block: SetOp) -> bool:
+    relations = relations_of(*block.right.from_items) if isinstance(block.right, Select) else ()
+    return any(isinstance(each, CteRef) and each.is_worktable for each in relations)
 
 
 def add_set_operation(

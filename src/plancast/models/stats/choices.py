@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from plancast.plans.alignment import NO_NODE, Alignment
 from plancast.plans.node_types import JOINS
+from plancast.plans.operators import Operator
 from plancast.plans.tree import PlanNode
-from plancast.queries.graph import Block, Relation
-from plancast.queries.operators import Operator
 from plancast.search.problem import Base
+from plancast.sql.tree import Range
+from plancast.sql.walk import relations_of
 from plancast.vectorizers.stats.features import METHODS, SCANS
 from plancast.vectorizers.stats.outline import Outline
-from plancast.vectorizers.stats.tokens import Batch, Floats, Integers, Query, Tokens
+from plancast.vectorizers.stats.tokens import Batch, Floats, Integers, Tokens, Vectorized
 
 # The steps above a block's joins. Their place is its whole join, with the split that makes it.
 STEPS = {
@@ -46,20 +47,22 @@ class Example(NamedTuple):
     choices: Choices
 
 
-def choices_of(query: Query, plan: PlanNode, all_operators: bool) -> Choices:
-    alignment = Alignment(query.graph, plan)
-    splits = {(outer, inner): i for i, (_, outer, inner) in enumerate(query.tokens.sides.tolist())}
-    scans: dict[Relation | None, PlanNode] = {r: node for node, r in alignment.relation.items()}
+def choices_of(vectorized: Vectorized, plan: PlanNode, all_operators: bool) -> Choices:
+    alignment = Alignment(vectorized.query, plan)
+    splits = {
+        (outer, inner): i for i, (_, outer, inner) in enumerate(vectorized.tokens.sides.tolist())
+    }
+    scans: dict[Range | None, PlanNode] = {r: node for node, r in alignment.relation.items()}
     joins, labels, join_costs, label_costs = [], [], [], []
-    for outline in query.outlines.values():
+    for outline in vectorized.outlines.values():
         if not outline.subjoins or outline.problem.contradictory:
             continue
-        tokens = {each.mask: query.token[each] for each in outline.subjoins}
+        tokens = {each.mask: vectorized.token[each] for each in outline.subjoins}
         top, last_split = outline.subjoins[-1].mask, NO_SPLIT
         places = {top: (NO_SPLIT, 0)}
-        for node, (outer, inner) in reversed(list(_joins(query, outline, alignment))):
+        for node, (outer, inner) in reversed(list(_joins(vectorized, outline, alignment))):
             split = splits.get((tokens.get(outer), tokens.get(inner)))
-            if split is None or not (method := _method(node, query.tokens.splits[split])):
+            if split is None or not (method := _method(node, vectorized.tokens.splits[split])):
                 continue
             place = places.get(outer | inner, (NO_SPLIT, 0))
             joins.append((tokens[outer | inner], *place, split, METHODS.index(method)))
@@ -72,10 +75,11 @@ def choices_of(query: Query, plan: PlanNode, all_operators: bool) -> Choices:
             if label in SCANS and base.relation and base.bit in places:
                 labels.append((tokens[base.bit], *places[base.bit], LABELS.index(label)))
                 label_costs.append(_costs(scan if base.profile else None))
-        for step in steps_of(outline.block) if all_operators else ():
+        for step in steps_of(outline) if all_operators else ():
             # The outline's block may be a copy, which filters have moved into.
-            block = next(b for b in query.graph.root.walk() if b.node is outline.block.node)
-            if (label := alignment.place(Operator(step, block)).label) in STEPS[step]:
+            query, first = vectorized.query, relations_of(*outline.upper.block.from_items)[0]
+            operator = Operator(query, step, query.select_of[first.range], (), [])
+            if (label := alignment.place(operator).label) in STEPS[step]:
                 labels.append((tokens[top], last_split, ROLES.index(step), LABELS.index(label)))
                 label_costs.append(_costs(None))
     return Choices(
@@ -86,8 +90,9 @@ def choices_of(query: Query, plan: PlanNode, all_operators: bool) -> Choices:
     )
 
 
-def steps_of(block: Block) -> list[str]:
-    present = block.aggregated, block.distinct is not None, block.order
+def steps_of(outline: Outline) -> list[str]:
+    block = outline.upper.block
+    present = outline.upper.is_aggregated, block.distinct is not None, block.order
     return [step for step, has in zip(STEPS, present, strict=True) if has]
 
 
@@ -140,10 +145,12 @@ def _costs(node: PlanNode | None) -> tuple[float, ...]:
 
 
 def _joins(
-    query: Query, outline: Outline, alignment: Alignment
+    vectorized: Vectorized, outline: Outline, alignment: Alignment
 ) -> Iterator[tuple[PlanNode, list[int]]]:
     """A block's join nodes, lowest first, with the block's relations on each side."""
-    bit = {each: base.bit for base in outline.problem.bases for each in _relations(query, base)}
+    bit = {
+        each: base.bit for base in outline.problem.bases for each in _relations(vectorized, base)
+    }
     masks: dict[PlanNode, int] = {}
     for node in alignment.nodes:
         sides = [masks[child] for child in node.inputs]
@@ -154,12 +161,12 @@ def _joins(
             yield node, sides
 
 
-def _relations(query: Query, base: Base) -> Iterator[Relation | None]:
+def _relations(vectorized: Vectorized, base: Base) -> Iterator[Range | None]:
     """Those by which a plan shows a base: itself, or the ones inside its subquery."""
     if base.relation:
         yield base.relation
     stubs = list(base.source.inputs) if base.source else []
     for stub in stubs:
-        stubs += query.outlines[stub].branches
-        for inner in query.outlines[stub].problem.bases:
-            yield from _relations(query, inner)
+        stubs += vectorized.outlines[stub].branches
+        for inner in vectorized.outlines[stub].problem.bases:
+            yield from _relations(vectorized, inner)

@@ -19,10 +19,12 @@ from plancast.plans.alignment import NO_NODE
 from plancast.plans.tree import PlanNode
 from plancast.search.paths import Path
 from plancast.search.problem import Base, Clause
+from plancast.search.set_operations import is_recursive
+from plancast.sql.tree import SetOp
 from plancast.vectorizers.stats.features import METHODS
 from plancast.vectorizers.stats.outline import Outline
 from plancast.vectorizers.stats.subjoins import SubJoin
-from plancast.vectorizers.stats.tokens import Batch, Floats, Integers, Query, Tokens
+from plancast.vectorizers.stats.tokens import Batch, Floats, Integers, Tokens, Vectorized
 
 _SORTS = {"full_sort": "Sort", "incremental_sort": "Incremental Sort"}
 
@@ -43,7 +45,7 @@ class _Join(NamedTuple):
     sides: tuple[int, int]
 
 
-def decode(queries: Sequence[Query], batch: Batch, scorer: Scorer) -> list[PlanNode]:
+def decode(queries: Sequence[Vectorized], batch: Batch, scorer: Scorer) -> list[PlanNode]:
     """Each query's plan, in as much detail as the labels and the order of its operators need."""
     numbers = {
         subjoin: int(batch.subjoin(i, token))
@@ -55,7 +57,7 @@ def decode(queries: Sequence[Query], batch: Batch, scorer: Scorer) -> list[PlanN
     joins, places = _choose_joins(batch.tokens, tops, scorer)
     for outline, top in zip(outlines, tops, strict=True):
         split = joins[top].split if top in joins else NO_SPLIT
-        places += [(top, split, ROLES.index(step)) for step in steps_of(outline.block)]
+        places += [(top, split, ROLES.index(step)) for step in steps_of(outline)]
     labels: dict[tuple[int, object], str] = {}
     if places:
         asked = np.array(places, np.int32)
@@ -88,7 +90,7 @@ def _choose_joins(
 class _Writer:
     def __init__(
         self,
-        queries: Sequence[Query],
+        queries: Sequence[Vectorized],
         numbers: dict[SubJoin, int],
         joins: dict[int, _Join],
         labels: dict[tuple[int, object], str],
@@ -99,9 +101,10 @@ class _Writer:
 
     def block(self, stub: Path) -> PlanNode:
         outline = self.outlines[stub]
-        block, top = outline.block, self.numbers[outline.subjoins[-1]] if outline.subjoins else -1
-        if outline.branches:
-            node = self._set_operation(outline)
+        block = outline.upper.block
+        top = self.numbers[outline.subjoins[-1]] if outline.subjoins else -1
+        if isinstance(outline.block, SetOp):
+            node = self._set_operation(outline.block, [self.block(b) for b in outline.branches])
         elif outline.subjoins and not _reads_nothing(outline):
             node = self._join(top)
         else:
@@ -115,11 +118,10 @@ class _Writer:
             node = PlanNode(sort, [node])
         return PlanNode("Limit", [node]) if block.limit or block.offset else node
 
-    def _set_operation(self, outline: Outline) -> PlanNode:
-        block, inputs = outline.block, [self.block(each) for each in outline.branches]
-        if any(each.kind == "worktable" for each in block.branches[-1].relations):
+    def _set_operation(self, block: SetOp, inputs: list[PlanNode]) -> PlanNode:
+        if is_recursive(block):
             return PlanNode("Recursive Union", inputs)
-        node, is_union = PlanNode("Append", inputs), block.set_operation == "union"
+        node, is_union = PlanNode("Append", inputs), block.kind == "union"
         if is_union and block.keeps_duplicates:
             return node
         return PlanNode("Aggregate" if is_union else "SetOp", [node], strategy="Hashed")
@@ -141,7 +143,7 @@ class _Writer:
         node.inputs = [self.block(each) for each in source.inputs] if source else []
         node.subplans = self._called(base.filters)
         if relation and node.type != NO_NODE:
-            node.alias = relation.alias
+            node.alias = base.alias
             node.table = base.profile.table.name if base.profile else None
             node.index = "unnamed" if node.type.startswith("Index") else None
         return node

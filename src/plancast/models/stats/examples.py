@@ -11,11 +11,11 @@ from plancast.models.stats.choices import Example, choices_of
 from plancast.models.stats.decoding import Scorer, decode
 from plancast.plans.examples import target_text, task_operators
 from plancast.plans.tree import read_plan
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
 from plancast.search.planner import Planner
-from plancast.vectorizers.stats.tokens import Batch, Query, Tokens
+from plancast.sql.binder import bind
+from plancast.vectorizers.stats.tokens import Batch, Tokens, Vectorized
 
 _BATCH_SIZE = 256
 
@@ -26,10 +26,10 @@ def examples_of(plans: pd.DataFrame, catalog: Catalog, all_operators: bool) -> I
     distinct = plans.drop_duplicates(["database", "sql"])
     for database, sql, plan in distinct[["database", "sql", "plan"]].to_numpy():
         with suppress(QueryError):
-            query = Query(planner, build_graph(sql, catalog.of(database)))
-            choices = choices_of(query, read_plan(plan), all_operators)
+            vectorized = Vectorized(planner, bind(sql, catalog.of(database)))
+            choices = choices_of(vectorized, read_plan(plan), all_operators)
             if len(choices.joins) or len(choices.labels):
-                yield Example(query.tokens, choices)
+                yield Example(vectorized.tokens, choices)
 
 
 def answer(
@@ -39,18 +39,18 @@ def answer(
     frame, task, catalog, all_operators = questions
     asked, planner = list(zip(frame["database"], frame["sql"], strict=True)), Planner(catalog)
 
-    def readable() -> Iterator[tuple[tuple[str, str], Query]]:
+    def readable() -> Iterator[tuple[tuple[str, str], Vectorized]]:
         for database, sql in dict.fromkeys(asked):
             with suppress(QueryError):
-                yield (database, sql), Query(planner, build_graph(sql, catalog.of(database)))
+                yield (database, sql), Vectorized(planner, bind(sql, catalog.of(database)))
 
     answers, pending = {name: dict.fromkeys(asked, "") for name in scorers}, readable()
     while queries := dict(islice(pending, _BATCH_SIZE)):
-        batch = Batch([query.tokens for query in queries.values()])
+        batch = Batch([each.tokens for each in queries.values()])
         for name, scorer in scorers.items():
             plans = decode(list(queries.values()), batch, scorer(batch.tokens))
-            for (key, query), plan in zip(queries.items(), plans, strict=True):
-                operators = task_operators(query.graph, task, all_operators)
+            for (key, each), plan in zip(queries.items(), plans, strict=True):
+                operators = task_operators(each.query, task, all_operators)
                 with suppress(QueryError):
-                    answers[name][key] = target_text(query.graph, operators, plan, task)
+                    answers[name][key] = target_text(each.query, operators, plan, task)
     return {name: [texts[key] for key in asked] for name, texts in answers.items()}

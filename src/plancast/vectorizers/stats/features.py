@@ -7,7 +7,8 @@ from plancast.plans.alignment import NO_NODE
 from plancast.search.distribution import whole_rows
 from plancast.search.links import Link, inner_share, matched_share
 from plancast.search.problem import Base, Clause, Var, combined, distinct_groups, shared_length
-from plancast.search.rewrites import takes_filters
+from plancast.sql.tree import Column, Sublink
+from plancast.sql.walk import outer_columns, parts_in, terms_of
 from plancast.vectorizers.stats.indexes import (
     NO_INDEX,
     covering,
@@ -129,9 +130,9 @@ class Features:
 
     def _block(self) -> Numbers:
         outline, problem = self.outline, self.problem
-        block, upper, rows = outline.block, outline.upper, outline.subjoins[-1].rows
+        block, upper, rows = outline.upper.block, outline.upper, outline.subjoins[-1].rows
         read = outline.wanted * (outline.groups if outline.wanted < 1 else 1) or upper.keep
-        extremes = [call.key in ("min", "max") for call in upper.calls]
+        extremes = [call.name in ("min", "max") for call in upper.calls]
         return (
             log(rows),
             log(outline.groups),
@@ -142,17 +143,17 @@ class Features:
             log1p(min(read, outline.groups)),
             min(len(problem.wanted_order), 4),
             bool(problem.wanted_order) and problem.wanted_order[0] < 0,
-            block.aggregated,
-            bool(block.group),
+            upper.is_aggregated,
+            bool(upper.group_terms),
             block.distinct is not None,
             bool(upper.sort_order),
             bool(upper.sort_order) and upper.sort_order[0] in problem.wanted_order[:1],
             bool(upper.window_orders),
             log1p(len(upper.calls)),
-            any(getattr(call.this, "key", "") in ("distinct", "order") for call in upper.calls),
-            bool(extremes) and all(extremes) and not block.group,
-            any(term.subqueries for term in block.terms),
-            problem.parallel and not block.outer_columns,
+            any(call.distinct or call.order for call in upper.calls),
+            bool(extremes) and all(extremes) and not upper.group_terms,
+            bool(parts_in(Sublink, *terms_of(block))),
+            problem.parallel and not outer_columns(block),
         )
 
     def _table(self, base: Base) -> Numbers:
@@ -160,11 +161,10 @@ class Features:
         # The reader prices each operator alike, so this counts them.
         comparisons = sum([each.cost for each in filters]) / (self.problem.costs.operator or 1)
         tested = {each.var.name for each in filters if each.test and each.var}
-        outputs = {ref.name for term in self.outline.block.outputs for ref in term.columns}
+        outputs = {each.name for each in parts_in(Column, *self.outline.upper.block.outputs)}
         leading = {index.columns[0] for index in indexes_of(base)}
         work = base.source.work if base.source else None
-        source = base.relation.source if base.relation else None
-        keeps_filters = filters and source and not takes_filters(source)
+        keeps_filters = filters and base.keeps_filters
         (filtering, _), covers, arms = narrowest(base, filters, []), covering(base), either(base)
         return (
             profile is not None,

@@ -1,16 +1,19 @@
 """A statement's blocks with their relations and row estimates, and no plan for any of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import Block, ColumnRef, QueryGraph, Term
 from plancast.search.distribution import whole_rows
-from plancast.search.flatten import Flattener
 from plancast.search.paths import Path
-from plancast.search.planner import MAX_BLOCKS, Planner, StatementPlanner
+from plancast.search.planner import Planner, StatementPlanner
 from plancast.search.problem import Problem, combined, distinct_groups
+from plancast.search.rewrites import outputs_of
 from plancast.search.set_operations import union_branches
 from plancast.search.upper import Upper
+from plancast.sql.query import Query
+from plancast.sql.tree import Block, Expr, SetOp, Values
+from plancast.sql.walk import aggregates_in
 from plancast.vectorizers.stats.subjoins import SubJoin, subjoins_of
 
 
@@ -32,54 +35,49 @@ class Outline:
 class Outliner(StatementPlanner):
     """Where the search would plan a block, this leaves a stub that has rows and costs nothing."""
 
-    def __init__(self, planner: Planner, graph: QueryGraph) -> None:
-        super().__init__(planner, graph, any_order=False, observed={})
+    def __init__(self, planner: Planner, query: Query) -> None:
+        super().__init__(planner, query, any_order=False, observed={})
         self.outlines: dict[Path, Outline] = {}
         try:
-            self.root = self.plan(graph.root)
+            self.root = self.plan(query.root)
         except RecursionError:
             raise QueryError("the statement is nested too deeply; flatten it") from None
 
-    def plan(self, block: Block, wanted: float = 0.0, not_null: ColumnRef | None = None) -> Path:
-        if len(self.outlines) > MAX_BLOCKS:
-            raise QueryError(f"it unfolds into more than {MAX_BLOCKS:,} subqueries; split it")
-        flat = Flattener(self, block)
-        problem, subplans = flat.problem, flat.finish(block.terms)
-        outline = Outline(block, problem, Upper(block, flat, wanted > 0), wanted)
-        rows = self._combine(outline) if block.set_operation else _select(outline, flat)
-        ctes = [self._ctes[child] for child in block.children if child in self._ctes]
-        outline.subplans = (*(("InitPlan", path) for path in ctes + problem.init_plans), *subplans)
-        stub = Path("Result", 0.0, 0.0, whole_rows(min(rows, outline.upper.keep)))
+    def plan(self, block: Block, wanted: float = 0.0) -> Path:
+        upper, subplans = self.prepare(block, wanted)
+        outline = Outline(block, upper.problem, upper, wanted)
+        rows = self._combine(outline, block) if isinstance(block, SetOp) else _select(outline)
+        outline.subplans = self.cte_plans(block) + subplans
+        stub = Path("Result", 0.0, 0.0, whole_rows(min(rows, upper.keep)))
         self.outlines[stub] = outline
         return stub
 
-    def _combine(self, outline: Outline) -> float:
-        branches = outline.branches = [self.plan(each) for each in union_branches(outline.block)]
-        if outline.block.set_operation == "union":
+    def _combine(self, outline: Outline, block: SetOp) -> float:
+        branches = outline.branches = [self.plan(each) for each in union_branches(block)]
+        if block.kind == "union":
             outline.distinct_rows = sum(each.rows for each in branches)
             return outline.distinct_rows
-        if outline.block.set_operation == "intersect":
+        if block.kind == "intersect":
             branches.sort(key=lambda each: self.outlines[each].distinct_rows)
         outline.distinct_rows = self.outlines[branches[0]].distinct_rows
         return outline.distinct_rows
 
 
-def _select(outline: Outline, flat: Flattener) -> float:
-    block, problem = outline.block, outline.problem
+def _select(outline: Outline) -> float:
+    upper, problem = outline.upper, outline.problem
+    block, flat = upper.block, upper.flat
 
-    def groups(terms: list[Term], rows: float) -> float:
-        columns = [var for term in terms for ref in term.columns if (var := flat.var(ref))]
-        return distinct_groups(columns, rows)
+    def groups(terms: Sequence[Expr], rows: float) -> float:
+        return distinct_groups(flat.vars_in(*terms), rows)
 
     if not problem.bases:
-        return 1.0
+        return len(outline.block.rows) if isinstance(outline.block, Values) else 1.0
     outline.subjoins = subjoins_of(problem)
     rows = outline.subjoins[-1].rows
-    if block.aggregated or block.distinct is not None:
-        rows = groups(outline.upper.group_terms if block.aggregated else block.distinct or [], rows)
+    if upper.is_aggregated or block.distinct is not None:
+        rows = groups(upper.group_terms if upper.is_aggregated else upper.distinct_terms, rows)
     outline.groups = rows
-    tests = [term.expression for term in block.having if term.expression and term.aggregates]
+    tests = filter(aggregates_in, block.having)
     rows *= combined([clause for test in tests for clause in flat.reader.read(test)])
-    if block.role == "branch":
-        outline.distinct_rows = rows if block.aggregated else groups(block.outputs, rows)
+    outline.distinct_rows = rows if upper.is_aggregated else groups(outputs_of(block), rows)
     return rows

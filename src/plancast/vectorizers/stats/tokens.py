@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plancast.queries.graph import QueryGraph
 from plancast.search.planner import Planner
+from plancast.sql.query import Query
 from plancast.vectorizers.stats.features import SPLIT_NUMBERS, SUBJOIN_NUMBERS, Features
 from plancast.vectorizers.stats.outline import Outliner
 from plancast.vectorizers.stats.subjoins import SubJoin
@@ -25,12 +25,12 @@ class Tokens(NamedTuple):
     sides: Integers  # [split, 3]: the sub-join that it makes, its outer side, its inner side
 
 
-class Query:
+class Vectorized:
     """A query's tokens, and what each of them stands for."""
 
-    def __init__(self, planner: Planner, graph: QueryGraph) -> None:
-        outliner = Outliner(planner, graph)
-        self.graph, self.root, self.outlines = graph, outliner.root, outliner.outlines
+    def __init__(self, planner: Planner, query: Query) -> None:
+        outliner = Outliner(planner, query)
+        self.query, self.root, self.outlines = query, outliner.root, outliner.outlines
         self.token: dict[SubJoin, int] = {}
         subjoins, splits, sides = [], [], []
         for outline in self.outlines.values():
