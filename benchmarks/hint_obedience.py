@@ -6,18 +6,18 @@ import click
 import psycopg2
 from harness import print_header, print_row
 
-from plancast.advice.grouping import Grouping
 from plancast.advice.pinning import pin
+from plancast.plans.join_tree import JoinTree
 from plancast.plans.node_types import JOINS
 from plancast.plans.tree import read_plan
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only
 from plancast.postgres.load import load_tables
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.aliases import with_unique_aliases
-from plancast.queries.build import build_graph
 from plancast.search.candidates import candidates
 from plancast.search.planner import Planner
+from plancast.sql.binder import bind
+from plancast.sql.printer import explainable
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 from plancast.workloads.lahman import lahman_tables
@@ -32,23 +32,23 @@ SHAPE = ("count", "min_tables", "max_tables", "advanced_share", "join_on_share")
 ASPECTS = ("followed in grouping", "sides", "join methods", "scans")
 
 
-def aspects(graph, plan):
-    grouping, nodes = Grouping(graph, plan), list(plan.postorder())
+def aspects(query, plan):
+    tree, nodes = JoinTree(query, plan), list(plan.postorder())
     return (
-        {outer | inner for outer, inner in grouping.joins},
-        set(grouping.joins),
-        {(grouping.rows_from[node], node.type) for node in nodes if node.type in JOINS},
+        {outer | inner for outer, inner in tree.joins},
+        set(tree.joins),
+        {(tree.rows_from[node], node.type) for node in nodes if node.type in JOINS},
         {(node.alias, node.type) for node in nodes if node.alias},
     )
 
 
 def followed(cursor, catalog, planner, sql):
     """The plan asked for is the sixth candidate or the last, to differ from PostgreSQL's own."""
-    graph = build_graph(with_unique_aliases(build_graph(sql, catalog)), catalog)
-    plan = candidates(planner.search(graph, any_order=True).cheapest, 6)[-1].plan()
-    advice = pin(graph, plan, exact=False)
+    query = bind(explainable(bind(sql, catalog)), catalog)
+    plan = candidates(planner.search(query, any_order=True).cheapest, 6)[-1].plan()
+    advice = pin(query, plan, exact=False)
     cursor.execute(f"{advice.hints} EXPLAIN (FORMAT JSON) {advice.sql}")
-    asked, got = aspects(graph, plan), aspects(graph, read_plan(cursor.fetchone()[0]))
+    asked, got = aspects(query, plan), aspects(query, read_plan(cursor.fetchone()[0]))
     return [name for name, one, other in zip(ASPECTS, asked, got, strict=True) if one == other]
 
 

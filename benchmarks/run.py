@@ -23,6 +23,7 @@ PARTS = {
     "whole-runs": ("experiments", "whole_runs"),
     "coverage": ("sql_coverage", "measure"),
     "printing": ("printing", "measure"),
+    "rules": ("random_rewrites", "measure"),
     "wide-joins": ("planning_time", "measure"),
     "advice-risk": ("advice_risk", "measure"),
     "training": ("training_speed", "measure"),

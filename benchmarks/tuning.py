@@ -16,14 +16,14 @@ from tuning_baseline import tune_settings_alone
 
 import plancast
 from plancast.advice.pinning import Advice
-from plancast.advice.recipes import RECIPES, Steering
+from plancast.advice.recipes import RECIPES, QueryRecipes
 from plancast.advice.stored import Entry, read_entries
 from plancast.plans.tree import explained_nodes
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.build import build_graph
 from plancast.runtime.launch import source_parameters
+from plancast.sql.binder import bind
 from plancast.tuning.journal import FILE, Trial, Verdict, read_journal
 from plancast.tuning.outcomes import Tuned
 from plancast.workloads.readers.workload import read_workload
@@ -154,8 +154,8 @@ def unseen(work: Path, dsn: str, path: Path) -> dict:
         prediction = predictor.predict(sql)
         own_ms.append(1000 * (time.perf_counter() - started))
         advice.append(prediction.advice)
-        graph = build_graph(sql, predictor.catalog)
-        fixed.append(Steering(graph, prediction.plan).advice(RECIPES[learned["fixed_recipe"]]))
+        query = bind(sql, predictor.catalog)
+        fixed.append(QueryRecipes(query, prediction.plan).advice(RECIPES[learned["fixed_recipe"]]))
     measured = afresh(dsn, queries, {"model": advice, "fixed": fixed}, ROUNDS["unseen"])
     (work / "unseen_queries.json").write_text(json.dumps([measured, own_ms]))
     figures = summed(measured, "model")

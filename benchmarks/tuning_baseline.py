@@ -13,11 +13,12 @@ from plancast.advice.recipes import NO_JIT, off
 from plancast.advice.stored import Entry
 from plancast.postgres.timing import stopwatch
 from plancast.queries.catalog import Catalog
+from plancast.tuning.candidate import Candidate
 from plancast.tuning.journal import Finished, open_journal
 from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import targets_of
-from plancast.tuning.trials import Bench, Candidate, Trials
+from plancast.tuning.trials import Session, Trials
 
 JOINS = ("nestloop", "hashjoin", "mergejoin")
 SCANS = ("seqscan", "indexscan", "indexonlyscan")
@@ -29,17 +30,17 @@ class EnableSettings:
 
     def openings(self, trials: Trials) -> Iterator[Candidate]:
         """Bao's 49 sets, the smallest first. Then AutoSteer's greedy steps over every knob."""
-        sql = trials.default.candidate.sql
+        written = trials.default.candidate
         joins, scans = ([c for n in range(3) for c in combinations(g, n)] for g in (JOINS, SCANS))
         for methods in sorted((a + b for a, b in product(joins, scans)), key=len):
-            yield Candidate(sql, NO_JIT | off(*methods))
+            yield written.under(NO_JIT | off(*methods))
         for knob in self.knobs:
-            yield Candidate(sql, NO_JIT | {knob: "off"})
+            yield written.under(NO_JIT | {knob: "off"})
         best = None
-        while trials.finished and best is not (best := trials.finished[0][0]):
+        while trials.finished and best is not (best := trials.finished[0].trial):
             for knob in self.knobs:
                 flipped = "on" if best.settings.get(knob) == "off" else "off"
-                yield Candidate(sql, NO_JIT | best.settings | {knob: flipped})
+                yield written.under(NO_JIT | best.settings | {knob: flipped})
 
     def variations(self, trials: Trials) -> Iterator[Candidate]:
         return iter(())
@@ -52,7 +53,7 @@ def tune_settings_alone(
         stopwatch(dsn, catalog.search_path) as watch,
         open_journal(settings.folder, catalog) as journal,
     ):
-        tuner = Tuner(Bench(watch, catalog, journal), EnableSettings(catalog), settings)
+        tuner = Tuner(Session(watch, catalog, journal), EnableSettings(catalog), settings)
         outcomes = tuner.tune(targets_of(queries))
         journal.add(Finished())
     return [each.entry for each in outcomes]

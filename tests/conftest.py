@@ -16,6 +16,14 @@ def pytest_addoption(parser):
     parser.addoption(
         "--rewrite-plans", action="store_true", help="Write EXPLAIN's plans to tests/search/plans."
     )
+    parser.addoption(
+        "--rewrite-cases",
+        action="store_true",
+        help="Write what the rules give to tests/rewrites/cases.",
+    )
+    parser.addoption(
+        "--rewritten-queries", type=int, default=150, help="How many to compare at random."
+    )
 
 
 @pytest.fixture(scope="session")

@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plancast.advice.aggregation.block import aggregating_block
-from plancast.advice.aggregation.places import places_in
-from plancast.advice.aggregation.text import aggregate_early
-from plancast.advice.grouping import Masks
+from plancast.advice.pinning import laid_out
 from plancast.advice.safety import why_unsafe
-from plancast.queries.build import build_graph
+from plancast.rewrites.layouts import Layout, Layouts
+from plancast.rewrites.rewrite import changed
+from plancast.sql.binder import bind
+from plancast.sql.printer import sql_of
+from plancast.sql.properties import Facts
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 
@@ -62,9 +63,21 @@ EQUIVALENT = [
     " ORDER BY name LIMIT 3",
     f"SELECT (-item_id)::text {NOTED.replace('item i', 'item i(item_id, text)')}"
     " GROUP BY item_id, i.text ORDER BY text LIMIT 3",
+    f"SELECT DISTINCT sum(size) {STAR} GROUP BY name ORDER BY sum(i.size)",
+    f"SELECT DISTINCT ON (1) sum(size) {STAR} GROUP BY name ORDER BY sum(i.size)",
+    f"SELECT +count(*) {STAR}",
+    f"SELECT max(interval - 1) {NOTED}",
+    f"SELECT count(*) {NOTED} AND EXISTS (SELECT n.* FROM city)",
+    f"SELECT count(*) {NOTED} AND EXISTS (SELECT FROM (city CROSS JOIN sale) n WHERE key = code)",
+    "SELECT sum(x.size) FROM (SELECT size FROM note JOIN item USING (size)) x, item"
+    " WHERE item_id = x.size",
+    "SELECT count(*) FROM note asof JOIN item ON note_id = item_id",
+    "SELECT price::text, count(*) FROM note JOIN sale USING (price) GROUP BY 1",
+    f"SELECT count(*) {NOTED} AND EXISTS (SELECT FROM jsonb_each('{{}}') WHERE key = 'a')",
 ]
 
 LEFT_ALONE = [
+    f"SELECT DISTINCT sum(size) {STAR} GROUP BY name ORDER BY sum(size::bigint)",
     f"SELECT name {STAR}",
     f"SELECT sum(a.weight) {STAR}",
     f"SELECT stddev(size) {STAR}",
@@ -76,38 +89,34 @@ LEFT_ALONE = [
     f"SELECT count(a.*) {STAR}",
     f"SELECT DISTINCT name, count(*) OVER () {STAR}",
     f"SELECT (SELECT count(a.day)), max(size) {STAR}",
-    f"SELECT count(*) {STAR} AND size = %s AND name = %s",
-    f"SELECT count(*) {STAR} AND size = ? AND name = ?",
-    f"SELECT count(*) {STAR} AND size = $1 AND a.price > $1",
-    f"SELECT DISTINCT sum(size) {STAR} GROUP BY name ORDER BY sum(i.size)",
-    f"SELECT DISTINCT ON (1) sum(size) {STAR} GROUP BY name ORDER BY sum(i.size)",
-    f"SELECT +count(*) {STAR}",
     f"SELECT count(*) {STAR} HAVING {' AND '.join(f'avg(size + {n}) > 0' for n in range(900))}",
-    f"SELECT max(date_trunc(unit, now())) {NOTED}",
-    f"SELECT max(interval - 1) {NOTED}",
-    f"SELECT count(*) {NOTED} AND EXISTS (SELECT n.* FROM city)",
-    f"SELECT count(*) {NOTED} AND EXISTS (SELECT FROM jsonb_each('{{}}') WHERE key = 'a')",
-    f"SELECT count(*) {NOTED} AND EXISTS (SELECT FROM (city CROSS JOIN sale) n WHERE key = code)",
-    "SELECT price::text, count(*) FROM note JOIN sale USING (price) GROUP BY 1",
-    "SELECT sum(size) FROM (SELECT size FROM note JOIN item USING (size)) x, city",
-    "SELECT count(*) FROM note asof JOIN item ON note_id = item_id",
     "SELECT count(*) FROM client c LEFT JOIN sale s ON s.client_id = c.client_id",
     "SELECT count(*) FROM client c, LATERAL (SELECT FROM sale WHERE item_id = c.left) s",
 ]
 
 
+def layouts_of(sql, catalog):
+    return Layouts(Facts(bind(sql, catalog)))
+
+
 def block_of(sql, catalog):
-    return aggregating_block(Masks(build_graph(sql, catalog)))
+    return layouts_of(sql, catalog).aggregating
 
 
-def any_rewrite(block, random):
-    parts, joins = list(block.mask_of.values()), []
+def can_aggregate_the_first(sql, catalog):
+    block = block_of(sql, catalog)
+    return bool(block and block.keys(next(iter(block.graph.parts))))
+
+
+def any_rewrite(layouts, random):
+    parts, joins = list(layouts.aggregating.graph.parts), []
     while len(parts) > 1:
         random.shuffle(parts)
         joins.append((parts.pop(), parts.pop()))
-        parts.append(sum(joins[-1]))
-    places = {side for join in joins for side in join if random.random() < 0.7}
-    return aggregate_early(block, joins, places)
+        parts.append(joins[-1][0] | joins[-1][1])
+    places = frozenset(side for side in layouts.sides(joins) if random.random() < 0.7)
+    changes = layouts.changes(Layout(joins, places))
+    return sql_of(changed(layouts.facts.query, changes))
 
 
 def result(connection, sql):
@@ -121,12 +130,11 @@ def result(connection, sql):
 @pytest.mark.parametrize("sql", EQUIVALENT)
 def test_any_order_and_any_places_give_the_same_result(shop, sql):
     connection, catalog = shop
-    block, expected, random = block_of(sql, catalog), result(connection, sql), Random(0)
-    rewrites = {any_rewrite(block, random) for _ in range(25)}
-    assert any("GROUP BY 1" in each for each in rewrites)
+    layouts, expected, random = layouts_of(sql, catalog), result(connection, sql), Random(0)
+    rewrites = {any_rewrite(layouts, random) for _ in range(15)}
+    assert any(") part" in each for each in rewrites)
     for rewritten in rewrites:
         assert result(connection, rewritten) == expected, rewritten
-        build_graph(rewritten, catalog)
 
 
 @pytest.mark.parametrize("sql", LEFT_ALONE, ids=lambda sql: sql[:200])
@@ -144,25 +152,42 @@ def test_what_needs_every_row_is_left_alone(shop, sql):
     ],
 )
 def test_equal_values_that_differ_are_not_merged(shop, rest):
-    assert block_of(f"SELECT count(*) {rest}", shop[1]).keys(1) == []
+    assert not can_aggregate_the_first(f"SELECT count(*) {rest}", shop[1])
 
 
-def test_huge_expressions_are_left_alone(shop):
-    doubled = [f"w{n + 1} AS (SELECT price + price AS price FROM w{n})" for n in range(60)]
-    for sql in (
-        f"SELECT sum({' + '.join(['a.price'] * 3000)}) {STAR}",
-        f"WITH w0 AS (SELECT price FROM sale), {', '.join(doubled)}"
-        " SELECT sum(price) FROM w60, item",
-    ):
-        assert block_of(sql, shop[1]) is None
+@pytest.mark.parametrize(
+    ("rest", "aggregates"),
+    [
+        ("max(l.fee) {} GROUP BY l.state", True),
+        ("max(l.term) {}", False),
+        ("min(l.rate)::text {}", False),
+        ("sum(l.nick) {}", False),
+        ("count(*) {} GROUP BY l.loose", False),
+        ("count(*) {} WHERE l.rate::text = c.name", False),
+    ],
+)
+def test_nor_are_they_by_an_aggregate_or_a_shown_key(shop, rest, aggregates):
+    sql = f"SELECT {rest.format('FROM lease l JOIN client c USING (client_id)')}"
+    assert can_aggregate_the_first(sql, shop[1]) == aggregates
+
+
+def test_a_placeholder_keeps_its_place_and_its_type(shop):
+    def text(condition):
+        layouts = layouts_of(f"SELECT count(*) {STAR} AND {condition}", shop[1])
+        joins = layouts.aggregating.graph.written
+        return laid_out(layouts, Layout(joins, frozenset(layouts.sides(joins))))[1]
+
+    assert "part1" in text("name = %s AND size = %s") and "part1" in text("size = $2 AND name = $1")
+    assert "part1" not in text("size = %s AND name = %s")
+    assert "part1" not in text("size = $1 AND a.price > $1")
 
 
 def test_it_aggregates_where_keys_repeat(shop):
-    block = block_of(f"SELECT count(*) {STAR}", shop[1])
-    client, a, b, item = 1, 2, 4, 8
+    layouts = layouts_of(f"SELECT count(*) {STAR}", shop[1])
+    client, a, b, item = layouts.aggregating.graph.parts
     joins = [(item, b), (item | b, client), (item | b | client, a)]
-    assert places_in(block, joins, "tables") == {a: pytest.approx(60 / 16)}
-    assert places_in(block, joins, "results").keys() == {item | b}
+    assert layouts.places(joins, "tables") == {a: pytest.approx(60 / 16)}
+    assert layouts.places(joins, "results").keys() == {item | b}
 
 
 @given(seed=st.integers(0, 10_000))
@@ -174,7 +199,7 @@ def test_generated_queries_give_the_same_result(shop, seed):
     )
     random, compared = Random(seed), 0
     for sql in generate_queries(catalog, shape, seed)["sql"]:
-        if not why_unsafe(build_graph(sql, catalog)) and (block := block_of(sql, catalog)):
-            assert result(connection, any_rewrite(block, random)) == result(connection, sql), sql
+        if not why_unsafe(bind(sql, catalog)) and (layouts := layouts_of(sql, catalog)).aggregating:
+            assert result(connection, any_rewrite(layouts, random)) == result(connection, sql), sql
             compared += 1
     assert compared

@@ -4,17 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plancast.advice.from_clause import CannotPin
-from plancast.advice.grouping import Grouping
-from plancast.advice.pinning import pin
+from plancast.advice.pinning import CannotPin, pin
 from plancast.advice.safety import why_unsafe
+from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode, read_plan
 from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain
-from plancast.queries.aliases import with_unique_aliases
-from plancast.queries.build import build_graph
 from plancast.search.candidates import candidates
 from plancast.search.planner import Planner
+from plancast.sql.binder import bind
+from plancast.sql.printer import explainable
+from plancast.sql.walk import joins_of
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 
@@ -54,11 +54,11 @@ MOVABLE = [
 ]
 
 
-def plan_of(tree, graph):
+def plan_of(tree, query):
     if isinstance(tree, tuple):
-        return PlanNode("Hash Join", [plan_of(side, graph) for side in tree])
-    relation = next(each for each in graph.relations if each.alias == tree)
-    table = relation.table.name if relation.kind == "table" else None
+        return PlanNode("Hash Join", [plan_of(side, query) for side in tree])
+    own = next(each for each, alias in query.aliases.items() if alias == tree)
+    table = own.table.name if own.table and not own.table.definition else None
     return PlanNode("Seq Scan", alias=tree, table=table)
 
 
@@ -73,8 +73,8 @@ def run(connection, sql, settings, values=None, path="advice"):
             connection.rollback()
 
 
-def groups(graph, plan):
-    return {outer | inner for outer, inner in Grouping(graph, plan).joins}
+def groups(query, plan):
+    return {outer | inner for outer, inner in JoinTree(query, plan).joins}
 
 
 @pytest.mark.parametrize("sql", MOVABLE)
@@ -82,13 +82,13 @@ def groups(graph, plan):
 @given(random=st.randoms(use_true_random=True))
 def test_any_join_tree_gives_the_same_result(shop, sql, random):
     connection, catalog = shop
-    graph = build_graph(sql, catalog)
-    trees = [relation.alias for relation in graph.relations]
+    query = bind(sql, catalog)
+    trees = list(query.aliases.values())
     while len(trees) > 1:
         random.shuffle(trees)
         trees.append((trees.pop(), trees.pop()))
-    advice = pin(graph, plan_of(trees[0], graph), exact=False)
-    assert advice.sql.count("\n  ") >= 2 and advice.sql not in sql
+    advice = pin(query, plan_of(trees[0], query), exact=False)
+    assert advice.sql.count("JOIN") >= 2 and advice.sql not in sql
     columns, rows = run(connection, sql, {})
     new_columns, new_rows = run(connection, advice.sql, advice.settings)
     assert rows and new_columns == columns and Counter(new_rows) == Counter(rows)
@@ -96,13 +96,41 @@ def test_any_join_tree_gives_the_same_result(shop, sql, random):
 
 def test_the_server_follows_a_bushy_tree(shop):
     connection, catalog = shop
-    graph = build_graph(f"SELECT * {CHAIN}", catalog)
-    asked = plan_of((("i", "s"), ("c", "t")), graph)
-    advice = pin(graph, asked)
+    query = bind(f"SELECT * {CHAIN}", catalog)
+    asked = plan_of((("i", "s"), ("c", "t")), query)
+    advice = pin(query, asked)
     got = explain(connection, advice.sql, {"search_path": "advice", **advice.settings})
-    assert groups(graph, read_plan(got)) == groups(graph, asked)
+    assert groups(query, read_plan(got)) == groups(query, asked)
     assert advice.hints.startswith("/*+ Leading(((i s) (c t)))")
     assert "HashJoin(i s c t)" in advice.hints and "Set(geqo off)" in advice.hints
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        ((("c", "t"), "s"), "i"),
+        ((("c", "s"), "t"), "i"),
+        ((("c", "s"), "i"), "t"),
+        (("s", "i"), ("c", "t")),
+    ],
+)
+@pytest.mark.parametrize(
+    "test",
+    [
+        "c.city_id IN (SELECT city_id FROM city t)",
+        "NOT EXISTS (SELECT FROM city t WHERE t.city_id = c.left)",
+    ],
+)
+def test_the_server_joins_a_subquery_where_the_plan_does(shop, tree, test):
+    connection, catalog = shop
+    sql = "SELECT * FROM client c JOIN sale s USING (client_id) JOIN item i USING (item_id)"
+    sql += f" WHERE {test}"
+    advice = pin(query := bind(sql, catalog), asked := plan_of(tree, query))
+    got = explain(connection, advice.sql, {"search_path": "advice", **advice.settings})
+    assert groups(query, read_plan(got)) == groups(query, asked)
+    assert sorted(run(connection, advice.sql, advice.settings)[1]) == sorted(
+        run(connection, sql, {})[1]
+    )
 
 
 def test_placeholders_keep_their_places(shop):
@@ -112,8 +140,8 @@ def test_placeholders_keep_their_places(shop):
         " JOIN item i ON i.item_id = s.item_id AND label LIKE 'item%%' AND size = %s"
         " WHERE c.name > %s ORDER BY s.sale_id"
     )
-    graph, values = build_graph(sql, catalog), ("x", 3, 1, "client 1")
-    advice = pin(graph, plan_of((("i", "s"), "c"), graph))
+    query, values = bind(sql, catalog), ("x", 3, 1, "client 1")
+    advice = pin(query, plan_of((("i", "s"), "c"), query))
     expected = run(connection, sql, {}, values)
     assert expected[1] and run(connection, advice.sql, advice.settings, values) == expected
 
@@ -122,25 +150,27 @@ def test_placeholders_keep_their_places(shop):
     ("sql", "reason"),
     [
         ("client c, LATERAL (SELECT c.left) s, item i", "LATERAL"),
-        ("(client c JOIN sale s ON true) j, item i", "alias"),
         ("client c LEFT JOIN sale s ON s.client_id = c.client_id, item i", "outer join"),
-        ("client c FULL JOIN city t USING (city_id), sale s, item i", "USING"),
+        ("client c FULL JOIN sale s USING (client_id), item i", "outer join"),
         ("(SELECT * FROM client c WHERE name = %s) c2, (SELECT %s) s, item i", "placeholders"),
         ("(SELECT * FROM client c WHERE name = ?) c2, (SELECT ?) s, item i", "placeholders"),
-        ("client c JOIN sale s ON price = $1 JOIN item i ON size = $1", "its type"),
+        (
+            "client c JOIN sale s ON price = $1 JOIN (SELECT FROM item WHERE size = $1) i ON true",
+            "its type",
+        ),
     ],
 )
 def test_what_the_text_cannot_express_is_refused(shop, sql, reason):
-    graph = build_graph(f"SELECT 1 FROM {sql}", shop[1])
+    query = bind(f"SELECT 1 FROM {sql}", shop[1])
     with pytest.raises(CannotPin, match=reason):
-        pin(graph, plan_of((("i", "s"), "c"), graph))
+        pin(query, plan_of((("i", "s"), "c"), query))
 
 
 def test_an_alias_cannot_end_the_hint_comment(shop):
     connection, catalog = shop
     evil = "*/ SELECT 2 --"
-    graph = build_graph(f'SELECT 1 FROM item "{evil}", city "A ""b", client c LIMIT 1', catalog)
-    advice = pin(graph, plan_of((('A "b', "c"), evil), graph))
+    query = bind(f'SELECT 1 FROM item "{evil}", city "A ""b", client c LIMIT 1', catalog)
+    advice = pin(query, plan_of((('A "b', "c"), evil), query))
     assert advice.hints.count("*/") == 1 and 'HashJoin("A ""b" c)' in advice.hints
     assert run(connection, f"{advice.hints} {advice.sql}", {})[1] == ["(1,)"]
 
@@ -153,18 +183,20 @@ def test_generated_queries_keep_their_results_and_get_the_grouping(lahman):
     path, planner, compared = catalog.search_path[0], Planner(catalog), 0
     with read_only(dsn) as connection:
         for written in generate_queries(catalog, shape, seed=0)["sql"]:
-            sql = with_unique_aliases(build_graph(written, catalog))
-            graph = build_graph(sql, catalog)
-            asked = candidates(planner.search(graph, any_order=True).cheapest, 3)[-1].plan()
-            if why_unsafe(graph) or asked.cost > 3000:
+            sql = explainable(bind(written, catalog))
+            query = bind(sql, catalog)
+            asked = candidates(planner.search(query, any_order=True).cheapest, 3)[-1].plan()
+            if why_unsafe(query) or asked.cost > 3000:
                 continue
-            advice = pin(graph, asked, exact=False)
+            advice = pin(query, asked, exact=False)
             columns, rows = run(connection, sql, {}, path=path)
             new_columns, new_rows = run(connection, advice.sql, advice.settings, path=path)
             assert new_columns == columns and Counter(new_rows) == Counter(rows), sql
-            if not graph.nested and all(join.kind == "inner" for join in graph.root.joins):
+            if sql.count("SELECT") == 1 and all(
+                j.kind == "inner" for j in joins_of(*query.root.from_items)
+            ):
                 got = explain(connection, advice.sql, {"search_path": path, **advice.settings})
-                found, wanted = groups(graph, read_plan(got)), groups(graph, asked)
+                found, wanted = groups(query, read_plan(got)), groups(query, asked)
                 # From version 18 the server drops a table that is joined to itself on a key.
                 is_shortened = connection.server_version >= 180_000 and len(found) < len(wanted)
                 assert found == wanted or is_shortened, sql

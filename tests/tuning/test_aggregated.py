@@ -24,7 +24,7 @@ def exported(tmp_path_factory, dsn, tune):
 
 def test_a_join_that_fans_out_is_aggregated_first(exported):
     (entry,) = read_entries(exported)
-    assert "GROUP BY 1" in entry.advice.sql and "a.k > $1" in entry.advice.sql
+    assert ") part1" in entry.advice.sql and "a.k > $1" in entry.advice.sql
     assert "part1" in entry.advice.hints
     assert 3 * entry.advised_ms < entry.default_ms
 

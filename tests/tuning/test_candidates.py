@@ -1,25 +1,33 @@
 import json
+from itertools import islice
 from random import Random
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from pydantic import ValidationError
 
-from plancast.advice.aggregation.block import aggregating_block
-from plancast.advice.aggregation.text import aggregate_early
-from plancast.advice.grouping import Grouping, Masks
-from plancast.advice.recipes import EAGER_PARALLEL, off
+from plancast.advice.recipes import EAGER_PARALLEL, Planners, off
 from plancast.plans.tree import read_plan
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, stopwatch
-from plancast.queries.build import build_graph
-from plancast.tuning.options import Options
-from plancast.tuning.rows import KnownRows
+from plancast.rewrites.layouts import Layout, Layouts
+from plancast.rewrites.rewrite import Premise, Rewrite
+from plancast.rewrites.rules import RULES
+from plancast.sql.binder import bind
+from plancast.sql.properties import Facts
+from plancast.sql.tree import Form, Select
+from plancast.tuning.candidate import Candidate, Step
+from plancast.tuning.journal import FILE, open_journal, read_journal
+from plancast.tuning.moves.layouts import LayoutMoves
+from plancast.tuning.moves.proposer import Proposer
+from plancast.tuning.moves.settings import SettingMoves
+from plancast.tuning.rows import KeyedTree, KnownRows
 from plancast.tuning.settings import TuneSettings
-from plancast.tuning.targets import targets_of
-from plancast.tuning.trees import Trees
+from plancast.tuning.targets import Target, targets_of
+from plancast.tuning.trials import Session, Trials
 
 
 def targets(*statements, **columns):
@@ -59,54 +67,106 @@ def test_a_changed_order_is_a_whole_tree(catalog, seed):
     sql = (
         "SELECT FROM a, b, c, b d, c e WHERE a.k = b.k AND b.p = c.id AND b.q = d.p AND d.r = e.id"
     )
-    trees, joins, random = Trees(Masks(build_graph(sql, catalog))), [], Random(seed)
+    query, layout, random = bind(sql, catalog), Layout([]), Random(seed)
+    moves = LayoutMoves(Candidate.written(query), Layouts(Facts(query)))
     seen = set()
     for _ in range(20):
-        joins = trees.changed(joins, random)
-        parts = {1, 2, 4, 8, 16}
+        joins, _ = layout = moves.changed(layout, random)
+        parts = {frozenset([each]) for each in query.relations}
         for outer, inner in joins:
             assert {outer, inner} <= parts
             parts = parts - {outer, inner} | {outer | inner}
-        assert parts == {31}
-        seen.add(frozenset(map(sum, joins)))
+        assert parts == {frozenset(query.relations)}
+        seen.add(frozenset(outer | inner for outer, inner in joins))
     assert len(seen) > 1
 
 
 @pytest.mark.parametrize(("limit", "expected"), [(None, None), (1024, None), (9000, "9000kB")])
 def test_memory_is_raised_only_as_far_as_allowed(limit, expected):
-    options, random = Options({"work_mem": "4096"}, limit), Random(0)
+    options, random = SettingMoves({"work_mem": "4096"}, limit), Random(0)
     tried = [options.changed({}, random) for _ in range(500)]
     assert {each.get("work_mem") for each in tried} == {None, expected}
     assert {each.get("max_parallel_workers_per_gather") for each in tried} == {None, "0"}
     assert not options.allows({"work_mem": "99999kB"})
 
 
+def rows_shown(dsn, catalog, sql, settings):
+    with stopwatch(dsn, ["public"]) as watch:
+        _, explained = watch.analyze(Run(sql, settings | {"jit": "off"}), 60_000)
+    rows = KnownRows()
+    rows.learn(KeyedTree(bind(sql, catalog), read_plan(explained["Plan"])))
+    return rows
+
+
+def known(rows, sql, catalog):
+    return {"".join(sorted(each)): n for each, n in rows.by_aliases(bind(sql, catalog)).items()}
+
+
 @pytest.mark.parametrize("changes", [{}, off("nestloop"), off("nestloop") | EAGER_PARALLEL])
 def test_observed_rows_are_true_under_any_plan(dsn, catalog, slow, changes):
-    with stopwatch(dsn, ["public"]) as watch:
-        _, explained = watch.analyze(Run(slow(1), changes | {"jit": "off"}), 60_000)
-    rows = KnownRows()
-    rows.learn(Grouping(build_graph(slow(1), catalog), read_plan(explained["Plan"])))
-    true = {1: 200, 2: 150, 4: 3000, 3: 56, 6: 150, 7: 56}
-    seen = {mask: count for (mask, _), count in rows.seen.items()}
-    assert 7 in seen and len(seen) > 2
-    assert seen == pytest.approx({mask: true[mask] for mask in seen}, abs=2)
+    seen = known(rows_shown(dsn, catalog, slow(1), changes), slow(1), catalog)
+    true = {"a": 200, "b": 150, "c": 3000, "ab": 56, "bc": 150, "abc": 56}
+    assert "abc" in seen and len(seen) > 2
+    assert seen == pytest.approx({each: true[each] for each in seen}, abs=2)
 
 
-def test_rows_above_an_early_aggregate_say_nothing_of_the_plain_join(dsn, catalog):
-    graph = build_graph("SELECT count(*) FROM a, b WHERE a.k = b.k", catalog)
-    early = aggregate_early(aggregating_block(Masks(graph)), [], {1})
-    with stopwatch(dsn, ["public"]) as watch:
-        default, rewritten = (
-            Grouping(
-                graph, read_plan(watch.analyze(Run(sql, off("mergejoin", "nestloop")), 60_000)[1])
-            )
-            for sql in (graph.sql, early)
+@pytest.mark.parametrize(
+    ("written", "rewritten", "expected"),
+    [
+        (
+            "SELECT count(*) FROM a, b WHERE a.k = b.k",
+            "SELECT sum(n) FROM (SELECT k, count(*) n FROM a GROUP BY k) p JOIN b ON b.k = p.k",
+            {"a": 4000, "b": 3000},
+        ),
+        (
+            "SELECT a.id FROM a, b WHERE a.k = b.k AND (a.x = 1 OR b.p = 1)",
+            "SELECT a.id FROM a, b WHERE a.k = b.k AND a.x = 1"
+            " UNION SELECT d.id FROM a d, b e WHERE d.k = e.k AND e.p = 1",
+            {},
+        ),
+        (
+            "SELECT FROM a, b WHERE a.k = b.k AND a.x < 1",
+            "SELECT FROM (SELECT k AS m FROM a b WHERE x < 1) s JOIN b a ON a.k = m",
+            {"a": 200, "b": 3000, "ab": 1200},
+        ),
+        ("SELECT FROM a, b WHERE a.k = b.k", "SELECT FROM a, b WHERE a.k = b.k AND a.k = 7", {}),
+    ],
+)
+def test_rows_carry_over_by_content_and_not_by_alias(dsn, catalog, written, rewritten, expected):
+    rows = rows_shown(dsn, catalog, rewritten, off("mergejoin", "nestloop"))
+    assert rows.seen and known(rows, written, catalog) == expected
+
+
+KEPT = frozenset([Premise("not null", "a", ("id",))])
+
+
+def doubly_negated(node, facts):
+    if isinstance(node, Select) and node.where:
+        *others, last = node.where
+        yield Rewrite(replace(node, where=(*others, Form("not", (Form("not", (last,)),)))), KEPT)
+
+
+def test_a_new_rule_chains_with_itself_with_layouts_and_with_settings(tmp_path, dsn, catalog, slow):
+    proposer = Proposer(
+        Planners(catalog), SettingMoves({}, None), None, 0, (*RULES, doubly_negated)
+    )
+    with stopwatch(dsn, ["public"]) as watch, open_journal(tmp_path, catalog) as journal:
+        trials = Trials(
+            Session(watch, catalog, journal), Target(slow(1), 1), bind(slow(1), catalog)
         )
-    rows = KnownRows()
-    rows.learn(rewritten)
-    assert rows.seen[3, frozenset([1])] == 3000 and rows.seen[1, frozenset([1])] == 500
-    assert rows.by_aliases(default) == {frozenset("a"): 4000, frozenset("b"): 3000}
+        *_, opening = proposer.openings(trials)
+        assert opening.steps == (Step("doubly_negated", ("a", "b", "c")),)
+        trials.run(trials.planned(opening.under(off("nestloop"))), 60_000)
+        trials.run(trials.default, 1)
+        proposed = list(islice(proposer.variations(trials), 150))
+    chains = {tuple(step.rule for step in each.steps) for each in proposed}
+    assert {("doubly_negated", "join_order"), ("doubly_negated",) * 2} <= chains
+    assert ("doubly_negated", "doubly_negated", "early_aggregation") in chains
+    assert any(len(each.steps) > 1 and "random_page_cost" in each.settings for each in proposed)
+    assert all(("NOT" in each.sql) == (each.relies_on >= KEPT) for each in proposed)
+    ran, cut_off = read_journal((tmp_path / FILE).read_bytes(), tmp_path)[1]
+    assert (ran.steps, set(ran.relies_on)) == (opening.steps, KEPT) and "Actual Rows" in ran.plan
+    assert not cut_off.finished and cut_off.plan["Total Cost"] == trials.default.plan["Total Cost"]
 
 
 def test_times_and_sizes_take_units(settings):

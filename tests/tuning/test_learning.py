@@ -15,11 +15,11 @@ from plancast.models.graph.ranking import Calibration
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.folder import save_model
 from plancast.prediction.tuned import TunedPredictor
-from plancast.queries.build import build_graph
 from plancast.runtime.launch import source_parameters
+from plancast.sql.binder import bind
 from plancast.tuning.journal import FILE, Trial, read_journal
 from plancast.tuning.learning import learn
-from plancast.tuning.outcomes import Lesson
+from plancast.tuning.outcomes import RecipeTimes
 
 SINGLE = "SELECT count(*) FROM a WHERE id > {}"
 
@@ -33,18 +33,18 @@ def untrained():
 
 
 def test_practice_times_every_recipe_on_more_queries(tmp_path, tune, slow, untrained):
-    own, *generated = tune(tmp_path, [slow(1)], model=untrained, practice_share=0.1).lessons
+    own, *generated = tune(tmp_path, [slow(1)], model=untrained, practice_share=0.1).recipe_times
     assert own.sql == slow(1) and len(own.ms) == len(RECIPES) and min(own.ms) < own.default_ms / 2
     assert generated and slow(1) not in [each.sql for each in generated]
 
 
 def test_practice_reads_only_the_workloads_tables(tmp_path, tune, dsn, untrained):
     sql = "SELECT count(*) FROM a, c WHERE a.id = c.id"
-    lessons = tune(tmp_path, [sql], model=untrained, practice_share=0.05).lessons
+    times = tune(tmp_path, [sql], model=untrained, practice_share=0.05).recipe_times
     catalog, path = read_catalog(dsn), tmp_path / FILE
     ran = {each.sql for each in read_journal(path.read_bytes(), path)[1] if isinstance(each, Trial)}
-    relations = [each for sql in ran for each in build_graph(sql, catalog).relations]
-    assert len(lessons) > 5 and {each.name for each in relations if each.table} == {"a", "c"}
+    relations = [each for sql in ran for each in bind(sql, catalog).relations]
+    assert len(times) > 5 and {each.table.name for each in relations if each.table} == {"a", "c"}
 
 
 def test_it_advises_what_was_faster_and_abstains_where_runs_were_cut_off(
@@ -52,9 +52,11 @@ def test_it_advises_what_was_faster_and_abstains_where_runs_were_cut_off(
 ):
     catalog, count = read_catalog(dsn), len(RECIPES)
     second_wins = [2.0 if i == 1 else 11.0 for i in range(count)]
-    lessons = [Lesson(slow(i), 10.0, second_wins, [True] * count) for i in range(50)]
-    lessons += [Lesson(SINGLE.format(i), 10.0, [9.0] * count, [False] * count) for i in range(50)]
-    speed, held_out = learn(untrained, catalog, lessons, seed=0)
+    times = [RecipeTimes(slow(i), 10.0, second_wins, [True] * count) for i in range(50)]
+    times += [
+        RecipeTimes(SINGLE.format(i), 10.0, [9.0] * count, [False] * count) for i in range(50)
+    ]
+    speed, held_out = learn(untrained, catalog, times, seed=0)
     assert held_out["held_out_speedup"] > 1.1
     save_model(tmp_path, untrained, catalog, speed)
     joined, single, unsafe, broken = plancast.load(tmp_path).predict(

@@ -11,11 +11,10 @@ from psycopg2.extensions import make_dsn
 from plancast.postgres.connection import ServerError
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, Stopwatch, TimedOut, stopwatch
-from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
 from plancast.tuning.compare import KEPT_BYTES, Result
 from plancast.tuning.proof import Prover
-from plancast.tuning.trials import Candidate
 
 SLEEPING = (
     "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = 'misleading'"
@@ -32,10 +31,8 @@ def watch(dsn):
 def prove(dsn, watch, settings):
     def run(sql, advised, values=((),), advised_settings=None):
         prover = Prover(watch, settings.proof, lambda: math.inf)
-        graph = build_graph(sql, read_catalog(dsn))
-        return prover.prove(
-            graph, Candidate(sql, {}), Candidate(advised, advised_settings or {}), values
-        )
+        graph = bind(sql, read_catalog(dsn))
+        return prover.prove(graph, Run(sql, {}), Run(advised, advised_settings or {}), values)
 
     return run
 

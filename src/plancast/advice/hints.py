@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from plancast.advice.grouping import Grouping
+from plancast.plans.join_tree import JoinTree, ranges_under
 from plancast.plans.tree import PlanNode
-from plancast.queries.graph import Relation
 from plancast.queries.names import quoted
+from plancast.sql.query import Query
+from plancast.sql.tree import Range, Sublink
+from plancast.sql.walk import is_aggregated, walk
 
 # The extension steers PostgreSQL's exhaustive search and does not shorten it. Past this many
 # tables that search takes seconds, so the hints rely on the nested text instead.
@@ -28,16 +30,22 @@ _Tree = tuple[str, list[str]]  # as Leading spells it, and its names
 
 
 def hint_comment(
-    grouping: Grouping, settings: Mapping[str, str], is_predicted: bool = False
+    tree: JoinTree,
+    settings: Mapping[str, str],
+    is_predicted: bool = False,
+    text_of: Query | None = None,
 ) -> str:
-    """`settings` are those of the advice. A table whose name cannot be written gets no hint."""
-    tables = len(grouping.bit)
+    """A plan and its settings as hints, for the plan's own query or for `text_of`, a rewrite of it.
+
+    A table whose name cannot be written gets no hint.
+    """
+    tables = len(tree.query.relations)
     # A hint that the server cannot follow inflates the cost, which would switch compilation on.
     settings = {**settings, "jit": "off"} if is_predicted else settings
     if tables <= MOST_SEARCHED:
         limits = dict.fromkeys(("join_collapse_limit", "from_collapse_limit"), str(max(tables, 8)))
         settings = {**settings, **limits, "geqo": "off"}
-    return comment(_Hints(grouping).lines, settings)
+    return comment(_Hints(tree, text_of or tree.query).lines, settings)
 
 
 def comment(hints: list[str], settings: Mapping[str, str]) -> str:
@@ -46,17 +54,16 @@ def comment(hints: list[str], settings: Mapping[str, str]) -> str:
 
 
 class _Hints:
-    def __init__(self, grouping: Grouping) -> None:
-        self.grouping = grouping
-        counts = Counter([relation.written_alias for relation in grouping.bit])
-        self.names = {
-            relation: word
-            for relation in grouping.bit
-            if counts[relation.written_alias] == 1 and (word := _word(relation.written_alias))
+    def __init__(self, tree: JoinTree, text_of: Query) -> None:
+        self.tree = tree
+        names = {
+            r: r.name if r in text_of.hidden else alias for r, alias in text_of.aliases.items()
         }
+        counts = Counter(names.values())  # No alias inside a view can be made unique.
+        self.names = {r: word for r, n in names.items() if counts[n] == 1 and (word := _word(n))}
         self.lines: list[str] = []
-        self._scanned: set[Relation] = set()
-        self._finish(self._tree(grouping.plan))
+        self._scanned: set[Range] = set()
+        self._finish(self._tree(tree.plan))
 
     def _finish(self, tree: _Tree | None) -> None:
         if tree and len(tree[1]) > 1:
@@ -74,7 +81,7 @@ class _Hints:
                 return f"({outer[0]} {inner[0]})", names
         elif len(trees) == 1 and node.type in _PASSES_ROWS:
             return trees[0]
-        relation = self.grouping.relation.get(node)
+        relation = self.tree.relation.get(node)
         if relation and relation not in self._scanned:
             self._scan(node, relation)
         if not relation and not method and trees:
@@ -86,7 +93,7 @@ class _Hints:
         name = self.names.get(relation) if relation else None
         return (name, [name]) if name else None
 
-    def _scan(self, node: PlanNode, relation: Relation) -> None:
+    def _scan(self, node: PlanNode, relation: Range) -> None:
         self._scanned.add(relation)
         if (method := _SCANS.get(node.type)) and (name := self.names.get(relation)):
             words = [name]
@@ -97,22 +104,22 @@ class _Hints:
 
     def _is_semi_join_input(self, node: PlanNode) -> bool:
         """Whether the node only drops the duplicates of an IN subquery that was merged."""
-        mask = self.grouping.rows_from[node]
-        blocks = {relation.block for relation, bit in self.grouping.bit.items() if bit & mask}
-        merged = all(
-            b.role in ("any", "exists") and not (b.aggregated or b.distinct) for b in blocks
-        )
-        return merged and node.type in ("Aggregate", "Unique")
+        if node.type not in ("Aggregate", "Unique"):
+            return False
+        query = self.tree.query
+        sublinks = (each for each in walk(query.root) if isinstance(each, Sublink))
+        tested = [each.query for each in sublinks if each.kind in ("any", "exists")]
+        selects = {query.select_of[each] for each in self.tree.rows_from[node]}
+        return all(s in tested and s.distinct is None and not is_aggregated(s) for s in selects)
 
-    def _stands_for(self, node: PlanNode) -> Relation | None:
+    def _stands_for(self, node: PlanNode) -> Range | None:
         """The partitioned table or subquery whose rows a node gives, where no scan names it."""
-        grouping = self.grouping
-        mask = grouping.rows_from[node]
-        for relation, bit in grouping.bit.items():
-            if mask == bit and node.type in ("Append", "Merge Append"):
-                return relation
-            if relation.source and mask and not mask & ~grouping.under(relation):
-                return relation
+        query, ranges = self.tree.query, self.tree.rows_from[node]
+        for own, relation in query.relations.items():
+            if ranges == {own} and node.type in ("Append", "Merge Append"):
+                return own
+            if ranges and query.source(relation) and ranges <= ranges_under(relation, query):
+                return own
         return None
 
 

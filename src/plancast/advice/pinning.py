@@ -2,13 +2,21 @@
 
 from msgspec import Struct
 
-from plancast.advice.grouping import Grouping
 from plancast.advice.hints import MOST_SEARCHED, hint_comment
-from plancast.advice.nesting import nest_joins
+from plancast.errors import PlancastError
+from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
-from plancast.queries.graph import QueryGraph
+from plancast.queries.errors import QueryError
+from plancast.rewrites.join_order import PINNED
+from plancast.rewrites.layouts import Layout, Layouts
+from plancast.rewrites.rewrite import changed
+from plancast.sql.printer import explainable, sql_of
+from plancast.sql.properties import Facts
+from plancast.sql.query import Query
 
-PINNED = {"join_collapse_limit": "1"}
+
+class CannotPin(PlancastError):
+    """The plan cannot be written into the query's text."""
 
 
 class Advice(Struct, frozen=True):
@@ -31,19 +39,33 @@ class Advice(Struct, frozen=True):
         return "\n".join(["BEGIN;", *settings, f"{self.sql};", "COMMIT;"])
 
 
-def pin(graph: QueryGraph, plan: PlanNode, exact: bool = True) -> Advice:
-    """Advice for a query that `why_unsafe` has passed.
+def pin(query: Query, plan: PlanNode, exact: bool = True) -> Advice:
+    """Advice that holds a plan's join order, for a query that `why_unsafe` has passed.
 
-    If the text cannot express the plan's grouping, this raises CannotPin, or, unless `exact`,
-    comes as near as it can.
+    If the text cannot express that order, this raises CannotPin, or, unless `exact`, comes as near
+    as it can.
     """
-    grouping = Grouping(graph, plan)
-    sql = nest_joins(grouping, grouping.joins, exact)
-    return Advice(sql, dict(PINNED), hint_comment(grouping, PINNED, is_predicted=True))
+    if exact and query.doubt:
+        raise CannotPin(query.doubt)
+    tree = JoinTree(query, plan)
+    pinned, sql = laid_out(Layouts(Facts(query)), Layout(tree.joins), exact)
+    return Advice(sql, dict(PINNED), hint_comment(tree, PINNED, True, pinned))
 
 
-def hinted(graph: QueryGraph, plan: PlanNode) -> Advice | None:
+def hinted(query: Query, plan: PlanNode) -> Advice | None:
     """The query as written, with the plan as hints. None if it is too wide for hints alone."""
-    if len(graph.relations) > MOST_SEARCHED:
+    if len(query.relations) > MOST_SEARCHED:
         return None
-    return Advice(graph.text, {}, hint_comment(Grouping(graph, plan), {}, is_predicted=True))
+    return Advice(explainable(query), {}, hint_comment(JoinTree(query, plan), {}, True))
+
+
+def laid_out(layouts: Layouts, layout: Layout, exact: bool = False) -> tuple[Query, str]:
+    """A query in a layout, and its text. With no text it stays as written, unless `exact`."""
+    query = layouts.facts.query
+    try:
+        if changes := layouts.changes(layout, exact):
+            return (new := changed(query, changes)), sql_of(new)
+    except QueryError as error:
+        if exact:
+            raise CannotPin(str(error)) from None
+    return query, explainable(query)

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from plancast.advice.aggregation.block import aggregating_block
-from plancast.advice.aggregation.places import Among, places_in
-from plancast.advice.aggregation.text import aggregate_early
-from plancast.advice.grouping import Grouping
 from plancast.advice.hints import comment
-from plancast.advice.nesting import nest_joins
-from plancast.advice.pinning import PINNED, Advice
+from plancast.advice.pinning import Advice, laid_out
+from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
 from plancast.queries.catalog import Catalog
-from plancast.queries.graph import QueryGraph
+from plancast.rewrites.join_order import PINNED
+from plancast.rewrites.layouts import Among, Layout, Layouts
 from plancast.search.planner import Planner
+from plancast.sql.printer import explainable
+from plancast.sql.properties import Facts
+from plancast.sql.query import Query
 from plancast.vectorizers.graph import Choice, vectorize
 
 Settings = dict[str, str]
@@ -56,36 +56,34 @@ RECIPES = (
 )
 
 
-class Steering:
+class QueryRecipes:
     """The recipes as they apply to one query, with its joins in the order of `plan`."""
 
-    def __init__(self, graph: QueryGraph, plan: PlanNode) -> None:
-        self._grouping = grouping = Grouping(graph, plan)
-        # The rewrite nests one block's joins, and pinning would freeze another's as written.
-        is_simple = sum(len(block.relations) > 2 for block in graph.root.walk()) < 2
-        self._block = block = aggregating_block(grouping) if is_simple else None
+    def __init__(self, query: Query, plan: PlanNode) -> None:
+        self._joins, self._layouts = JoinTree(query, plan).joins, Layouts(Facts(query))
+        # A tuned model has seen early aggregation only in queries with one wide join.
+        is_simple = sum(len(graph.own) > 2 for graph in self._layouts.graphs) < 2
         self._places = {
-            among: places_in(block, grouping.joins, among) if block else {}
-            for among in dict.fromkeys(recipe.aggregates for recipe in RECIPES)
-            if among
+            among: self._layouts.places(self._joins, among) if among and is_simple else {}
+            for among in {recipe.aggregates for recipe in RECIPES}
         }
 
     @property
     def merges(self) -> list[float]:
         """For each recipe, the logarithm of the rows that it should merge into one."""
-        places = (self._places[each.aggregates] if each.aggregates else {} for each in RECIPES)
-        return [math.fsum(map(math.log, each.values())) for each in places]
+        return [math.fsum(map(math.log, self._places[r.aggregates].values())) for r in RECIPES]
+
+    def layout(self, recipe: Recipe) -> Layout | None:
+        """A recipe's layout, unless it leaves the text as it is."""
+        places = frozenset(self._places[recipe.aggregates])
+        return Layout(self._joins, places) if recipe.is_pinned else None
 
     def advice(self, recipe: Recipe) -> Advice:
-        """The hints hold the settings alone, since those decide the methods."""
-        grouping = self._grouping
-        settings = (PINNED if recipe.is_pinned else {}) | recipe.settings
-        if self._block and recipe.aggregates and (places := self._places[recipe.aggregates]):
-            sql = aggregate_early(self._block, grouping.joins, places)
-        elif recipe.is_pinned:
-            sql = nest_joins(grouping, grouping.joins, exact=False)
+        """A recipe's advice. Its hints hold the settings alone, since those decide the methods."""
+        if layout := self.layout(recipe):
+            sql, settings = laid_out(self._layouts, layout)[1], PINNED | recipe.settings
         else:
-            sql = grouping.graph.text
+            sql, settings = explainable(self._layouts.facts.query), dict(recipe.settings)
         return Advice(sql, settings, comment([], settings))
 
 
@@ -103,6 +101,6 @@ class Planners:
             self._planners[key] = Planner(changed, hasty=True)
         return self._planners[key]
 
-    def choice(self, graph: QueryGraph) -> Choice:
+    def choice(self, query: Query) -> Choice:
         """The one search that all the recipes share."""
-        return vectorize(self.under(CACHED | SERIAL), graph, any_order=True)
+        return vectorize(self.under(CACHED | SERIAL), query, any_order=True)

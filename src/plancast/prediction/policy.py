@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from plancast.advice.from_clause import CannotPin
-from plancast.advice.pinning import Advice, hinted, pin
+from plancast.advice.pinning import Advice, CannotPin, hinted, pin
 from plancast.advice.safety import why_unsafe
 from plancast.models.graph.model import Ranking
 from plancast.plans.tree import PlanNode

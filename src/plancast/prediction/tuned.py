@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from plancast.advice.recipes import RECIPES, Planners, Steering
+from plancast.advice.recipes import RECIPES, Planners, QueryRecipes
 from plancast.advice.safety import why_unsafe
 from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import Situation, SpeedModel
@@ -30,11 +30,11 @@ class TunedPredictor(Predictor):
             except QueryError as error:
                 yield not_understood(statement, error)
                 continue
-            steering = Steering(query, plan := choice.candidates[0].plan())
-            (pick,) = self.speed.picks([Situation(choice, steering.merges)])
+            recipes = QueryRecipes(query, plan := choice.candidates[0].plan())
+            (pick,) = self.speed.picks([Situation(choice, recipes.merges)])
             note = why_unsafe(query)
             if not note and advise == "auto" and not pick.is_sure:
                 note = "not confident that any advice would make it faster"
-            advice = None if note else steering.advice(RECIPES[pick.recipe])
+            advice = None if note else recipes.advice(RECIPES[pick.recipe])
             prediction = Prediction(statement.text, plan, pick.chance, note, advice)
             yield as_far_as_known(prediction, query, advise)

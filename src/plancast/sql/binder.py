@@ -57,7 +57,7 @@ def bind(sql: str, catalog: Catalog) -> Query:
         binder.doubt = "a backslash may be an escape, since standard_conforming_strings is off"
     try:
         root = binder.block(parse_select(text), None)
-        return Query(root, catalog, spellings, binder.doubt)
+        return Query(root, catalog, spellings, binder.doubt, sql)
     except RecursionError:
         raise too_deep() from None
 

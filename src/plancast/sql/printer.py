@@ -1,6 +1,7 @@
 """A query tree as SQL. No text is returned that does not parse back to the same tree."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import astuple
@@ -8,7 +9,7 @@ from msgspec.structs import astuple
 from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
 from plancast.sql.expression_text import ExpressionPrinter
-from plancast.sql.parser import too_deep
+from plancast.sql.parser import tokenize_select, too_deep
 from plancast.sql.placeholders import POSITIONAL
 from plancast.sql.query import Query
 from plancast.sql.quoting import sql_name
@@ -76,6 +77,18 @@ def sql_of(query: Query) -> str:
         is_placed = "its placeholders would change places" if positional else ""
         raise CannotPrint(is_placed or "its text would mean something else")
     return text
+
+
+def explainable(query: Query) -> str:
+    """The text as written, to its last token, unless it takes new aliases to read its plans."""
+    if query.sql is None:
+        return sql_of(query)
+    if not query.doubt and any(
+        r.name != a and r not in query.hidden for r, a in query.aliases.items()
+    ):
+        with suppress(CannotPrint):
+            return sql_of(query)
+    return query.sql[: tokenize_select(query.sql)[-1].stop]
 
 
 def _is_same(ours: Any, theirs: Any, ranges: dict[Any, Any], numbers: dict[int, int]) -> bool:

@@ -15,6 +15,7 @@ from plancast.sql.tree import (
     Expr,
     FunctionScan,
     Node,
+    Param,
     Range,
     Relation,
     Scan,
@@ -31,8 +32,10 @@ class Query:
         catalog: schema.Catalog,
         spellings: tuple[str, ...] = (),
         doubt: str | None = None,
+        sql: str | None = None,
     ) -> None:
         self.root, self.catalog = root, catalog
+        self.sql = sql  # as it was written; None once it is rewritten
         self.spellings = spellings  # of the placeholders, unless those are $n
         self.doubt = doubt  # why the tree may not mean what the text did, so that no rule may run
         self.relations: dict[Range, Relation] = {}  # inner ones first, and else in the text's order
@@ -40,6 +43,7 @@ class Query:
         self.select_of: dict[Range, Select] = {}  # whose FROM holds a relation
         self.used: dict[Range, set[str]] = defaultdict(set)  # the columns that are read
         self.hidden: set[Range] = set()  # the relations inside views
+        self.has_placeholders = False
         self._note(root, None, False)
 
     def with_root(self, root: Block) -> "Query":
@@ -112,7 +116,9 @@ class Query:
                 self.used[each.range].add(each.name)
             else:
                 self._note(each, inner, in_view or is_view)
-        if kind is Cte:
+        if kind is Param:
+            self.has_placeholders = True
+        elif kind is Cte:
             self.ctes[node.range] = node  # type: ignore[attr-defined,assignment]
         elif select is not None and isinstance(node, (Scan, Subquery, CteRef, FunctionScan)):
             self.relations[node.range], self.select_of[node.range] = node, select

@@ -3,10 +3,12 @@
 from itertools import islice
 from typing import Any
 
+from plancast.queries import catalog as catalogs
 from plancast.queries.catalog import Catalog, Table
 from plancast.queries.errors import LimitError, QueryError
 from plancast.sql.expressions import ExpressionBinder
 from plancast.sql.parser import Syntax, parse_select
+from plancast.sql.query import declared
 from plancast.sql.quoting import sql_name
 from plancast.sql.scope import CommonTable, Entry, JoinEntry, Scope
 from plancast.sql.syntax import opened, output_name, strings, type_name
@@ -15,6 +17,7 @@ from plancast.sql.tree import (
     TRUE,
     Block,
     Call,
+    Column,
     CteRef,
     Expr,
     Form,
@@ -222,6 +225,13 @@ class FromBinder(ExpressionBinder):
         """The one column that USING makes of two, as buildMergedJoinVar does."""
         first, second = (right, left) if kind == "right" else (left, right)
         ours, theirs = self._types.type_of(first), self._types.type_of(second)
+        if kind == "inner" and ours == theirs and ours in ("numeric", "bpchar"):
+            # Of 1.0 and 1.00 it shows the one that needs no new scale or length.
+            own, other = map(self._declared, (first, second))
+            if not (own and (other or own.modifier < 0)):
+                self.doubt = "USING merges two numbers or chars of unknown width; write it with ON"
+            elif other and other.modifier < 0 <= own.modifier:
+                return second
         if kind != "full" and ours and theirs:
             if ours == theirs or (ours in _WIDER and theirs in _WIDER[: _WIDER.index(ours)]):
                 return first
@@ -229,6 +239,14 @@ class FromBinder(ExpressionBinder):
                 return second
         # COALESCE finds the same value and the same common type.
         return Form("coalesce", (first, second))
+
+    def _declared(self, expr: Expr) -> catalogs.Column | None:
+        """The table's column that an expression merely passes on."""
+        while isinstance(expr, Column) and not expr.range.table:
+            if len(behind := self._types.behind(expr)) != 1:
+                return None
+            expr = behind[0]
+        return declared(expr) if isinstance(expr, Column) else None
 
 
 def renamed(names: tuple[str, ...], alias: Syntax | None) -> tuple[str, ...]:

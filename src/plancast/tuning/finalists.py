@@ -8,19 +8,19 @@ from statistics import median
 from msgspec import structs
 
 from plancast.advice.assumptions import assumptions_of
-from plancast.advice.grouping import Grouping
 from plancast.advice.hints import hint_comment
 from plancast.advice.pinning import Advice
 from plancast.advice.stored import Entry
+from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import read_plan
 from plancast.postgres.timing import Interrupted, Run, TimedOut
-from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
 from plancast.tuning.earlier import HELD_WORTH, worth
 from plancast.tuning.journal import Journal, Trial, Verdict
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.proof import ATTEMPTS, SLOW_MS, Prover, bound, expected_ms
-from plancast.tuning.trials import Candidate, Trials, compact
+from plancast.tuning.trials import Trials, compact
 
 LARGE_GAIN = 3.0  # It is proven as soon as it is found.
 _SMALL_GAIN = 1.1  # over advice that is proven, for one more proof at the end
@@ -74,7 +74,7 @@ class Finalists:
             bar = min(bar, min([*held, self._default_ms]) / LARGE_GAIN)
         return [
             trial
-            for trial, _ in self.trials.finished
+            for trial, _, _ in self.trials.finished
             if trial.ms <= bar and self._is_clear(trial.ms) and self._is_open(trial.signature)
         ]
 
@@ -106,17 +106,17 @@ class Finalists:
         prover = replace(self._prover, left_ms=lambda: left_ms() - spared)
         if waiting := self.waiting(gain):
             winner = self._winner(waiting) if gain < LARGE_GAIN else waiting[0]
-            signature, (sql, settings) = winner.signature, self._simplified(winner)
-            advised = Candidate(sql, settings | (_CUSTOM_PLAN if trials.target.uses else {}))
-            baseline = Candidate(*(rival.sql, rival.settings) if rival else (trials.target.sql, {}))
+            signature, settings = winner.signature, self._needed_settings(winner)
+            advised = Run(winner.sql, settings | (_CUSTOM_PLAN if trials.target.uses else {}))
+            baseline = Run(rival.sql, rival.settings) if rival else Run(trials.target.sql, {})
             attempt = len(self._about(signature)) + 1
-            verdict = prover.prove(trials.graph, baseline, advised, trials.values, attempt)
+            verdict = prover.prove(trials.query, baseline, advised, trials.values, attempt)
             if rival and verdict.default_ms:
                 verdict.default_ms = rival.default_ms
         else:
             assert trials.target.earlier
             signature, attempt = _EARLIER, len(self._about(_EARLIER)) + 1
-            verdict = prover.prove_again(trials.graph, trials.target.earlier, attempt)
+            verdict = prover.prove_again(trials.query, trials.target.earlier, attempt)
         verdict.target, verdict.terms, verdict.signature = trials.key, self._terms, signature
         self._journal.add(verdict)
 
@@ -125,7 +125,7 @@ class Finalists:
         proven, target = self.proven, self.trials.target
         if not (proven and proven.only_for):
             return
-        only_for, advised = list(proven.only_for), Candidate(proven.sql, proven.settings)
+        only_for, advised = list(proven.only_for), Run(proven.sql, proven.settings)
         with suppress(TimedOut, Interrupted):
             for values in sorted(target.uses, key=lambda each: -target.uses[each])[:_MOST_VALUES]:
                 if (own := bound(values, only_for[0])) not in only_for:
@@ -213,9 +213,9 @@ class Finalists:
         entry.plan = (ran and ran.plan) or plan
         entry.advised_ms, entry.only_for = verdict.advised_ms, verdict.only_for
         entry.values = verdict.values if trials.target.uses else []
-        entry.assumes = assumptions_of(trials.graph)
-        grouping = Grouping(build_graph(sql, trials.graph.catalog), read_plan(plan or {}))
-        entry.advice = Advice(sql, settings, hint_comment(grouping, settings))
+        entry.assumes = assumptions_of(trials.query)
+        tree = JoinTree(bind(sql, trials.query.catalog), read_plan(plan or {}))
+        entry.advice = Advice(sql, settings, hint_comment(tree, settings))
 
     def _winner(self, waiting: list[Trial]) -> Trial:
         """The best of hundreds of quick runs is partly luck, so the closest few race again."""
@@ -231,12 +231,12 @@ class Finalists:
                 return min(zip(finalists, times, strict=True), key=lambda each: median(each[1]))[0]
         return waiting[0]
 
-    def _simplified(self, trial: Trial) -> Candidate:
-        """The plan's text, without the settings that make no difference to it."""
-        candidate = Candidate(trial.sql, trial.settings)
+    def _needed_settings(self, trial: Trial) -> dict[str, str]:
+        """A trial's settings, without those that make no difference to its plan."""
+        candidate = self.trials.candidate(trial)
         for name in sorted(trial.settings.keys() - {"jit"}):
-            fewer = Candidate(trial.sql, {n: v for n, v in candidate.settings.items() if n != name})
+            fewer = candidate.under({n: v for n, v in candidate.settings.items() if n != name})
             with suppress(QueryError, Interrupted):
                 if self.trials.planned(fewer).signature == trial.signature:
                     candidate = fewer
-        return candidate
+        return candidate.settings

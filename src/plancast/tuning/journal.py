@@ -17,6 +17,8 @@ from plancast.folders import refuse_foreign
 from plancast.postgres.copies import Identity
 from plancast.postgres.drift import find_drift
 from plancast.queries.catalog import Catalog
+from plancast.rewrites.rewrite import Premise
+from plancast.tuning.candidate import Step
 
 FILE = "measurements.jsonl"  # Each further server has its own, as in measurements.2.jsonl.
 VERSION = 1
@@ -47,7 +49,10 @@ class Trial(Record, tag="trial"):
     signature: str
     ms: float
     finished: bool  # otherwise it takes longer than `ms`, or fails
-    plan: dict[str, Any] | None = None  # with row counts; kept for the default and the best so far
+    # With row counts if it finished, and else as EXPLAIN gave it. Release 0.1.0 kept only a few.
+    plan: dict[str, Any] | None = None
+    steps: tuple[Step, ...] = ()
+    relies_on: tuple[Premise, ...] = ()
 
 
 class Verdict(Record, tag="verdict"):

@@ -1,33 +1,33 @@
-"""From lessons to a fine-tuned model, with its result on lessons that it never saw."""
+"""From the recipes' times to a fine-tuned model, with its result on queries that it never saw."""
 
 from collections.abc import Sequence
 from random import Random
 from typing import TYPE_CHECKING
 
-from plancast.advice.recipes import RECIPES, Planners, Steering
+from plancast.advice.recipes import RECIPES, Planners, QueryRecipes
 from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import Situation, SpeedModel
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
-from plancast.tuning.outcomes import Lesson
+from plancast.sql.binder import bind
+from plancast.tuning.outcomes import RecipeTimes
 
 if TYPE_CHECKING:
     from plancast.models.graph.speed_training import Timed
 
-FEWEST_LESSONS = 20
+FEWEST_QUERIES = 20
 _HELD_OUT = 0.15  # to stop the training, and as many again to test
 
 
 def learn(
-    base: GraphModel, catalog: Catalog, lessons: list[Lesson], seed: int
+    base: GraphModel, catalog: Catalog, times: list[RecipeTimes], seed: int
 ) -> tuple[SpeedModel, dict[str, float]]:
     from plancast.models.graph.speed_training import Timed, fine_tune
 
     planners = Planners(catalog)
     timed = []
-    for each in lessons:
-        choice = planners.choice(graph := build_graph(each.sql, catalog))
-        situation = Situation(choice, Steering(graph, choice.candidates[0].plan()).merges)
+    for each in times:
+        choice = planners.choice(query := bind(each.sql, catalog))
+        situation = Situation(choice, QueryRecipes(query, choice.candidates[0].plan()).merges)
         timed.append(Timed(situation, each.default_ms, each.ms, each.finished))
     Random(seed).shuffle(timed)
     count = round(_HELD_OUT * len(timed))

@@ -26,7 +26,7 @@ class Outcome(msgspec.Struct):
         return bool(self.entry.weight and self.entry.default_ms)
 
 
-class Lesson(msgspec.Struct):
+class RecipeTimes(msgspec.Struct):
     """One query's time under each recipe; None where it was not run."""
 
     sql: str
@@ -37,7 +37,7 @@ class Lesson(msgspec.Struct):
 
 class Tuned(msgspec.Struct):
     outcomes: list[Outcome]
-    lessons: list[Lesson]
+    recipe_times: list[RecipeTimes] = msgspec.field(name="lessons")
     seconds: float
     resumed_at: float
     server_version: int

@@ -9,13 +9,13 @@ from plancast.advice.safety import ordered_columns
 from plancast.advice.stored import Bound, Entry, Values
 from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
 from plancast.queries.errors import QueryError
-from plancast.queries.graph import QueryGraph
+from plancast.sql.query import Query
 from plancast.tuning.compare import Result, tolerances
 from plancast.tuning.draws import draw_values
 from plancast.tuning.journal import Finding, Verdict
 from plancast.tuning.settings import ProofSettings
 from plancast.tuning.targets import written_out
-from plancast.tuning.trials import Candidate, compact, outline
+from plancast.tuning.trials import compact, outline
 
 # A proof that noise or an interruption left open is made again, each time with more rounds.
 ATTEMPTS = 4
@@ -54,9 +54,9 @@ class Prover:
 
     def prove(
         self,
-        graph: QueryGraph,
-        baseline: Candidate,
-        advised: Candidate,
+        query: Query,
+        baseline: Run,
+        advised: Run,
         values: Sequence[Values],
         attempt: int = 1,
         held: Collection[int] = (),
@@ -66,11 +66,11 @@ class Prover:
         The times are means over the sets of `values` that the advice is for. A template's advice
         is held to those values in each placeholder that it may harm others in, and in `held`.
         """
-        verdict = Verdict(sql=advised.sql, settings=advised.settings, compared=False)
+        verdict = Verdict(sql=advised.sql, settings=dict(advised.settings), compared=False)
         try:
-            explained = self.stopwatch.explain(Run(*advised, values[0]), self._limit_ms())
+            explained = self.stopwatch.explain(advised._replace(values=values[0]), self._limit_ms())
             verdict.plan = compact(explained["Plan"])
-            firsts = [self._compare(graph, baseline, advised, each) for each in values]
+            firsts = [self._compare(query, baseline, advised, each) for each in values]
             verdict.compared = True
             times = {
                 each: self._alternate(baseline, advised, each, *first, attempt)
@@ -86,7 +86,7 @@ class Prover:
             self._judge(times.values(), verdict.default_ms, verdict.advised_ms)
             verdict.values = list(times)
             if values[0]:
-                self._hold(graph, baseline, advised, verdict, held)
+                self._hold(query, baseline, advised, verdict, held)
             verdict.finding = "proven"
         except _Unproven as reason:
             verdict.finding, verdict.problem = reason.finding, str(reason)
@@ -98,14 +98,14 @@ class Prover:
             verdict.finding, verdict.problem = self._failure(baseline, values, error)
         return verdict
 
-    def prove_again(self, graph: QueryGraph, entry: Entry, attempt: int) -> Verdict:
+    def prove_again(self, query: Query, entry: Entry, attempt: int) -> Verdict:
         """Measure stored advice. Half the gain that earned it keeps it, to allow for noise."""
         assert entry.advice
         lenient = replace(self, leniency=2)
-        baseline = Candidate(entry.query, {})
-        advised = Candidate(entry.advice.sql, entry.advice.settings)
+        baseline = Run(entry.query, {})
+        advised = Run(entry.advice.sql, entry.advice.settings)
         held = entry.only_for[0].keys() if entry.only_for else set()
-        verdict = lenient.prove(graph, baseline, advised, entry.values or [()], attempt, held)
+        verdict = lenient.prove(query, baseline, advised, entry.values or [()], attempt, held)
         if (
             verdict.values == entry.values
             and verdict.only_for
@@ -114,9 +114,9 @@ class Prover:
             verdict.only_for = entry.only_for  # It may have been widened to more values.
         return verdict
 
-    def gains(self, sql: str, advised: Candidate, values: Values, usual_ms: float) -> bool:
+    def gains(self, sql: str, advised: Run, values: Values, usual_ms: float) -> bool:
         """Whether proven advice is clearly faster for one more set of values."""
-        old, new = self._race(Run(sql, {}, values), Run(*advised, values), usual_ms)
+        old, new = self._race(Run(sql, {}, values), advised._replace(values=values), usual_ms)
         return new < math.inf and self.is_gain(old, new)
 
     def _limit_ms(self) -> float:
@@ -125,12 +125,14 @@ class Prover:
         return min(left, self.timeout_ms)
 
     def _failure(
-        self, baseline: Candidate, values: Sequence[Values], error: QueryError
+        self, baseline: Run, values: Sequence[Values], error: QueryError
     ) -> tuple[Finding, str]:
         """An error refutes advice only if the query as written is free of it."""
         try:
             for each in values:
-                self.stopwatch.analyze(Run(*baseline, each), min(self._limit_ms(), SLOW_MS))
+                self.stopwatch.analyze(
+                    baseline._replace(values=each), min(self._limit_ms(), SLOW_MS)
+                )
         except QueryError as own:
             return "unmeasured", f"the query as written fails: {own}"
         except (TimedOut, Interrupted):
@@ -138,16 +140,16 @@ class Prover:
         return "refuted", f"a run failed: {error}"
 
     def _compare(
-        self, graph: QueryGraph, baseline: Candidate, advised: Candidate, values: Values
+        self, query: Query, baseline: Run, advised: Run, values: Values
     ) -> tuple[float, float, bool]:
         """Compare the results, and return both times and whether the result is small."""
-        ordered, limit = ordered_columns(graph), self._limit_ms()
-        runs = [Run(written_out(sql, values), settings) for sql, settings in (advised, baseline)]
+        ordered, limit = ordered_columns(query), self._limit_ms()
+        runs = [Run(written_out(each.sql, values), each.settings) for each in (advised, baseline)]
         try:
             new, old = self.stopwatch.stream(runs, lambda: Result(ordered), limit)
         except TimedOut as late:
             raise self._too_late(runs[1], late, limit) from None
-        allowed = tolerances(graph, new.columns, self.settings.float_tolerance)
+        allowed = tolerances(query, new.columns, self.settings.float_tolerance)
         same = new.columns == old.columns and new.reader.equals(old.reader, allowed)
         if same is None:
             reason = "the result has too many rows to compare its floats with a tolerance"
@@ -168,8 +170,8 @@ class Prover:
 
     def _alternate(
         self,
-        baseline: Candidate,
-        advised: Candidate,
+        baseline: Run,
+        advised: Run,
         values: Values,
         default_ms: float,
         advised_ms: float,
@@ -177,8 +179,11 @@ class Prover:
         attempt: int,
     ) -> Times:
         # A prepared statement that has long been in use may have a generic plan, and no planning.
-        defaults = [Run(*baseline, values, old) for old in (False, True)[: 1 + bool(values)]]
-        runs = [Run(*advised, values), *defaults]
+        defaults = [
+            Run(baseline.sql, baseline.settings, values, old)
+            for old in (False, True)[: 1 + bool(values)]
+        ]
+        runs = [advised._replace(values=values), *defaults]
         is_far = default_ms > max(SLOW_MS, _FAR_SLOWER * advised_ms)
         count = int(min(max(_ROUNDS_MS / (default_ms + advised_ms), _FEWEST_ROUNDS), _MOST_ROUNDS))
         times: list[list[float]] = [[] for _ in runs]
@@ -228,17 +233,19 @@ class Prover:
 
     def _hold(
         self,
-        graph: QueryGraph,
-        baseline: Candidate,
-        advised: Candidate,
+        query: Query,
+        baseline: Run,
+        advised: Run,
         verdict: Verdict,
         held: set[int],
     ) -> None:
         """Try the advice on values that the log lacks, and say in `verdict` which it is for."""
-        draws, tried = draw_values(graph, verdict.values[0], self.stopwatch), set[int]()
+        draws, tried = draw_values(query, verdict.values[0], self.stopwatch), set[int]()
         for values, varied in draws.sets:
             if held.isdisjoint(varied):
-                harms = self._harms(Run(*baseline, values), Run(*advised, values), verdict)
+                harms = self._harms(
+                    baseline._replace(values=values), advised._replace(values=values), verdict
+                )
                 tried.update(varied if harms is not None else ())
                 held.update(varied if harms else ())
         if held := held | (draws.choosing - tried):

@@ -1,10 +1,13 @@
 """The true row counts that a query's runs have shown, and what they say about other plans."""
 
 import math
+from collections.abc import Hashable
 
-from plancast.advice.grouping import Grouping
+from plancast.plans.join_tree import JoinTree
 from plancast.plans.node_types import AGGREGATES, GATHERS, JOINS
 from plancast.plans.tree import PlanNode
+from plancast.sql.query import Query
+from plancast.tuning.contents import Contents
 
 _READS_ALL = ("Sort", "Hash")
 
@@ -36,32 +39,48 @@ def estimated_rows(node: PlanNode) -> float:
     return node.rows * (2.4 if _is_partial(node) else 1)
 
 
-class KnownRows:
-    """A set of relations gives fewer rows where parts of it have been aggregated."""
+class KeyedTree(JoinTree):
+    """A join tree whose nodes have keys, equal for those of any plans that give the same rows."""
 
-    def __init__(self) -> None:
-        self.seen: dict[tuple[int, frozenset[int]], float] = {}
-
-    def learn(self, grouping: Grouping) -> None:
-        for node, rows in complete_nodes(grouping.plan).items():
-            if key := _key(grouping, node):
-                self.seen[key] = rows
-
-    def by_aliases(self, default: Grouping) -> dict[frozenset[str], float]:
-        """Those of the query as it is written."""
-        return {
-            frozenset(each.alias for each, bit in default.bit.items() if bit & mask): rows
-            for (mask, aggregated), rows in self.seen.items()
-            if aggregated <= default.aggregated - {mask}
+    def __init__(self, query: Query, plan: PlanNode) -> None:
+        super().__init__(query, plan)
+        contents = Contents(query)
+        self.keys = {
+            node: contents.key(ranges, is_aggregate)
+            for node, ranges in self.rows_from.items()
+            if (is_aggregate := _merges_rows(node) and node.partial_mode != "Partial")
+            or node in self.relation
+            or node.type in JOINS
         }
 
-    def effort(self, grouping: Grouping) -> float:
-        """A guess at a plan's time, to choose which of several to run first."""
-        return self._effort(grouping, grouping.plan)[0]
 
-    def _effort(self, grouping: Grouping, node: PlanNode) -> tuple[float, float, float]:
+class KnownRows:
+    """The rows that any of a target's candidates has shown, by their content."""
+
+    def __init__(self) -> None:
+        self.seen: dict[Hashable, float] = {}
+        self._aliases: set[frozenset[str]] = set()  # where to look for them in another query
+
+    def learn(self, tree: KeyedTree) -> None:
+        for node, rows in complete_nodes(tree.plan).items():
+            if node in tree.keys:
+                self.seen[tree.keys[node]] = rows
+                self._aliases.add(frozenset(tree.query.aliases[r] for r in tree.rows_from[node]))
+
+    def by_aliases(self, query: Query) -> dict[frozenset[str], float]:
+        """The rows that are known of one query's relations and joins, for the planner."""
+        contents, ranges = Contents(query), {alias: r for r, alias in query.aliases.items()}
+        known = sorted((each for each in self._aliases if each <= ranges.keys()), key=sorted)
+        keys = {each: contents.key(frozenset(ranges[alias] for alias in each)) for each in known}
+        return {each: self.seen[key] for each, key in keys.items() if key in self.seen}
+
+    def effort(self, tree: KeyedTree) -> float:
+        """A guess at a plan's time, to choose which of several to run first."""
+        return self._effort(tree, tree.plan)[0]
+
+    def _effort(self, tree: KeyedTree, node: PlanNode) -> tuple[float, float, float]:
         """Work, rows, and the factor by which PostgreSQL's estimate of those is too low."""
-        below = [self._effort(grouping, child) for child in node.inputs]
+        below = [self._effort(tree, child) for child in node.inputs]
         work, error = sum(each[0] for each in below), math.prod(each[2] for each in below)
         rows = estimated_rows(node) * error
         if _merges_rows(node):
@@ -69,7 +88,7 @@ class KnownRows:
             work += below[0][1] * _MERGE
             if node.rows < 0.7 * node.inputs[0].rows:
                 rows, error = min(estimated_rows(node), below[0][1]), 1
-        if (key := _key(grouping, node)) and (known := self.seen.get(key)) is not None:
+        if (known := self.seen.get(tree.keys.get(node))) is not None:
             rows, error = known, error * (known + 1) / (rows + 1)
         if node.type in JOINS:
             (outer_work, outer, _), (inner_work, inner, _) = below
@@ -86,7 +105,7 @@ class KnownRows:
             else:
                 work += outer * inner_work
             work += rows * _EMIT
-        elif relation := grouping.relation.get(node):
+        elif relation := tree.relation.get(node):
             size = max(relation.table.rows, rows) if relation.table else rows
             work += size * _SCAN if node.type == "Seq Scan" else rows * _FETCH
         elif node.type in GATHERS:
@@ -95,16 +114,6 @@ class KnownRows:
             rows = below[0][1]
             work += rows * (_COMPARE * math.log2(rows + 2) if node.type == "Sort" else _BUILD)
         return work, rows, error
-
-
-def _key(grouping: Grouping, node: PlanNode) -> tuple[int, frozenset[int]] | None:
-    """Equal for the nodes of any plans that give the same rows."""
-    mask = grouping.rows_from[node]
-    if _merges_rows(node) and node.partial_mode != "Partial":
-        return mask, frozenset([mask])
-    if node in grouping.relation or node.type in JOINS:
-        return mask, frozenset(each for each in grouping.aggregated - {mask} if not each & ~mask)
-    return None
 
 
 def _merges_rows(node: PlanNode) -> bool:

@@ -18,15 +18,15 @@ from plancast.queries.catalog import Catalog
 from plancast.tuning.earlier import EarlierAdvice
 from plancast.tuning.export import check_folder
 from plancast.tuning.journal import Finished, Journal, Share, journal_names, open_journal
-from plancast.tuning.options import Options
+from plancast.tuning.moves.proposer import Proposer
+from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.practice import practise
 from plancast.tuning.processes import run_side_by_side
-from plancast.tuning.proposals import Proposer
 from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target, targets_of
-from plancast.tuning.trials import Bench
+from plancast.tuning.trials import Session
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ _SEEDS_APART = 100_000  # so that each server practises on generated queries of 
 
 
 @dataclass
-class Station:
+class ServerRun:
     """One server's part in a run. Its journal holds no time that another server measured."""
 
     server: Server
@@ -47,32 +47,30 @@ class Station:
     seed: int
 
     def proposer(self) -> Proposer:
-        options = Options(self.catalog.settings, self.settings.max_work_mem)
+        moves = SettingMoves(self.catalog.settings, self.settings.max_work_mem)
         predictor = Predictor(self.model, self.catalog) if self.model else None
-        return Proposer(Planners(self.catalog), options, predictor, self.seed)
+        return Proposer(Planners(self.catalog), moves, predictor, self.seed)
 
     def journal(self) -> AbstractContextManager[Journal]:
         identity = self.server.identity
         return open_journal(self.settings.folder, self.catalog, identity, self.journal_name)
 
     @contextmanager
-    def bench(self) -> Iterator[Bench]:
+    def session(self) -> Iterator[Session]:
         catalog = self.catalog
         with stopwatch(self.server.dsn, catalog.search_path) as watch, self.journal() as journal:
-            yield Bench(watch, catalog, journal)
+            yield Session(watch, catalog, journal)
 
     def tune(self, targets: list[Target], progress: Progress | None = None) -> Tuned:
         proposer, settings = self.proposer(), self.settings
-        with self.bench() as bench:
-            tuner = Tuner(bench, proposer, settings, progress)
+        with self.session() as session:
+            tuner = Tuner(session, proposer, settings, progress)
             outcomes = tuner.tune(targets, spared=settings.practice_share if self.model else 0.0)
-            lessons = practise(tuner, proposer, self.queries) if self.model else []
-            journal, version = bench.journal, self.catalog.server_version
+            times = practise(tuner, proposer, self.queries) if self.model else []
+            journal, version = session.journal, self.catalog.server_version
             limit = tuner.prover.timeout_ms
             role_limit = limit if limit < 1000 * settings.proof.timeout else None
-            return Tuned(
-                outcomes, lessons, journal.seconds, journal.resumed_at, version, role_limit
-            )
+            return Tuned(outcomes, times, journal.seconds, journal.resumed_at, version, role_limit)
 
 
 def tune_workload(
@@ -87,19 +85,19 @@ def tune_workload(
     """`servers` are distinct, and each has the whole budget. `progress` counts its seconds."""
     check_folder(settings.folder, with_model=bool(model))
     names = journal_names(settings.folder, [each.identity for each in servers])
-    stations = [
-        Station(server, name, catalog, queries, settings, model, seed + i * _SEEDS_APART)
+    runs = [
+        ServerRun(server, name, catalog, queries, settings, model, seed + i * _SEEDS_APART)
         for i, (server, name) in enumerate(zip(servers, names, strict=True))
     ]
     targets = targets_of(queries)
     earlier = EarlierAdvice(settings.folder, catalog, targets)
-    if len(stations) == 1:
-        tuned = stations[0].tune(targets, progress)
+    if len(runs) == 1:
+        tuned = runs[0].tune(targets, progress)
     else:
-        tuned = _tune_in_shares(stations, targets, progress)
+        tuned = _tune_in_shares(runs, targets, progress)
     # Not before all are done, or a resumed run would give the early ones a new budget.
-    for station in stations:
-        with station.journal() as journal:
+    for run in runs:
+        with run.journal() as journal:
             journal.add(Finished())
     _refuse_if_nothing_ran(tuned)
     for target, outcome in zip(targets, tuned.outcomes, strict=True):
@@ -128,12 +126,12 @@ def dealt(ranked: Sequence[str], earlier: Sequence[Sequence[str]]) -> list[list[
 
 
 def _tune_in_shares(
-    stations: list[Station], targets: list[Target], progress: Progress | None
+    runs: list[ServerRun], targets: list[Target], progress: Progress | None
 ) -> Tuned:
-    first, *others = stations
-    with first.bench() as bench, ExitStack() as stack:
-        journals = [bench.journal, *(stack.enter_context(each.journal()) for each in others)]
-        ranker = Tuner(bench, first.proposer(), first.settings)
+    first, *others = runs
+    with first.session() as session, ExitStack() as stack:
+        journals = [session.journal, *(stack.enter_context(each.journal()) for each in others)]
+        ranker = Tuner(session, first.proposer(), first.settings)
         chosen = {_name(each.target): each.target for each in ranker.costliest(targets)}
         names = dealt(list(chosen), [journal.share for journal in journals])
         for journal, share in zip(journals, names, strict=True):
@@ -142,8 +140,8 @@ def _tune_in_shares(
     latest, budget = max(journals, key=lambda each: each.resumed_at), first.settings.budget
     parts = run_side_by_side(
         {
-            str(station.server): partial(station.tune, share)
-            for station, share in zip(stations, shares, strict=True)
+            str(run.server): partial(run.tune, share)
+            for run, share in zip(runs, shares, strict=True)
         },
         lambda: progress and progress(int(min(latest.seconds, budget)), int(budget)),
     )
@@ -153,10 +151,10 @@ def _tune_in_shares(
         for target, outcome in zip(share, part.outcomes, strict=True)
     }
     # A query that two servers generated must not be both learned from and tested on.
-    lessons = {lesson.sql: lesson for part in parts for lesson in part.lessons}
+    times = {each.sql: each for part in parts for each in part.recipe_times}
     return Tuned(
         [outcomes.get(each) or ranker.left_alone(each) for each in targets],
-        list(lessons.values()),
+        list(times.values()),
         max(part.seconds for part in parts),
         latest.resumed_at,
         first.catalog.server_version,

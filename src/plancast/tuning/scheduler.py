@@ -2,20 +2,22 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
+from contextlib import suppress
 
 from plancast.advice.safety import why_unsafe
 from plancast.advice.stored import TOLERATED, Entry
 from plancast.postgres.timing import Interrupted
-from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
+from plancast.tuning.candidate import Candidate
 from plancast.tuning.finalists import LARGE_GAIN, Finalists
-from plancast.tuning.options import Options
+from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.proof import Prover
-from plancast.tuning.search import Proposals, Search
+from plancast.tuning.search import Proposals, TargetSearch
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target
-from plancast.tuning.trials import Bench, Candidate, Trials
+from plancast.tuning.trials import Session, Trials
 
 _RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.5
 _PROOF_MARGIN = 1.4
@@ -28,20 +30,20 @@ _MOST_INTERRUPTIONS = 10  # of one query in a row
 class Tuner:
     def __init__(
         self,
-        bench: Bench,
+        session: Session,
         proposals: Proposals,
         settings: TuneSettings,
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
-        self.bench, self.proposals, self.settings = bench, proposals, settings
-        self.prover = Prover(bench.stopwatch, settings.proof, self.left_ms)
+        self.session, self.proposals, self.settings = session, proposals, settings
+        self.prover = Prover(session.stopwatch, settings.proof, self.left_ms)
         self.trials: list[Trials] = []
         self._progress = progress
         self._notes: dict[Target, str] = {}
         self._interruptions = Counter[Target]()  # since its last step that went through
 
     def left_ms(self) -> float:
-        spent, budget = self.bench.journal.seconds, self.settings.budget
+        spent, budget = self.session.journal.seconds, self.settings.budget
         if self._progress:
             self._progress(int(min(spent, budget)), int(budget))
         return 1000 * (budget - spent)
@@ -49,7 +51,7 @@ class Tuner:
     def tune(self, targets: list[Target], spared: float = 0.0) -> list[Outcome]:
         """One outcome for each target, in their order. A `spared` share of the budget is left."""
         self.trials = self.costliest(targets)
-        finalists = [Finalists(each, self.prover, self.bench.journal) for each in self.trials]
+        finalists = [Finalists(each, self.prover, self.session.journal) for each in self.trials]
         if finalists:
             self._search(finalists, spared)
         self._prove(finalists)
@@ -69,23 +71,24 @@ class Tuner:
 
         Raises QueryError for a query to leave alone.
         """
-        catalog, journal = self.bench.catalog, self.bench.journal
-        if problem := target.problem or why_unsafe(build_graph(target.sql, catalog), TOLERATED):
+        catalog, journal = self.session.catalog, self.session.journal
+        if problem := target.problem or why_unsafe(query := bind(target.sql, catalog), TOLERATED):
             raise QueryError(problem)
-        trials = Trials(self.bench, target)
-        options = Options(catalog.settings, self.settings.max_work_mem)
+        trials = Trials(self.session, target, query)
+        options = SettingMoves(catalog.settings, self.settings.max_work_mem)
         for trial in journal.trials.get(trials.key, ()):
             if options.allows(trial.settings):
-                trials.note(trial, trial.plan)
+                trials.note(trial)
         verdicts = journal.verdicts[trials.key]
         verdicts[:] = [each for each in verdicts if options.allows(each.settings)]
         if (advice := target.earlier and target.earlier.advice) and options.allows(advice.settings):
-            trials.earlier = Candidate(advice.sql, advice.settings)
+            with suppress(QueryError):  # The schema may have changed under it.
+                trials.earlier = Candidate(bind(advice.sql, catalog), advice.sql, advice.settings)
         return trials
 
     def costliest(self, targets: list[Target]) -> list[Trials]:
         """Rank by the time that the log gives, and else by frequency and the planner's cost."""
-        journal, settings = self.bench.journal, self.settings
+        journal, settings = self.session.journal, self.settings
         stop = journal.seconds + max(_RANKING_SHARE * settings.budget, 2)
         beyond = f"it is not among the {settings.max_queries:,} costliest queries"
         found: list[Trials] = []
@@ -116,13 +119,13 @@ class Tuner:
     def _search(self, finalists: list[Finalists], spared: float) -> None:
         """Search each target for a share of the time that follows what it still costs."""
         journal, budget, timeout = (
-            self.bench.journal,
+            self.session.journal,
             1000 * self.settings.budget,
             self.prover.timeout_ms,
         )
         first = max(budget * _FIRST_RUNS_SHARE / len(finalists), _SHORTEST_FIRST_LIMIT_MS)
         searches = {
-            each: Search(each.trials, self.proposals, min(first, timeout), timeout)
+            each: TargetSearch(each.trials, self.proposals, min(first, timeout), timeout)
             for each in finalists
         }
         reserved = {each: each.proof_ms() for each in finalists}
@@ -145,7 +148,7 @@ class Tuner:
             self._secure(own, others)
             reserved[own] = own.proof_ms()
 
-    def _step(self, search: Search, left_ms: float) -> bool:
+    def _step(self, search: TargetSearch, left_ms: float) -> bool:
         """Run one more plan, and return whether the search should go on."""
         target, settings = search.trials.target, self.settings
         try:
@@ -183,7 +186,7 @@ class Tuner:
         return self._interruptions[target] < _MOST_INTERRUPTIONS
 
 
-def _next_in_turn(searches: dict[Finalists, Search]) -> Finalists:
+def _next_in_turn(searches: dict[Finalists, TargetSearch]) -> Finalists:
     stakes = {each: search.stake_ms for each, search in searches.items()}
     even = _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(stakes.values()) / len(stakes)
     return min(searches, key=lambda each: searches[each].seconds / (stakes[each] + even))

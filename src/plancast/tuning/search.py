@@ -5,9 +5,10 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Protocol
 
-from plancast.advice.grouping import Grouping
 from plancast.queries.errors import QueryError
-from plancast.tuning.trials import Candidate, Planned, Trials
+from plancast.tuning.candidate import Candidate
+from plancast.tuning.rows import KeyedTree
+from plancast.tuning.trials import Planned, Trials
 
 # Above this, a run costs so much more than an EXPLAIN that it pays to choose among many.
 _SCREENED_ABOVE_MS = 15
@@ -21,7 +22,7 @@ class Proposals(Protocol):
     def variations(self, trials: Trials) -> Iterator[Candidate]: ...
 
 
-class Search:
+class TargetSearch:
     def __init__(
         self, trials: Trials, proposals: Proposals, first_limit_ms: float, timeout_ms: float
     ) -> None:
@@ -35,7 +36,7 @@ class Search:
         self._interrupted: Planned | None = None
         self._variations = proposals.variations(trials)
         self._explained: set[object] = set()
-        self._pool: dict[str, tuple[Planned, Grouping]] = {}
+        self._pool: dict[str, tuple[Planned, KeyedTree]] = {}
 
     @property
     def cutoff_ms(self) -> float:
@@ -86,13 +87,13 @@ class Search:
         found = list(self._new(tried))
         if not found and not self._pool:
             found += islice(self._new(islice(self._variations, _DUPLICATES_IN_A_ROW)), 1)
-        self._pool |= {each.signature: (each, trials.grouping(each.plan)) for each in found}
+        self._pool |= {each.signature: (each, trials.tree(each)) for each in found}
         ranked = sorted(self._pool.values(), key=lambda each: trials.rows.effort(each[1]))
         self._pool = {each[0].signature: each for each in ranked[1:_POOL]}
         return ranked[0][0] if ranked else None
 
     def _new(self, candidates: Iterator[Candidate]) -> Iterator[Planned]:
-        """Those whose real plans have not been run."""
+        """The candidates whose real plans have not been run."""
         for candidate in candidates:
             key = hash((candidate.sql, frozenset(candidate.settings.items())))
             if key not in self._explained:

@@ -5,16 +5,16 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from plancast.advice.grouping import Grouping
 from plancast.advice.stored import Values
 from plancast.plans.tree import explained_nodes, read_plan
 from plancast.postgres.timing import Explained, Run, Stopwatch, TimedOut
-from plancast.queries.aliases import with_unique_aliases
-from plancast.queries.build import build_graph
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
+from plancast.sql.binder import bind
+from plancast.sql.query import Query
+from plancast.tuning.candidate import Candidate
 from plancast.tuning.journal import Journal, Trial
-from plancast.tuning.rows import KnownRows
+from plancast.tuning.rows import KeyedTree, KnownRows
 from plancast.tuning.targets import Target, written_out
 
 # What tells plans apart. Estimates do not, nor the spelling of conditions.
@@ -26,13 +26,9 @@ _SHOWN = (*_TELLING, "Relation Name", "Parent Relationship", "Total Cost", "Plan
 _COUNTED = ("Actual Rows", "Actual Loops")
 _VALUES_EXAMINED, _VALUES_USED = 40, 6
 _PLANNING_LIMIT_MS = 10_000
+_FASTEST_KEPT = 8
 # Noise only ever adds time, so a quick plan that comes close to the best runs a second time.
 _RERUN_BELOW_MS = 200
-
-
-class Candidate(NamedTuple):
-    sql: str
-    settings: dict[str, str]
 
 
 class Planned(NamedTuple):
@@ -41,9 +37,17 @@ class Planned(NamedTuple):
     plan: dict[str, Any]  # for the first set of values
 
 
+class Measurement(NamedTuple):
+    """A candidate that ran to its end."""
+
+    trial: Trial
+    candidate: Candidate
+    tree: KeyedTree
+
+
 @dataclass
-class Bench:
-    """What all the targets of a run share."""
+class Session:
+    """The connection, catalog and journal that all the targets on one server share."""
 
     stopwatch: Stopwatch
     catalog: Catalog
@@ -51,35 +55,30 @@ class Bench:
 
 
 class Trials:
-    """Raises QueryError for a target that PostgreSQL cannot plan."""
+    """The runs of one target. Raises QueryError for a target that PostgreSQL cannot plan."""
 
-    def __init__(self, bench: Bench, target: Target) -> None:
-        self.target, self._bench = target, bench
-        # With one alias for each relation, a plan's nodes can be told apart, and hinted.
-        sql = with_unique_aliases(build_graph(target.sql, bench.catalog))
-        self.graph = build_graph(sql, bench.catalog)
-        self.values: list[Values] = self._spread_of_values() if target.uses else [()]
+    def __init__(self, session: Session, target: Target, query: Query) -> None:
+        self.target, self._session, self.query = target, session, query
+        written = Candidate.written(query)
+        self.values: list[Values] = self._spread_of_values(written) if target.uses else [()]
         self.searched = self.values[::2]  # The others are held out for the proof.
-        self.example = self.graph
-        if target.uses:
-            self.example = build_graph(written_out(sql, self.values[0]), bench.catalog)
-        self.default = self.planned(Candidate(self.graph.text, {}))
+        self.default = self.planned(written)
         self.earlier: Candidate | None = None  # the target's, if this run may use its settings
         self.rows = KnownRows()
         self.by_signature: dict[str, Trial] = {}
-        self.finished: list[tuple[Trial, Grouping]] = []  # fastest first
-        self.key = hashlib.sha256(repr((sql, self.searched)).encode()).hexdigest()[:16]
+        self.finished: list[Measurement] = []  # the few fastest, in order
+        self.key = hashlib.sha256(repr((target.sql, self.searched)).encode()).hexdigest()[:16]
 
     @property
     def best_ms(self) -> float:
-        return self.finished[0][0].ms if self.finished else math.inf
+        return self.finished[0].trial.ms if self.finished else math.inf
 
     @property
     def default_trial(self) -> Trial | None:
         return self.by_signature.get(self.default.signature)
 
     def planned(self, candidate: Candidate) -> Planned:
-        explained = [self._explain(Run(*candidate, values)) for values in self.searched]
+        explained = [self._explain(candidate.run(values)) for values in self.searched]
         # Pinning changes the time to plan, even where it changes no plan.
         is_pinned = "join_collapse_limit" in candidate.settings
         parts = [is_pinned, candidate.settings.get("work_mem"), *map(outline, explained)]
@@ -102,28 +101,51 @@ class Trials:
         except QueryError:
             if is_default:
                 raise
-        trial = Trial(self.key, *planned.candidate, planned.signature, round(ms, 3), bool(plan))
-        if plan and (is_default or ms < 1.05 * self.best_ms):
-            trial.plan = compact(plan)
-        self._bench.journal.add(trial)
-        self.note(trial, plan)
+        candidate = planned.candidate
+        trial = Trial(
+            *(self.key, candidate.sql, candidate.settings, planned.signature, round(ms, 3)),
+            *(bool(plan), compact(plan or planned.plan), candidate.steps),
+            relies_on=tuple(sorted(candidate.relies_on)),
+        )
+        self._session.journal.add(trial)
+        self.note(trial, candidate)
         return trial
 
-    def note(self, trial: Trial, plan: dict[str, Any] | None) -> None:
+    def note(self, trial: Trial, candidate: Candidate | None = None) -> None:
+        """Learn from a trial of this run, or from one in the journal."""
         self.by_signature[trial.signature] = trial
-        if plan:
-            grouping = self.grouping(plan)
-            self.rows.learn(grouping)
-            self.finished = sorted([*self.finished, (trial, grouping)], key=lambda f: f[0].ms)[:8]
+        if trial.finished and trial.plan:
+            candidate = candidate or self.candidate(trial)
+            self.rows.learn(tree := KeyedTree(candidate.query, read_plan(trial.plan)))
+            every = [*self.finished, Measurement(trial, candidate, tree)]
+            self.finished = sorted(every, key=lambda each: each.trial.ms)[:_FASTEST_KEPT]
 
-    def grouping(self, plan: dict[str, Any]) -> Grouping:
-        return Grouping(self.graph, read_plan(plan))
+    def candidate(self, trial: Trial) -> Candidate:
+        """A trial's candidate, read back from its text."""
+        is_written = trial.sql == self.default.candidate.sql
+        query = self.query if is_written else bind(trial.sql, self._session.catalog)
+        return Candidate(query, trial.sql, trial.settings, trial.steps, frozenset(trial.relies_on))
+
+    def tree(self, planned: Planned) -> KeyedTree:
+        return KeyedTree(planned.candidate.query, read_plan(planned.plan))
+
+    def example(self, candidate: Candidate) -> Query:
+        """A candidate's query with the commonest values written out, for the planner."""
+        is_template = bool(self.target.uses)
+        return (
+            bind(self.example_sql(candidate), self.query.catalog)
+            if is_template
+            else candidate.query
+        )
+
+    def example_sql(self, candidate: Candidate) -> str:
+        return written_out(candidate.sql, self.values[0])
 
     def _time(self, candidate: Candidate, cutoff_ms: float) -> tuple[float, dict[str, Any]]:
         total, plans = 0.0, []
         for values in self.searched:
-            ms, explained = self._bench.stopwatch.analyze(
-                Run(*candidate, values), cutoff_ms - total
+            ms, explained = self._session.stopwatch.analyze(
+                candidate.run(values), cutoff_ms - total
             )
             total += ms
             plans.append(explained["Plan"])
@@ -131,18 +153,18 @@ class Trials:
 
     def _explain(self, run: Run) -> Explained:
         try:
-            return self._bench.stopwatch.explain(run, _PLANNING_LIMIT_MS)
+            return self._session.stopwatch.explain(run, _PLANNING_LIMIT_MS)
         except TimedOut:
             raise QueryError("planning it timed out") from None
 
-    def _spread_of_values(self) -> list[Values]:
-        """Logged often and seldom, and matching many rows and few. The most frequent is first."""
+    def _spread_of_values(self, written: Candidate) -> list[Values]:
+        """Values logged often and seldom, that match many rows and few. The commonest is first."""
         uses = self.target.uses
         ranked = sorted(uses, key=lambda values: -uses[values])
         costs = {}
         for values in _spread(ranked, _VALUES_EXAMINED):
             try:
-                costs[values] = self._explain(Run(self.graph.sql, {}, values))["Plan"]["Total Cost"]
+                costs[values] = self._explain(written.run(values))["Plan"]["Total Cost"]
             except QueryError as error:
                 problem = error  # Logs also hold the statements that failed.
         if len(costs) < 2:
@@ -152,7 +174,7 @@ class Trials:
 
 
 def outline(explained: Explained) -> list[Any]:
-    """Equal for two plans that do the same work."""
+    """A summary that is equal for two plans that do the same work."""
     nodes = [
         (len(n.get("Plans", ())), *map(n.get, _TELLING)) for n in explained_nodes(explained["Plan"])
     ]
@@ -161,12 +183,12 @@ def outline(explained: Explained) -> list[Any]:
 
 
 def compact(plan: dict[str, Any]) -> dict[str, Any]:
-    """Without the conditions, which can be as long as the query."""
+    """A plan without its conditions, which can be as long as the query."""
     kept = {key: plan[key] for key in (*_SHOWN, *_COUNTED) if key in plan}
     return kept | ({"Plans": list(map(compact, plan["Plans"]))} if "Plans" in plan else {})
 
 
 def _spread(items: list[Values], count: int) -> list[Values]:
-    """Evenly from the first to the last."""
+    """Some of the items, spread evenly from the first to the last."""
     places = {round(i * (len(items) - 1) / (count - 1)) for i in range(count)}
     return [items[i] for i in sorted(places)]

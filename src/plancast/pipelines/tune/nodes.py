@@ -94,15 +94,15 @@ def fine_tune(
     """Teach the given model which recipes were faster, and record the run in MLflow."""
     from plancast.prediction.folder import load_model, save_model
     from plancast.runtime.mlflow_run import Report
-    from plancast.tuning.learning import FEWEST_LESSONS, learn
+    from plancast.tuning.learning import FEWEST_QUERIES, learn
 
-    if not settings.model or len(tuned.lessons) < FEWEST_LESSONS:
+    if not settings.model or len(tuned.recipe_times) < FEWEST_QUERIES:
         if settings.model:
-            say(f"No model was fine-tuned: that takes {FEWEST_LESSONS} timed queries.")
+            say(f"No model was fine-tuned: that takes {FEWEST_QUERIES} timed queries.")
         return Report("tune", "graph" if settings.model else "none", {}, scores, [], {}, _nothing)
     base, _ = load_model(Path(settings.model).expanduser())
-    with step(f"Fine-tuning the model on {len(tuned.lessons):,} queries"):
-        speed, held_out = learn(base, statistics, tuned.lessons, seed)
+    with step(f"Fine-tuning the model on {len(tuned.recipe_times):,} queries"):
+        speed, held_out = learn(base, statistics, tuned.recipe_times, seed)
     save_model(settings.folder / "model", base, statistics, speed)
     say(
         f"On {held_out['held_out_lessons']:,} held-out queries it advised "

@@ -1,4 +1,4 @@
-"""The planner settings that the search varies."""
+"""Moves that change a candidate's planner settings."""
 
 from random import Random
 
@@ -8,7 +8,7 @@ _JOINS = ("nestloop", "hashjoin", "mergejoin")
 _SCANS = ("seqscan", "indexscan", "indexonlyscan", "bitmapscan")
 
 
-class Options:
+class SettingMoves:
     """Groups of alternatives, each with how often it is worth changing."""
 
     def __init__(self, server: Settings, max_work_mem: int | None) -> None:

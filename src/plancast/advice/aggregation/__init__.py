@@ -1,1 +1,0 @@
-"""Aggregate before joining, so that a join meets each key once and not each row."""

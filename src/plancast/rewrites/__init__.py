@@ -1,0 +1,1 @@
+"""Rules that turn a query tree into another with the same result."""

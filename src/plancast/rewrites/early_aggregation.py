@@ -1,0 +1,329 @@
+"""Aggregate before joining, so that a join meets each key once and not each row.
+
+A subquery keeps one row for each value of the columns that are read later, with the number of rows
+that it stands for. Whatever counts or sums above it multiplies by that number.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import count
+from typing import Any
+
+from msgspec.structs import replace
+
+from plancast.plans.join_tree import Joins, Ranges
+from plancast.queries.names import clipped
+from plancast.rewrites.join_graph import JoinGraph
+from plancast.rewrites.join_order import PINNED
+from plancast.rewrites.rewrite import Rewrite, types_of
+from plancast.sql.binder import MAX_COLUMNS
+from plancast.sql.properties import Facts
+from plancast.sql.query import declared
+from plancast.sql.tree import (
+    STAR,
+    WHOLE_ROW,
+    Block,
+    Call,
+    Cast,
+    Column,
+    Const,
+    Expr,
+    Form,
+    FromItem,
+    FunctionScan,
+    Join,
+    Op,
+    Opaque,
+    Output,
+    Range,
+    Select,
+    Subquery,
+    visible,
+)
+from plancast.sql.walk import (
+    aggregates_in,
+    blocks_in,
+    columns_of,
+    is_aggregated,
+    joins_of,
+    mapped,
+    outer_columns,
+    relations_of,
+    substituted,
+    terms_of,
+    windows_in,
+)
+
+_COUNTING = ("count", "sum", "avg")
+_IDEMPOTENT = ("min", "max", "bool_and", "bool_or")  # the same however often a row is repeated
+_EXACT = ("int2", "int4", "int8", "numeric")  # Floats would be rounded otherwise.
+_OFTEN_NULL = 0.1
+
+
+def early_aggregation(node: Block, facts: Facts) -> Iterator[Rewrite]:
+    """Each side of a join aggregated alone, and then all of them, in the order as it is written."""
+    if isinstance(node, Select) and (block := aggregating(JoinGraph(node, facts), facts)):
+        tree = block.tree(block.graph.written)
+        sides = block.sides(tree)
+        for places in [[side] for side in sides] + [sides] * (len(sides) > 1):
+            yield block.rewrite(tree, places)
+
+
+def aggregating(graph: JoinGraph, facts: Facts) -> "AggregatingBlock | None":
+    """The SELECT of a join graph, if it meets the rule's preconditions."""
+    select = graph.select
+    terms, relations = terms_of(select), relations_of(*select.from_items)
+    is_distinct = select.distinct == () and not windows_in(*terms)
+    if len(relations) < 2 or not (is_distinct or is_aggregated(select)):
+        return None
+    # PostgreSQL looks for these in another clause, where it may take two spellings for one.
+    order, outputs = ([each.expr for each in part] for part in (select.order, select.outputs))
+    sought = (
+        set(select.distinct or ()) - {*order} if select.distinct != () else {*order} - {*outputs}
+    )
+    is_movable = (
+        all(join.kind == "inner" for join in joins_of(*select.from_items))
+        and all(part.can_lead for part in graph.parts.values() if isinstance(part.node, FromItem))
+        and not any(isinstance(each, FunctionScan) for each in relations)
+        and not any(map(outer_columns, [select, *(b for term in terms for b in blocks_in(term))]))
+        and not any(
+            c.is_guess or (c.range in graph.own and c.name in (STAR, WHOLE_ROW))
+            for c in columns_of(select)
+        )
+        and not aggregates_in(*sought)
+        and not any(map(facts.is_volatile, [*terms, *(c for c, _ in graph.conditions)]))
+        and all(_is_decomposable(each, facts) for each in aggregates_in(*terms))
+    )
+    block = AggregatingBlock(graph, facts) if is_movable else None
+    return block if block and block.most_columns < MAX_COLUMNS else None
+
+
+def _is_decomposable(call: Call | Opaque, facts: Facts) -> bool:
+    """Whether an aggregate can be computed in steps, or ignores repeated rows."""
+    if not isinstance(call, Call) or call.name not in _COUNTING + _IDEMPOTENT:
+        return False
+    if call.order or len(call.args) > 1 or not facts.is_built_in(call):
+        return False
+    if call.name in ("min", "max") and not call.distinct:
+        return facts.equal_values_are_alike(call.args[0])
+    return call.distinct or call.name not in ("sum", "avg") or facts.type_of(call.args[0]) in _EXACT
+
+
+class AggregatingBlock:
+    """A SELECT that aggregates over inner joins, and what each part of its joins must pass on."""
+
+    def __init__(self, graph: JoinGraph, facts: Facts) -> None:
+        self.graph, self.facts, self._terms = graph, facts, terms_of(graph.select)
+        calls = (c for c in aggregates_in(*self._terms) if isinstance(c, Call) and not c.distinct)
+        self.calls = {call: graph.reads(call) for call in calls}
+        # What could fail must not meet a row that a later join would drop.
+        self._risky = {
+            c for c in self.calls if any(map(facts.can_fail, filter(None, (*c.args, c.filter))))
+        }
+        outside = dict.fromkeys(self.calls, Const("null", ""))
+        self._shown = [
+            c for term in self._terms for c in columns_of(_outside_blocks(term, outside))
+        ]
+        computed = (t for t in self._terms if not isinstance(t, Column))
+        self._computed = {
+            c for term in computed for c in columns_of(_outside_blocks(term, outside))
+        }
+        self._fixed = frozenset(filter(self._is_grouped_by, graph.own))
+        self._keys: dict[Ranges, list[Column]] = {}
+        self.most_columns = len(set(columns_of(graph.select))) + 2 * len(self.calls) + 1
+
+    def tree(self, joins: Joins) -> Joins:
+        """A completed tree of the FROM entries. An IN or EXISTS is a condition like any other."""
+        semi_joins = [
+            r for r, part in self.graph.parts.items() if not isinstance(part.node, FromItem)
+        ]
+        return self.graph.completed(
+            [(a.difference(*semi_joins), b.difference(*semi_joins)) for a, b in joins]
+        )[0]
+
+    def sides(self, tree: Joins) -> list[Ranges]:
+        """The sides of joins that can be aggregated."""
+        return [side for join in tree for side in join if self.keys(side)]
+
+    def rewrite(self, tree: Joins, places: Collection[Ranges]) -> Rewrite:
+        """The SELECT with its joins nested as `tree`, and the sides in `places` aggregated."""
+        read = (c for c in columns_of(self.graph.select) if c.range in self.graph.own)
+        return Rewrite(
+            _Writer(self, tree, places).select(), types_of(read, self.facts.query), PINNED
+        )
+
+    def moves_into(self, call: Call, side: Ranges) -> bool:
+        return bool(self.calls[call]) and self.calls[call] <= side and call not in self._risky
+
+    def keys(self, side: Ranges) -> list[Column]:
+        """The columns that the rest of the query reads; none if they cannot be grouped by."""
+        if side not in self._keys:
+            self._keys[side] = [] if side & self._fixed else self._find_keys(side)
+        return self._keys[side]
+
+    def _find_keys(self, side: Ranges) -> list[Column]:
+        above: list[Expr] = [each for each, reads in self.graph.conditions if not reads <= side]
+        above += [call for call in self.calls if not self.moves_into(call, side)]
+        read = [column for each in above for column in columns_of(each)]
+        inside = side & self.graph.own
+        keys = dict.fromkeys(each for each in [*self._shown, *read] if each.range in inside)
+        if not all(self._can_merge(key, key in read or key in self._computed) for key in keys):
+            return []
+        for members in self.graph.classes:
+            ours = [column for column in members if column.range in side]
+            if 0 < len(ours) < len(members) and keys.keys().isdisjoint(ours):
+                keys[ours[0]] = None
+        return list(keys)
+
+    def _can_merge(self, column: Column, is_computed_with: bool) -> bool:
+        """Whether one of a column's equal values can stand for all. 1.0 and 1.00 may be shown."""
+        facts = self.facts
+        if not declared(facts.query.origin(column)) or facts.can_fail(column):
+            return False
+        is_padded = facts.type_of(column) in ("numeric", "bpchar") and not is_computed_with
+        return (
+            facts.equal_values_are_alike(column)
+            if is_padded
+            else facts.equal_values_are_identical(column)
+        )
+
+    def _is_grouped_by(self, own: Range) -> bool:
+        """Whether GROUP BY has a table's primary key, which no subquery would pass on as one."""
+        if not (table := own.table):
+            return False
+        columns = (column for key in self.graph.select.group for column in columns_of(key))
+        grouped = {column.name for column in columns if column.range is own}
+        is_inherited = table.kind == "table" and table.children  # The catalog hides its key.
+        keys = (index.columns for index in table.indexes if index.primary or is_inherited)
+        return any(map(grouped.issuperset, keys))
+
+
+@dataclass
+class _Source:
+    """Some of the FROM clause, and what the subqueries at its top give."""
+
+    item: FromItem
+    columns: dict[Column, Column] = field(default_factory=dict)  # for each that is now hidden
+    rows: list[Column] = field(default_factory=list)  # each subquery's count
+    partials: dict[Call, Column] = field(default_factory=dict)
+
+
+class _Writer:
+    def __init__(self, block: AggregatingBlock, tree: Joins, places: Collection[Ranges]) -> None:
+        self.block, self.graph = block, block.graph
+        self._nested = self.graph.nested(tree)
+        self._where = [(each, self.graph.reads(each)) for each in self._nested.where]
+        self._places = {side & self.graph.own: side for side in block.sides(tree) if side in places}
+        taken = {each.name for each in block.facts.query.relations}
+        self._aliases = (name for n in count(1) if (name := f"part{n}") not in taken)
+
+    def select(self) -> Select:
+        source = self._source(self._nested.from_items[0])
+        terms = replace(self._nested, ctes=(), from_items=(), where=())
+        results = source.columns | {call: self._result(call, source) for call in self.block.calls}
+        terms = mapped(terms, lambda each: _outside_blocks(each, results))
+        where = tuple(substituted(each, source.columns) for each, _ in self._where)
+        return replace(terms, ctes=self._nested.ctes, from_items=(source.item,), where=where)
+
+    def _source(self, item: FromItem) -> _Source:
+        source = _Source(item)
+        if isinstance(item, Join):
+            left, right = self._source(item.left), self._source(item.right)
+            columns = left.columns | right.columns
+            on = tuple(substituted(each, columns) for each in item.on)
+            join = Join("inner", left.item, right.item, on)
+            source = _Source(join, columns, left.rows + right.rows, left.partials | right.partials)
+        side = self._places.get(frozenset(each.range for each in relations_of(item)))
+        return self._aggregated(source, side) if side else source
+
+    def _aggregated(self, source: _Source, side: Ranges) -> _Source:
+        block, own, outputs = self.block, Range(next(self._aliases)), dict[str, Expr]()
+
+        def output(value: Expr, stem: str) -> Column:
+            names = (stem if n == 1 else f"{clipped(stem, 50)}_{n}" for n in count(1))
+            outputs[name := next(each for each in names if each not in outputs)] = value
+            return Column(own, name)
+
+        columns = {k: output(source.columns.get(k, k), visible(k.name)) for k in block.keys(side)}
+        group, rows, partials = tuple(outputs.values()), [], {}
+        if any(call.name in _COUNTING for call in block.calls):
+            rows.append(output(self._value(_ROWS, source, True), "row_count"))
+        for call in (step for c in block.calls if block.moves_into(c, side) for step in _steps(c)):
+            if call not in partials:
+                partials[call] = output(self._value(call, source), call.name)
+        where = [each for each, reads in self._where if reads and reads <= side]
+        self._where = [each for each in self._where if each[0] not in where]
+        for members in self.graph.classes:
+            ours = [column for column in members if column.range in side]
+            if key := next((columns[each] for each in ours if each in columns), None):
+                columns = dict.fromkeys(ours, key) | columns
+            if len(ours) == 1 and ours[0] not in source.columns and _is_often_null(ours[0]):
+                where.append(Form("is not null", (ours[0],)))  # The join would drop those later.
+        select = Select(
+            from_items=(source.item,),
+            where=tuple(substituted(each, source.columns) for each in where),
+            outputs=tuple(Output(value, name) for name, value in outputs.items()),
+            group=tuple(dict.fromkeys(group)),
+        )
+        return _Source(Subquery(own, select, select.names), columns, rows, partials)
+
+    def _value(self, call: Call, source: _Source, has_rows: bool = False) -> Expr:
+        """One aggregate, other than avg, over the rows that `source` stands for."""
+        partial, moved = source.partials.get(call), substituted(call, source.columns)
+        weights = [each for each in source.rows if not partial or each.range is not partial.range]
+        if call.name not in _COUNTING:
+            return _aggregate(call.name, partial) if partial else moved
+        if partial:
+            total = _aggregate("sum", _product([partial, *weights]))
+        elif weights:
+            values = [
+                _cast(a, "numeric") if call.name == "sum" else Call("num_nonnulls", (a,))
+                for a in moved.args
+            ]
+            total = replace(_aggregate("sum", _product([*values, *weights])), filter=moved.filter)
+        else:
+            return moved
+        if call.name == "sum":
+            return total
+        return _cast(
+            total if has_rows else Form("coalesce", (total, Const("integer", "0"))), "int8"
+        )
+
+    def _result(self, call: Call, source: _Source) -> Expr:
+        value, *divisor = (self._value(step, source) for step in _steps(call))
+        if divisor:
+            return Op("/", (_cast(value, "numeric"), *divisor))
+        is_narrow = call.name == "sum" and self.block.facts.type_of(call.args[0]) in _EXACT[:2]
+        return _cast(value, "int8") if is_narrow else value
+
+
+_ROWS = Call("count", is_aggregate=True, star=True)
+
+
+def _steps(call: Call) -> list[Call]:
+    return [replace(call, name=n) for n in ("sum", "count")] if call.name == "avg" else [call]
+
+
+def _aggregate(name: str, value: Expr) -> Call:
+    return Call(name, (value,), is_aggregate=True)
+
+
+def _product(factors: Iterable[Expr]) -> Expr:
+    return reduce(lambda left, right: Op("*", (left, right)), factors)
+
+
+def _cast(value: Expr, kind: str) -> Cast:
+    return Cast(value, kind, {"int8": "bigint"}.get(kind, kind))
+
+
+def _outside_blocks(node: Any, replacements: dict[Any, Any]) -> Any:
+    """As `substituted`, but not in a subquery, whose `count(*)` is its own."""
+    if isinstance(node, Block):
+        return node
+    return replacements.get(node) or mapped(node, lambda each: _outside_blocks(each, replacements))
+
+
+def _is_often_null(column: Column) -> bool:
+    statistics = (own := declared(column)) and own.statistics
+    return bool(statistics and statistics.null_fraction > _OFTEN_NULL)

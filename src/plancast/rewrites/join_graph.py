@@ -1,0 +1,231 @@
+"""A SELECT's joins taken apart, so that they can be nested in any order."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from plancast.plans.join_tree import Joins, Ranges, ranges_under
+from plancast.rewrites.rewrite import CannotRewrite
+from plancast.sql.properties import Facts
+from plancast.sql.tree import (
+    Column,
+    Expr,
+    Form,
+    FromItem,
+    Join,
+    Node,
+    Op,
+    Param,
+    Range,
+    Scan,
+    Select,
+    Sublink,
+    Subquery,
+)
+from plancast.sql.walk import columns_of, equality_of, outer_columns, relations_of, walk
+
+_NO_COLUMNS = Select()
+
+
+class Part(NamedTuple):
+    """What moves as a whole: a FROM entry, or an IN or EXISTS that the planner makes a join."""
+
+    node: FromItem | Expr
+    needs: Ranges = frozenset()  # what must be joined before it
+    left_join: Join | None = None  # whose right side it is
+
+    @property
+    def can_lead(self) -> bool:
+        return isinstance(self.node, FromItem) and not (self.needs or self.left_join)
+
+
+class JoinGraph:
+    """A set of relations holds all that its subqueries do, as the joins of a plan name those."""
+
+    def __init__(self, select: Select, facts: Facts) -> None:
+        self.select, self.query = select, facts.query
+        self.own = frozenset(each.range for each in relations_of(*select.from_items))
+        self.parts: dict[Ranges, Part] = {}
+        self.written: Joins = []  # the order of FROM
+        self._conjuncts: list[Expr] = []
+        sides = list(filter(None, map(self._take_apart, select.from_items)))
+        self.written += [(sides[0].union(*sides[:i]), sides[i]) for i in range(1, len(sides))]
+        conjuncts = [*self._conjuncts, *select.where]
+        equalities = [
+            each for each in conjuncts if facts.is_transitive(each) and self._is_own(each)
+        ]
+        self.classes, self._equalities = equal_columns(equalities), set(equalities)
+        # The other conjuncts, each with the relations of this SELECT that it reads.
+        self.conditions = [(c, self.reads(c)) for c in conjuncts if c not in self._equalities]
+        for condition, reads in self.conditions:
+            sublink = _semi_join(condition) if reads else None
+            if sublink and (ranges := ranges_under(sublink.query, self.query)):
+                self.parts[ranges] = Part(condition, reads)
+
+    def reads(self, node: Node) -> Ranges:
+        return self.own.intersection([each.range for each in outer_columns(node)])
+
+    def completed(self, joins: Joins) -> tuple[Joins, bool]:
+        """A whole tree as near to `joins` as can be, and whether it is just what they say.
+
+        It holds only the IN and EXISTS subqueries that `joins` bring together with this FROM.
+        """
+        tables = frozenset[Range]().union(
+            *(r for r, p in self.parts.items() if isinstance(p.node, FromItem))
+        )
+        joined = tables.union(*(a | b for a, b in joins if tables & (a | b)))
+        groups = [each for each in self.parts if each & joined]
+        every, is_exact = tables.union(*groups), True
+        tree: Joins = []
+        for outer, inner in joins:
+            both = outer | inner
+            touched = [each for each in groups if not each.isdisjoint(both)]
+            if len(touched) > 1:
+                touched.sort(key=outer.isdisjoint)
+                rest = self._combined(touched, tree)
+                is_whole = not any(each & outer and each & inner for each in touched)
+                is_exact &= len(touched) == 2 and len(rest) == 1 and is_whole and both <= every
+                groups = [each for each in groups if each not in touched] + rest
+            elif outer & every and inner & every:  # An earlier join took in a whole part.
+                is_exact &= any(both <= each for each in self.parts)
+        # Whatever the plan does without, such as a needless left join, comes last.
+        self._combined(sorted(groups, key=self.parts.__contains__), tree)
+        return tree, is_exact
+
+    def with_subqueries(self, joins: Joins) -> Joins:
+        """A completed tree that also has the IN and EXISTS subqueries that `joins` leave out."""
+        return self.completed([*joins, (self.own, self.own.union(*self.parts))])[0]
+
+    def nested(self, tree: Joins) -> Select:
+        """The SELECT with its FROM nested as a completed tree. Raises CannotRewrite."""
+        if any(c.is_guess for each in self.select.from_items for c in columns_of(each)):
+            raise CannotRewrite("a name in FROM may be a column of a function; qualify it")
+        made = {
+            ranges: part.node
+            for ranges, part in self.parts.items()
+            if isinstance(part.node, FromItem)
+        }
+        semi_joins = [
+            self.parts[right].node for _, right in tree if right not in made and right in self.parts
+        ]
+        where = [(c, reads) for c, reads in self.conditions if c not in semi_joins]
+        late: list[Expr] = []
+        for left, right in tree:
+            both, part = left | right, self.parts.get(right)
+            if part and not isinstance(part.node, FromItem):
+                if right is tree[-1][1]:
+                    made[both], late = made[left], [*late, part.node]
+                else:
+                    made[both] = _filtered(made[left], part.node)
+            elif part and part.left_join:
+                made[both] = Join("left", made[left], made[right], part.left_join.on)
+                late += self._equalities_between(left, right)
+            else:
+                due = [(c, r) for c, r in where if len(r) > 1 and r <= both and _can_move(c)]
+                where = [each for each in where if each not in due]
+                on = (*self._equalities_between(left, right), *(condition for condition, _ in due))
+                made[both] = Join("inner", made[left], made[right], on)
+        inside = [
+            Op("=", pair)
+            for part in self.parts
+            for m in self.classes
+            for pair in pairwise([c for c in m if c.range in part])
+        ]
+        # What stays in WHERE keeps its order, for the sake of placeholders.
+        kept = [*(c for c, _ in where), *late]
+        ordered = dict.fromkeys([*(c for c, _ in self.conditions if c in kept), *inside, *late])
+        return replace(self.select, from_items=(made[both],), where=tuple(ordered))
+
+    def products(self, tree: Joins) -> int:
+        """How many joins of a tree have no condition."""
+        return sum(not any(a & link and b & link for link in self._links) for a, b in tree)
+
+    @cached_property
+    def _links(self) -> list[Ranges]:
+        links = [frozenset(column.range for column in members) for members in self.classes]
+        links += [ranges | part.needs for ranges, part in self.parts.items() if part.needs]
+        return links + [reads for _, reads in self.conditions if len(reads) > 1]
+
+    def _is_own(self, expr: Expr) -> bool:
+        return all(column.range in self.own for column in columns_of(expr))
+
+    def _take_apart(self, item: FromItem, left_join: Join | None = None) -> Ranges:
+        if isinstance(item, Join) and item.kind in ("inner", "left") and not left_join:
+            left = self._take_apart(item.left)
+            right = self._take_apart(item.right, item if item.kind == "left" else None)
+            self._conjuncts += item.on if item.kind == "inner" else ()
+            self.written += [(left, right)] if left and right else []
+            return left | right
+        is_one_row = isinstance(item, Subquery) and item.query is _NO_COLUMNS
+        if is_one_row and not left_join:  # It is one of `_filtered`'s, from an earlier step.
+            return frozenset()
+        ranges = ranges_under(item, self.query)
+        tied = [*([] if isinstance(item, Scan) else [item]), *(left_join.on if left_join else ())]
+        needs = frozenset[Range]().union(*map(self.reads, tied)) - ranges
+        self.parts[ranges] = Part(item, needs, left_join)
+        return ranges
+
+    def _combined(self, groups: list[Ranges], tree: Joins) -> list[Ranges]:
+        """Join groups from left to right, into `tree`. Returns the result and those that wait."""
+        whole = next((g for g in groups if g not in self.parts or self.parts[g].can_lead), None)
+        if whole is None:
+            return groups
+        waiting = {
+            g: self.parts[g].needs if g in self.parts else frozenset()
+            for g in groups
+            if g is not whole
+        }
+        while ready := next((each for each, needs in waiting.items() if needs <= whole), None):
+            tree.append((whole, ready))
+            whole |= ready
+            del waiting[ready]
+        return [whole, *waiting]
+
+    def _equalities_between(self, left: Ranges, right: Ranges) -> list[Expr]:
+        """One for each class of equal columns that both sides have, as written if there is one."""
+        found = []
+        for members in self.classes:
+            ours, theirs = ([c for c in members if c.range in side] for side in (right, left))
+            pairs: list[Expr] = [Op("=", p) for a in ours for b in theirs for p in ((a, b), (b, a))]
+            found += [each for each in pairs if each in self._equalities][:1] or pairs[:1]
+        return found
+
+
+def equal_columns(predicates: list[Expr]) -> list[list[Column]]:
+    """The classes of columns that some of the predicates make equal."""
+    classes: list[list[Column]] = []
+    for pair in filter(None, map(equality_of, predicates)):
+        touched = [each for each in classes if pair[0] in each or pair[1] in each]
+        merged = dict.fromkeys(column for each in [*touched, pair] for column in each)
+        classes = [each for each in classes if each not in touched] + [list(merged)]
+    return classes
+
+
+def _semi_join(condition: Expr) -> Sublink | None:
+    """The subquery of an IN, EXISTS or NOT EXISTS."""
+    match condition:
+        case Sublink("exists" | "any") as found:
+            return found
+        case Form("not", (Sublink("exists") as found,)):
+            return found
+    return None
+
+
+def _filtered(item: FromItem, semi_join: Expr) -> Join:
+    """PostgreSQL joins a subquery right after the inner join whose ON holds it.
+
+    Where there is no such join, one with a single empty row stands in. The planner drops that row.
+    """
+    if isinstance(item, Join) and item.kind == "inner":
+        return replace(item, on=(*item.on, semi_join))
+    return Join("inner", item, Subquery(Range("one_row"), _NO_COLUMNS, ()), (semi_join,))
+
+
+def _can_move(condition: Expr) -> bool:
+    """Whether it may leave WHERE: a placeholder's place counts, and a guessed name's scope."""
+    return not any(
+        isinstance(each, Param) or (isinstance(each, Column) and each.is_guess)
+        for each in walk(condition)
+    )

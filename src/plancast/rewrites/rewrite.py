@@ -1,0 +1,93 @@
+"""What a rule is, and how its rewrites are put into a query.
+
+A rule is offered each block of a query, and yields blocks that may stand in its place, likeliest
+first. It offers alternatives, and is not run to a fixed point. It may use only what `Facts` proves.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from plancast.queries.errors import QueryError
+from plancast.sql.properties import Facts
+from plancast.sql.query import Query, declared
+from plancast.sql.tree import Block, Column, Node, Param, Select, Subquery
+from plancast.sql.walk import children, columns_of, substituted
+
+
+class CannotRewrite(QueryError):
+    """A rewrite that was asked for cannot be made."""
+
+
+class Premise(NamedTuple):
+    """A fact of the schema without which a rewrite may be wrong."""
+
+    kind: Literal["not null", "unique", "foreign key", "type"]
+    table: str
+    columns: tuple[str, ...]
+
+
+class Rewrite(NamedTuple):
+    node: Block
+    relies_on: frozenset[Premise] = frozenset()
+    settings: Mapping[str, str] = {}  # without which the planner would undo it
+
+
+Rule = Callable[[Block, Facts], Iterator[Rewrite]]
+
+
+class Change(NamedTuple):
+    """One rule's rewrite of one block."""
+
+    rule: Rule
+    block: Block
+    rewrite: Rewrite
+
+
+def rewritable_blocks(query: Query) -> list[Block]:
+    """The blocks outside views, each before those inside it. None, if the tree is in doubt."""
+    views = (r for r in query.relations.values() if isinstance(r, Subquery) and r.range.table)
+    hidden = {id(block) for view in views for block in query.blocks(view.query)}
+    return [] if query.doubt else [block for block in query.blocks() if id(block) not in hidden]
+
+
+def changes_by(rule: Rule, facts: Facts) -> Iterator[Change]:
+    """All that a rule offers, anywhere in a query."""
+    for block in rewritable_blocks(facts.query):
+        yield from (Change(rule, block, rewrite) for rewrite in rule(block, facts))
+
+
+def changed(query: Query, changes: Iterable[Change]) -> Query:
+    """The query with some blocks replaced, outer ones first. Raises CannotRewrite."""
+    root = query.root
+    for _, block, rewrite in changes:
+        root = substituted(root, {block: rewrite.node})
+    new = query.with_root(root)
+    if query.has_placeholders:
+        before, after = _placeholder_uses(query), _placeholder_uses(new)
+        if any(len(set(uses)) > 1 and after[each][:1] != uses[:1] for each, uses in before.items()):
+            raise CannotRewrite("a placeholder that is used twice could change its type")
+    return new
+
+
+def types_of(columns: Iterable[Column], query: Query) -> frozenset[Premise]:
+    """The premise that some columns keep their types and collations."""
+    origins = (each for each in map(query.origin, columns) if declared(each))
+    return frozenset(
+        Premise("type", c.range.table.name, (c.name,)) for c in origins if c.range.table
+    )
+
+
+def _placeholder_uses(query: Query) -> dict[Param, list[Node]]:
+    """The expressions around each placeholder, which takes its type from the one read first."""
+    uses, pending = defaultdict(list), list[Node]([query.root])
+    while pending:
+        below = list(children(node := pending.pop()))
+        for each in below:
+            if isinstance(each, Param):
+                origins = {column: query.origin(column) for column in columns_of(node)}
+                uses[each].append(each if isinstance(node, Block) else substituted(node, origins))
+        if isinstance(node, Select):  # PostgreSQL reads the select list before WHERE.
+            below = list(dict.fromkeys([*node.ctes, *node.from_items, *node.outputs, *below]))
+        pending += reversed(below)
+    return uses

@@ -1,0 +1,57 @@
+"""One way to run a query, with the steps that led to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from plancast.advice.stored import Values
+from plancast.postgres.timing import Run
+from plancast.rewrites.rewrite import Change, Premise, changed
+from plancast.sql.printer import explainable, sql_of
+from plancast.sql.query import Query
+from plancast.sql.tree import Select
+from plancast.sql.walk import relations_of
+
+
+class Step(NamedTuple):
+    rule: str
+    relations: tuple[str, ...]  # in the FROM that it rewrote
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    query: Query
+    sql: str
+    settings: dict[str, str]
+    steps: tuple[Step, ...] = ()
+    relies_on: frozenset[Premise] = frozenset()
+    # What it was before its layout. A move starts from there, so that layouts do not pile up.
+    base: Candidate | None = None
+
+    @classmethod
+    def written(cls, query: Query) -> Candidate:
+        """A query as it stands, under the server's own settings."""
+        return cls(query, explainable(query), {})
+
+    def under(self, settings: Mapping[str, str]) -> Candidate:
+        """The same text under other settings."""
+        return replace(self, settings=dict(settings))
+
+    def after(self, changes: Sequence[Change]) -> Candidate:
+        """The candidate with more steps. Raises QueryError if no text can be vouched for."""
+        query, settings, steps, relies_on = (
+            changed(self.query, changes),
+            self.settings,
+            self.steps,
+            self.relies_on,
+        )
+        for rule, block, rewrite in changes:
+            relations = relations_of(*block.from_items) if isinstance(block, Select) else []
+            steps += (Step(rule.__name__, tuple(each.range.name for each in relations)),)
+            settings, relies_on = {**rewrite.settings, **settings}, relies_on | rewrite.relies_on
+        return Candidate(query, sql_of(query), settings, steps, relies_on)
+
+    def run(self, values: Values) -> Run:
+        return Run(self.sql, self.settings, values)

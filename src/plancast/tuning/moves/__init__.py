@@ -1,0 +1,1 @@
+"""The moves that make new candidates from those that have been measured."""

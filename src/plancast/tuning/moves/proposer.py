@@ -1,0 +1,159 @@
+"""Where candidates come from: recipes, rules, the planner, and moves from the best so far."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+
+from plancast.advice.recipes import (
+    CACHED,
+    EAGER_PARALLEL,
+    NO_JIT,
+    RECIPES,
+    SERIAL,
+    Planners,
+    QueryRecipes,
+    Settings,
+    off,
+)
+from plancast.advice.safety import Hazard, risks
+from plancast.plans.join_tree import JoinTree
+from plancast.plans.tree import PlanNode
+from plancast.prediction.predictor import Predictor
+from plancast.queries.errors import QueryError
+from plancast.rewrites.join_order import PINNED
+from plancast.rewrites.layouts import Layouts
+from plancast.rewrites.rewrite import Rule
+from plancast.rewrites.rules import RULES
+from plancast.search.candidates import candidates
+from plancast.search.observed import Observed
+from plancast.sql.properties import Facts
+from plancast.tuning.candidate import Candidate
+from plancast.tuning.moves.layouts import LayoutMoves
+from plancast.tuning.moves.rules import rewritten
+from plancast.tuning.moves.settings import SettingMoves
+from plancast.tuning.trials import Trials
+from plancast.vectorizers.graph import CANDIDATES
+
+_REDERIVED_UNDER: tuple[Settings, ...] = (
+    CACHED | SERIAL,
+    off("nestloop", "mergejoin"),
+    CACHED | SERIAL | off("hashjoin"),
+    {},
+)
+_MOVES_BETWEEN_REDERIVING = 40
+_BY_A_RULE = 0.25  # of the proposals, where a rule applies
+
+
+class _Base:
+    """A candidate with no layout yet, and the moves that start from it."""
+
+    def __init__(self, candidate: Candidate, rules: Sequence[Rule]) -> None:
+        self.candidate, self._rules, self._facts = candidate, rules, Facts(candidate.query)
+        self.layouts = Layouts(self._facts)
+        self.moves = LayoutMoves(candidate, self.layouts)
+        self.has_no_joining_view = all(r.hazard is not Hazard.VIEW for r in risks(candidate.query))
+
+    @property
+    def can_pin(self) -> bool:
+        return self.has_no_joining_view and self.moves.can_change
+
+    @cached_property
+    def rewritten(self) -> list[list[Candidate]]:
+        return rewritten(self.candidate, self._facts, self._rules)
+
+    def following(self, plan: PlanNode, settings: Settings) -> Iterator[Candidate]:
+        for layout in self.moves.following(JoinTree(self.candidate.query, plan).joins):
+            yield self.moves.candidate(layout, settings)
+
+
+@dataclass
+class Proposer:
+    planners: Planners
+    settings: SettingMoves
+    predictor: Predictor | None
+    seed: int
+    rules: Sequence[Rule] = RULES
+
+    def openings(self, trials: Trials) -> Iterator[Candidate]:
+        """The candidates that are run whatever they promise."""
+        yield from self.recipes(trials)
+        yield (written := trials.default.candidate).under(NO_JIT)
+        for first, *_ in rewritten(written, Facts(written.query), self.rules):
+            yield first.under(NO_JIT | first.settings)
+
+    def recipes(self, trials: Trials) -> list[Candidate]:
+        """A candidate for each recipe, or none if the query cannot be given a join order."""
+        base = _Base(written := trials.default.candidate, self.rules)
+        with suppress(QueryError):
+            if base.has_no_joining_view:
+                plan = self.planners.choice(trials.example(written)).candidates[0].plan()
+                layouts = map(QueryRecipes(written.query, plan).layout, RECIPES)
+                return [
+                    base.moves.candidate(layout, each.settings)
+                    if layout
+                    else written.under(each.settings)
+                    for each, layout in zip(RECIPES, layouts, strict=True)
+                ]
+        return []
+
+    def variations(self, trials: Trials) -> Iterator[Candidate]:
+        """Candidates without end, each of which draws on all that has been measured by then."""
+        random = Random(f"{self.seed} {trials.key} {len(trials.by_signature)}")
+        bases: dict[object, _Base] = {}
+
+        def base_of(candidate: Candidate) -> _Base:
+            own = candidate.base or candidate
+            if own.query not in bases:
+                bases[own.query] = _Base(own, self.rules)
+            return bases[own.query]
+
+        start = (trials.default.candidate, trials.tree(trials.default))
+        if (written := base_of(start[0])).can_pin and self.predictor:
+            predicted = self.predictor.predict(trials.example_sql(start[0]), k=CANDIDATES)
+            for plan in filter(None, [predicted.plan, *(p for p, _ in predicted.alternatives)]):
+                yield from written.following(plan, NO_JIT)
+        known: dict[_Base, int] = {}
+        while True:
+            for base in dict.fromkeys(
+                [written, *(base_of(m.candidate) for m in trials.finished[:1])]
+            ):
+                observed = trials.rows.by_aliases(base.candidate.query)
+                if base.can_pin and known.get(base, -1) < len(observed):
+                    known[base] = len(observed)
+                    yield from self._rederived(trials, base, observed)
+            for _ in range(_MOVES_BETWEEN_REDERIVING):
+                # Mostly the best plan, and now and then a runner-up or the default.
+                parents = [(each.candidate, each.tree) for each in trials.finished] + [start]
+                parent, tree = parents[min(int(random.expovariate(0.5)), len(parents) - 1)]
+                if (base := base_of(parent)).rewritten and random.random() < _BY_A_RULE:
+                    base = base_of(made := random.choice(random.choice(base.rewritten)))
+                    kept = {n: v for n, v in parent.settings.items() if n not in PINNED}
+                    parent = made.under(kept | made.settings)
+                    yield parent.under(NO_JIT | parent.settings)
+                yield self._moved(parent, tree, base, random)
+
+    def _moved(self, parent: Candidate, tree: JoinTree, base: _Base, random: Random) -> Candidate:
+        """A candidate after one or more changes to its settings and its plan's layout."""
+        settings = NO_JIT | parent.settings
+        layout = before = base.moves.of(tree)
+        for _ in range(1 + int(random.expovariate(0.6))):
+            if base.can_pin and random.random() < 0.5:
+                layout = base.moves.changed(layout, random)
+            else:
+                settings = self.settings.changed(settings, random)
+        if layout is before and (not base.can_pin or random.random() < 0.3):
+            return parent.under(settings)
+        return base.moves.candidate(layout, settings)
+
+    def _rederived(self, trials: Trials, base: _Base, observed: Observed) -> Iterator[Candidate]:
+        """The plans that the planner would choose if it knew the row counts seen so far."""
+        with suppress(QueryError):
+            example = trials.example(base.candidate)
+            for costs in _REDERIVED_UNDER:
+                path = self.planners.under(costs).search(example, True, observed).cheapest
+                plan = candidates(path, 1)[0].plan()
+                yield from base.following(plan, NO_JIT | costs)
+                if not costs.keys() & SERIAL:
+                    yield from base.following(plan, NO_JIT | costs | EAGER_PARALLEL)

@@ -1,0 +1,127 @@
+"""Random queries over the harness's tables, in the shapes that rules look for."""
+
+from itertools import count
+
+INTEGERS = ("int2", "int4", "int8")
+_LITERALS = {"text": "'a'", "bool": "true", "date": "'2020-03-01'", "timestamptz": "'2020-03-01'"}
+
+
+def random_query(catalog, random):
+    return _Generator(catalog, random).statement()
+
+
+class _Generator:
+    """A scope is a list of columns, each as its text and its type."""
+
+    def __init__(self, catalog, random):
+        self.tables = sorted((t for t in catalog.tables if not t.definition), key=lambda t: t.name)
+        self.random, self.pick, self.numbers, self.ctes = random, random.choice, count(1), []
+
+    def chance(self, share):
+        return self.random.random() < share
+
+    def integer(self, scope):
+        return self.pick([text for text, kind in scope if kind in INTEGERS])
+
+    def statement(self):
+        sql, kinds = self.select(2)
+        if self.chance(0.1):
+            operator = self.pick(("UNION", "UNION ALL", "INTERSECT", "EXCEPT"))
+            sql, kinds = f"SELECT c0 FROM ({sql}) u {operator} {self.subquery([], 1)}", kinds[:1]
+        if self.chance(0.25):
+            keys = (f"{i + 1}{self.pick(('', ' DESC', ' NULLS FIRST'))}" for i in range(len(kinds)))
+            sql += f" ORDER BY {', '.join(keys)}{self.pick(('', ' LIMIT 2', ' LIMIT 2 OFFSET 1'))}"
+        return f"WITH {', '.join(self.ctes)} {sql}" if self.ctes else sql
+
+    def select(self, depth, outer=()):
+        """A SELECT and the types of its columns, of which the first is an integer."""
+        text, scope = self.source(depth, outer)
+        outputs = [(self.integer(scope), "int8"), *self.random.sample(scope, self.pick((0, 1)))]
+        head, shape = "SELECT", self.random.random()
+        if shape < 0.6:
+            keys = outputs if self.chance(0.6) else []
+            outputs = [*keys, ("count(*)", "int8")][: len(keys) or 1]
+            outputs += [self.aggregate(scope) for _ in range(self.pick((1, 2)))]
+            text += f" GROUP BY {', '.join(key for key, _ in keys)}" * bool(keys)
+            text += " HAVING count(*) > 1" * self.chance(0.15)
+        elif shape < 0.75:
+            head += " DISTINCT"
+        elif shape < 0.85 and depth:
+            outputs.append((self.scalar(scope, depth - 1), "int8"))
+        listed = ", ".join(f"{value} AS c{i}" for i, (value, _) in enumerate(outputs))
+        return f"{head} {listed} {text}", [kind for _, kind in outputs]
+
+    def aggregate(self, scope):
+        (value, kind), number = self.pick(scope), self.integer(scope)
+        calls = [("count(*)", "int8"), (f"count({value})", "int8"), (f"sum({number})", "numeric")]
+        calls += [(f"count(DISTINCT {value})", "int8"), (f"avg({number})", "average")]
+        calls += [(f"{'bool_or' if kind == 'bool' else self.pick(('min', 'max'))}({value})", kind)]
+        call, kind = self.pick(calls + [(f"sum({value})", kind)] * (kind == "numeric"))
+        return call + f" FILTER (WHERE {self.predicate(scope, 0)})" * self.chance(0.15), kind
+
+    def source(self, depth, outer):
+        """FROM and WHERE, and the columns that they give."""
+        text, scope = self.relation(depth, [])
+        where, visible = [], scope
+        for _ in range(self.pick((1, 2, 2, 3) if depth == 2 else (0, 0, 1, 2))):
+            kind = self.pick(
+                (",", ",", "JOIN", "JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "outer")
+            )
+            entry, own = self.relation(depth, [] if kind == "outer" else scope)
+            operator = "=" if self.chance(0.9) else "<"
+            link = (
+                f"{self.integer(own)} {operator} {self.integer(scope if kind == ',' else visible)}"
+            )
+            scope, visible = scope + own, own if kind == "," else visible + own
+            if kind == ",":
+                text, where = f"{text}, {entry}", [*where, link]
+            else:
+                kind = self.pick(("RIGHT JOIN", "FULL JOIN")) if kind == "outer" else kind
+                more = f" AND {self.predicate(visible, 0)}" * self.chance(0.2)
+                text += (
+                    f" {kind} {entry} ON {link.replace('<', '=') if 'FULL' in kind else link}{more}"
+                )
+        if outer:
+            where.append(f"{self.integer(scope)} {self.pick('===<')} {self.integer(outer)}")
+        where += [self.predicate(scope, depth) for _ in range(self.pick((0, 0, 1, 1, 2)))]
+        return f"FROM {text}" + f" WHERE {' AND '.join(where)}" * bool(where), scope
+
+    def relation(self, depth, before):
+        alias = f"t{next(self.numbers)}"
+        if not (depth and self.chance(0.15)):
+            table = self.pick(self.tables)
+            return f"{table.name} {alias}", [(f"{alias}.{c.name}", c.type) for c in table.columns]
+        is_lateral = before and self.chance(0.3)
+        sql, kinds = self.select(depth - 1, before if is_lateral else ())
+        scope = [(f"{alias}.c{i}", kind) for i, kind in enumerate(kinds)]
+        if is_lateral or self.chance(0.6):
+            return f"{'LATERAL ' * bool(is_lateral)}({sql}) {alias}", scope
+        self.ctes.append(f"w{alias} AS {self.pick(('', '', 'MATERIALIZED '))}({sql})")
+        return f"w{alias} {alias}", scope
+
+    def predicate(self, scope, depth):
+        (value, kind), number = self.pick(scope), self.integer(scope)
+        negation, operator = self.pick(("", "NOT ")), self.pick(("=", "<>", "<", ">="))
+        match self.random.randrange(9 if depth else 5):
+            case 0 | 1:
+                return f"{value} {operator} {_LITERALS.get(kind, self.pick('012'))}"
+            case 2:
+                return f"{value} IS {negation}NULL"
+            case 3:
+                return f"{number} {operator} coalesce({self.integer(scope)}, 0)"
+            case 4:
+                return f"({self.predicate(scope, depth)} OR {self.predicate(scope, 0)})"
+            case 5 | 6:
+                outer = self.pick(([], [], scope))
+                return f"{number} {negation}IN ({self.subquery(outer, depth - 1)})"
+            case 7:
+                return f"{negation}EXISTS ({self.subquery(scope, depth - 1)})"
+        return f"{self.scalar(scope, depth - 1)} {operator} {self.pick(('0', '1', number))}"
+
+    def subquery(self, outer, depth):
+        text, scope = self.source(depth, outer)
+        return f"SELECT {self.integer(scope)} {text}"
+
+    def scalar(self, outer, depth):
+        text, scope = self.source(depth, outer)
+        return f"(SELECT {self.pick(('count(*)', f'max({self.integer(scope)})'))} {text})"

@@ -1,0 +1,58 @@
+"""Each rule has a file in cases/: queries, each with the rule's first rewrite or "no match".
+
+To add a case, write its query, run `pytest tests/rewrites --rewrite-cases`, and read the result.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from plancast.rewrites.rewrite import changes_by
+from plancast.rewrites.rules import RULES
+from plancast.sql.properties import Facts
+
+CASES, MARK = Path(__file__).with_name("cases"), "--> "
+MOST_RUN = 8  # of one case's rewrites
+
+each_rule = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.__name__)
+
+
+def cases_of(rule):
+    """Each case's own text, and its expected lines."""
+    for text in (CASES / f"{rule.__name__}.sql").read_text().strip().split("\n\n"):
+        lines = text.split("\n")
+        expected = [line.removeprefix(MARK) for line in lines if line.startswith(MARK)]
+        yield "\n".join(line for line in lines if not line.startswith(MARK)), expected
+
+
+def rewrites(harness, rule, sql):
+    written = harness.candidate(sql)
+    return [written.after([each]) for each in changes_by(rule, Facts(written.query))]
+
+
+def shown(found):
+    more = [f"(and {len(found) - 1} more)"] * (len(found) > 1)
+    return [*found[0].sql.split("\n"), *more] if found else ["no match"]
+
+
+@each_rule
+def test_a_rule_gives_the_expected_text(harness, rule, request):
+    if request.config.getoption("--rewrite-cases"):
+        found = [(sql, shown(rewrites(harness, rule, sql))) for sql, _ in cases_of(rule)]
+        texts = ("\n".join([sql, *(MARK + line for line in lines)]) for sql, lines in found)
+        (CASES / f"{rule.__name__}.sql").write_text("\n\n".join(texts) + "\n")
+    for sql, expected in cases_of(rule):
+        assert shown(rewrites(harness, rule, sql)) == expected, sql
+
+
+@each_rule
+def test_its_cases_keep_their_results(harness, rule):
+    for sql, _ in cases_of(rule):
+        found = rewrites(harness, rule, sql)
+        spread = found[:: len(found) // MOST_RUN + 1] + found[-1:]
+        assert not (difference := harness.difference(harness.candidate(sql), spread)), difference
+
+
+def test_random_queries_keep_their_results_under_random_chains(harness, request):
+    count = request.config.getoption("--rewritten-queries")
+    assert not (difference := harness.random_difference(RULES, count)), difference
