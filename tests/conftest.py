@@ -14,6 +14,9 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
+        "--rewrite-facts", action="store_true", help="Write what is proved to tests/sql/facts."
+    )
+    parser.addoption(
         "--rewrite-plans", action="store_true", help="Write EXPLAIN's plans to tests/search/plans."
     )
     parser.addoption(

@@ -37,6 +37,7 @@ SAFE = [
     "SELECT name FROM city UNION SELECT name FROM client ORDER BY 1 LIMIT 2",
     f"SELECT 1 {JOINED} WHERE date_trunc('Month', day) = '2020-01-01'",
     "SELECT * FROM city WHERE code = 'a' LIMIT 1",
+    f"SELECT * FROM (SELECT sale_id {JOINED} OFFSET 0) s",
     "SELECT * FROM cheap JOIN item USING (item_id)",
 ]
 
@@ -51,6 +52,8 @@ UNSAFE = {
         "SELECT made_later(1)",
         "SELECT (sale_id).made_later FROM sale",
         "SELECT * FROM lucky",
+        "SELECT (twin).jitter FROM lease",
+        "SELECT (SELECT max(s.price)) FROM sale s",
     ],
     Hazard.RESULT: [
         f"SELECT * {JOINED} LIMIT 3",
@@ -66,6 +69,8 @@ UNSAFE = {
         "SELECT name, count(*) FROM client GROUP BY ROLLUP (name) ORDER BY name LIMIT 3",
         "SELECT * FROM item WHERE item_id IN (SELECT item_id FROM sale LIMIT 2)",
         f"SELECT DISTINCT ON (c.name) * {JOINED} ORDER BY c.name, s.price",
+        "SELECT DISTINCT ON (name) name, generate_series(1, 2) FROM city ORDER BY name LIMIT 1",
+        "SELECT (tags).unnest FROM lease ORDER BY lease_id LIMIT 1",
         f"SELECT string_agg(c.name, ',') {JOINED}",
         f"SELECT array_agg(c.name ORDER BY s.price) {JOINED}",
         f"SELECT glue(c.name) {JOINED}",
@@ -165,7 +170,6 @@ def test_equal_values_are_alike_only_where_that_is_known(shop, value):
         ("SELECT * FROM lease WHERE lease_id = SOME ('{1,2}') LIMIT 1", False),
         ("SELECT * FROM lease WHERE lease_id = ALL ('{}') LIMIT 1", False),
         ("SELECT * FROM lease WHERE lease_id = 1e16::float8 LIMIT 1", False),
-        ("SELECT (tags).unnest FROM lease ORDER BY lease_id", False),
         (f"SELECT max(fee)::text, min(code), round(max(rate), 2) + 1 {LEASES}", True),
         (f"SELECT lease_id, meta, term, count(*) {LEASES} GROUP BY 1, 2, 3", True),
         (f"SELECT DISTINCT lease_id, meta {LEASES}", True),

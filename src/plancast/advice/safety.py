@@ -89,11 +89,11 @@ def ordered_columns(query: Query) -> list[int]:
 
 def _risks(facts: Facts) -> Iterator[Risk]:
     query = facts.query
-    nodes = list(walk(query.root))
+    nodes = [each for each in walk(query.root) if type(each) not in (Column, Const)]
     called = [risk for node in nodes for risk in _effects(facts, node)]
+    # A tree that may not mean what the text did may hide any hazard.
+    called += [Risk(Hazard.EFFECTS, query.doubt)] if query.doubt else []
     yield from sorted(called, key=lambda risk: risk.hazard is not Hazard.EFFECTS)
-    if query.doubt:
-        yield Risk(Hazard.RESULT, query.doubt)
     roles = {id(each.query): each.kind for each in nodes if isinstance(each, Sublink)}
     final = set(map(id, _final_blocks(query, query.root)))
     for block in {id(each): each for each in nodes if isinstance(each, Block)}.values():
@@ -130,12 +130,6 @@ def _effects(facts: Facts, node: Node) -> Iterator[Risk]:
             s.kind != "function" and not is_trusted(s) for s in facts.signatures(node)
         ):
             yield Risk(Hazard.RESULT, f"the aggregate {name}() may depend on the order of rows")
-        case Opaque() | Column():
-            for call in facts.calls_in_disguise(node):
-                yield from _effects(facts, call)
-                if any(s.returns_set or s.kind == "aggregate" for s in facts.signatures(call)):
-                    reason = f".{call.name} may be a call; write it as {call.name}(...)"
-                    yield Risk(Hazard.RESULT, reason)
         case _ if facts.runs_volatile(node):
             yield Risk(Hazard.EFFECTS, "it may call a volatile operator or cast")
 

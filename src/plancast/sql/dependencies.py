@@ -39,7 +39,7 @@ class Properties:
     row: frozenset[Range] = frozenset()  # Rows that agree in all of these are one row.
     present: frozenset[Expr] = frozenset()  # values that are never null, shown or not
     dependencies: tuple[Dependency, ...] = ()
-    equalities: tuple[tuple[Column, Column], ...] = ()  # of one type, and equal or both null
+    equalities: tuple[tuple[Expr, Expr], ...] = ()  # of one type, and equal or both null
     max_rows: int | None = None
     rolled_up: frozenset[Expr] = (
         frozenset()
@@ -63,9 +63,9 @@ class Properties:
         return tuple(keys)
 
     @cached_property
-    def equal_columns(self) -> tuple[frozenset[Column], ...]:
+    def equal_columns(self) -> tuple[frozenset[Expr], ...]:
         """The classes of columns that are equal, or null together, in every row."""
-        classes: dict[Column, frozenset[Column]] = {}
+        classes: dict[Expr, frozenset[Expr]] = {}
         for pair in self.equalities:
             merged = frozenset(pair).union(*(classes.get(each, ()) for each in pair))
             classes |= dict.fromkeys(merged, merged)

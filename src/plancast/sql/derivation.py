@@ -62,10 +62,8 @@ def of_item(facts: Facts, item: FromItem, above: tuple[Expr, ...] = ()) -> Prope
     right = _lateral(right, left)
     if left_nulls and right_nulls:
         joined = _crossed(_null_extended(left), _null_extended(right))
-        most = joined.max_rows and max(
-            joined.max_rows, (left.max_rows or 0) + (right.max_rows or 0)
-        )
-        joined = replace(joined, max_rows=most)
+        unmatched = (left.max_rows or 0) + (right.max_rows or 0)
+        joined = replace(joined, max_rows=joined.max_rows and max(joined.max_rows, unmatched))
     elif left_nulls or right_nulls:
         joined = _outer_joined(*((left, right) if right_nulls else (right, left)), item.on)
     else:
@@ -86,9 +84,8 @@ def before(facts: Facts, block: Block, clause: Clause) -> Properties:
     terms = terms_of(block)
     if clause == "window":
         rows = _expanded(facts.before(block, "group"), block.group)
-        return _expanded(
-            _grouped(rows, block) if is_aggregated(block) else rows, windows_in(*terms)
-        )
+        rows = _grouped(rows, block) if is_aggregated(block) else rows
+        return _expanded(rows, windows_in(*terms))
     if clause == "distinct":
         rows, own = facts.before(block, "window"), Range("")
         # Two calls of a volatile function are two values, though they are spelled alike.
@@ -107,12 +104,8 @@ def before(facts: Facts, block: Block, clause: Clause) -> Properties:
 def of_block(facts: Facts, block: Block) -> Properties:
     rows = facts.before(block, "limit")
     most = 1 if rows.max_rows != 0 and rows.is_key(()) else rows.max_rows
-    match block:
-        case (
-            Select(limit=Const("integer", count), with_ties=False)
-            | SetOp(limit=Const("integer", count), with_ties=False)
-        ) if count.isdigit():
-            most = _least(most, int(count))
+    if not isinstance(block, Values) and isinstance(block.limit, Const) and not block.with_ties:
+        most = _least(most, int(block.limit.value)) if block.limit.value.isdigit() else most
     return replace(rows, max_rows=most)
 
 
@@ -147,13 +140,8 @@ def _of_relation(facts: Facts, relation: Relation) -> Properties:
         keys = (frozenset([Column(own, name) for name in key]) for key in relation.table.keys)
         dependencies = tuple([Dependency(key, own, key - present) for key in keys])
         return replace(rows, present=present, dependencies=dependencies)
-    if isinstance(relation, FunctionScan):
-        is_counted = relation.ordinality and relation.is_complete
-        return (
-            _unique(replace(rows, present=frozenset(columns[-1:])), columns[-1:])
-            if is_counted
-            else rows
-        )
+    if isinstance(relation, FunctionScan) and relation.ordinality and relation.is_complete:
+        return _unique(replace(rows, present=frozenset(columns[-1:])), columns[-1:])
     source = facts.query.source(relation)
     if source is None or len(source.names) != len(columns):  # SEARCH and CYCLE add columns.
         return rows
@@ -189,7 +177,7 @@ def _projected(rows: Properties, inner: Properties) -> Properties:
         rows,
         present=frozenset(ours for theirs, ours in pairs if theirs in inner.not_null),
         dependencies=tuple(dependencies),
-        equalities=tuple(equal),  # type: ignore[arg-type]
+        equalities=tuple(equal),
     )
 
 
@@ -197,9 +185,8 @@ def _of_values(facts: Facts, values: Values) -> Properties:
     columns = facts.columns(values)
     rows = Properties(facts, values, columns, _ranges(columns), max_rows=len(values.rows))
     cells = zip(columns, zip(*values.rows, strict=False), strict=False)
-    return replace(
-        rows, present=frozenset(c for c, each in cells if all(map(rows.is_not_null, each)))
-    )
+    present = frozenset(column for column, each in cells if all(map(rows.is_not_null, each)))
+    return replace(rows, present=present)
 
 
 def _of_set_op(facts: Facts, block: SetOp) -> Properties:
@@ -208,29 +195,24 @@ def _of_set_op(facts: Facts, block: SetOp) -> Properties:
     if STAR not in block.left.names + block.right.names:
         for own, ours, theirs in zip(columns, left.columns, right.columns, strict=False):
             a, b = ours in left.not_null, theirs in right.not_null
-            present |= (
-                {own} if {"union": a and b, "intersect": a or b, "except": a}[block.kind] else set()
-            )
+            if {"union": a and b, "intersect": a or b, "except": a}[block.kind]:
+                present.add(own)
     most = _least(left.max_rows, right.max_rows) if block.kind == "intersect" else left.max_rows
     if block.kind == "union":
         repeats = any(each.recursive and each.query == block for each in facts.query.ctes.values())
         most = None if repeats or most is None or right.max_rows is None else most + right.max_rows
-    rows = Properties(
-        facts, block, columns, frozenset([block.range]), frozenset(present), max_rows=most
-    )
+    row = frozenset([block.range])
+    rows = Properties(facts, block, columns, row, frozenset(present), max_rows=most)
     return rows if block.keeps_duplicates else _unique(rows, columns)
 
 
 def _grouped(rows: Properties, select: Select) -> Properties:
     """Rows after GROUP BY and HAVING. Each group shows the columns of one of its rows."""
+    nothing_known = Properties(rows.facts, select, row=rows.row | {Range("")})
     if has_grouping_sets(select):
-        keys = frozenset(_keys_in(select.group))
-        row = rows.row | {Range("")}
-        return Properties(rows.facts, select, rows.columns, row, rolled_up=keys)
+        return replace(nothing_known, rolled_up=frozenset(_keys_in(select.group)))
     if not select.group:
-        return Properties(
-            rows.facts, select, (), rows.row, dependencies=_all((), rows.row), max_rows=1
-        )
+        return _unique(replace(nothing_known, max_rows=1), ())
     return _filtered(_unique(rows, select.group), select.having)
 
 
@@ -256,18 +238,10 @@ def _filtered(rows: Properties, conditions: tuple[Expr, ...]) -> Properties:
     pins = {pin: None for c in conditions for pin in rows.facts.pins(c) if pin[0].range in rows.row}
     types = rows.facts.type_of
     equal = [(a, b) for a, b in pins if (b, a) in pins and types(a) == types(b)]
-    return replace(
-        rows,
-        present=present,
-        dependencies=(
-            *(
-                d._replace(unless_null=d.unless_null - present) if d.unless_null else d
-                for d in rows.dependencies
-            ),
-            *(Dependency(frozenset([value]), column) for column, value in pins),
-        ),
-        equalities=(*rows.equalities, *equal),  # type: ignore[arg-type]
-    )
+    held = [Dependency(given, each, lax - present) for given, each, lax in rows.dependencies]
+    held += [Dependency(frozenset([value]), column) for column, value in pins]
+    equalities = (*rows.equalities, *equal)
+    return replace(rows, present=present, dependencies=tuple(held), equalities=equalities)
 
 
 def _rejected(rows: Properties, conditions: tuple[Expr, ...]) -> set[Column]:
@@ -282,6 +256,7 @@ def _rejected(rows: Properties, conditions: tuple[Expr, ...]) -> set[Column]:
 
 
 def _crossed(left: Properties, right: Properties) -> Properties:
+    a, b = left.max_rows, right.max_rows
     return replace(
         left,
         columns=left.columns + right.columns,
@@ -289,26 +264,25 @@ def _crossed(left: Properties, right: Properties) -> Properties:
         present=left.present | right.present,
         dependencies=left.dependencies + right.dependencies,
         equalities=left.equalities + right.equalities,
-        max_rows=None
-        if left.max_rows is None or right.max_rows is None
-        else left.max_rows * right.max_rows,
+        max_rows=None if a is None or b is None else a * b,
     )
 
 
 def _bounded(joined: Properties, *sides: Properties) -> Properties:
     """A join has no more rows than a side whose row decides all the others."""
-    small = (
-        s for s in sides if s.max_rows is not None and not _ranges(s.outer_columns) & joined.row
-    )
+    small = [each for each in sides if each.max_rows is not None and not _reads(each, joined)]
     limits = (each.max_rows for each in small if joined.is_key(each.row))
     return replace(joined, max_rows=_least(joined.max_rows, *limits))
 
 
 def _lateral(right: Properties, left: Properties) -> Properties:
     """A side whose dependencies hold only for each row of the relations that it reads."""
-    if isinstance(right.node, Scan) or not (read := _ranges(right.outer_columns) & left.row):
-        return right
-    return replace(right, dependencies=_given(read, right.dependencies))
+    read = _reads(right, left)
+    return replace(right, dependencies=_given(read, right.dependencies)) if read else right
+
+
+def _reads(side: Properties, others: Properties) -> frozenset[Range]:
+    return _ranges(side.outer_columns) & others.row
 
 
 def _outer_joined(kept: Properties, nullable: Properties, on: tuple[Expr, ...]) -> Properties:
@@ -335,9 +309,7 @@ def _null_extended(rows: Properties, matched: Range | None = None) -> Properties
 
 
 def _given(more: Iterable[Attribute], dependencies: Iterable[Dependency]) -> tuple[Dependency, ...]:
-    return tuple(
-        [each._replace(determinants=each.determinants.union(more)) for each in dependencies]
-    )
+    return tuple([Dependency(given.union(more), each, lax) for given, each, lax in dependencies])
 
 
 def _all(determinants: Iterable[Attribute], dependents: Iterable[Range]) -> tuple[Dependency, ...]:

@@ -104,6 +104,8 @@ class ExpressionBinder(ABC):
             return self._whole_row(entry, STAR)
         elif not (found := entry.find(name)):
             found = self._unlisted(list(entry.entries()), name, isinstance(entry, Entry))
+            if found and not all(each.is_complete for each in entry.entries()):
+                self._suspect(name)
             if not found and name in self.catalog.functions:  # `t.f` is a way to write `f(t)`.
                 return self._classified(Call(name, (self._whole_row(entry, WHOLE_ROW),)), scope)
         if len(found) == 1:
@@ -241,6 +243,14 @@ class ExpressionBinder(ABC):
     def _indirection(self, fields: Syntax, scope: Scope) -> Expr:
         texts, args, kind = ["", ""], [self.expr(fields["arg"], scope)], "subscript"
         for step, parts in map(opened, fields["indirection"]):
+            is_scalar = texts == ["", ""] and self._types.resolver.category(
+                self._types.type_of(args[0])
+            )
+            if step == "String" and is_scalar:  # `(x).f` is a way to write `f(x)`.
+                args = [self._classified(Call(parts["sval"], (args[0],)), scope)]
+                continue
+            if step == "String":
+                self._suspect(parts["sval"])
             if step != "A_Indices":
                 texts[-1] += f".{sql_name(parts['sval'])}" if step == "String" else ".*"
                 kind = "field"
@@ -251,7 +261,13 @@ class ExpressionBinder(ABC):
                     args.append(self.expr(parts[end], scope))
                     texts.append("")
             texts[-1] += "]"
-        return Opaque(kind, tuple(texts), tuple(args))
+        return args[0] if texts == ["", ""] else Opaque(kind, tuple(texts), tuple(args))
+
+    def _suspect(self, field: str) -> None:
+        """Doubt a field that is not known to exist, if a call of that name would matter."""
+        function = self.catalog.functions.get(field)
+        if function and (function.volatile or function.aggregate or function.returns_set):
+            self.doubt = f".{field} may be a call; if so, write it as {field}(...)"
 
 
 def _operator(names: list[Syntax] | None) -> str:

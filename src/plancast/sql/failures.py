@@ -68,6 +68,7 @@ _ARITHMETIC = ("+", "-", "*", "/", "%", "abs")
 _COMPARABLE = {*NUMBERS, "bpchar", "citext", "interval", "jsonb", "numrange"}
 _UNITS = ("second", "minute", "hour", "day", "week", "month", "quarter", "year")
 _FLOAT_DIGITS = 38  # A numeric of more may not fit a real.
+_COMPUTED = (Op, Form, Call, Cast, Sublink, Opaque)
 _ZERO = Const("integer", "0")
 
 
@@ -95,9 +96,10 @@ class Failures:
         """What a node is, if it may fail for some rows once its operands have their values."""
         if isinstance(node, Column):
             return self._generated(node)
-        if not isinstance(node, Op | Form | Call | Cast | Sublink | Opaque):
+        if not isinstance(node, _COMPUTED):
             return None
-        is_known = all(map(is_trusted, self._types.routines(node)))
+        may_be_own = self._types.resolver.has_own_operators or isinstance(node, Call)
+        is_known = not may_be_own or all(map(is_trusted, self._types.routines(node)))
         if (is_known and self._never_fails(node)) or is_constant(node):
             return None
         if isinstance(node, Op | Call) and node.name in _ARITHMETIC and is_known:

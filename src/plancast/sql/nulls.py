@@ -2,13 +2,15 @@
 
 from collections.abc import Collection
 
+from plancast.sql.signatures import UNTYPED
 from plancast.sql.tree import Call, Cast, Collate, Column, Const, Expr, Form, Op, Range, Sublink
-from plancast.sql.types import COMPARISONS, Types, results_of
+from plancast.sql.types import COMPARISONS, MOMENTS, NUMBERS, Types, results_of
 
 Nulled = Collection[Column | Range]  # A range stands for all its columns.
 
 _NEVER_NULL = ("count", "row_number", "rank", "dense_rank", "now")
 _KEEP_VALUES = (*COMPARISONS, "+", "-", "*", "/", "%", "||", "~~", "!~~")
+_PLAIN_TYPES = (*NUMBERS, *MOMENTS, "text", "varchar", "bpchar", "bool", "interval", UNTYPED)
 _NULL_TESTS = {"is null": True, "is unknown": True, "is not true": True, "is not false": True}
 _NULL_TESTS |= dict.fromkeys(("is not null", "is not unknown", "is true", "is false"), False)
 
@@ -68,15 +70,20 @@ def is_not_null(types: Types, expr: Expr, known: Collection[Expr]) -> bool:
             needed = results_of(expr)
         case Form("and" | "or" | "not", needed):
             pass
-        case Op(name, needed, "") if name in _KEEP_VALUES and all(map(types.type_of, needed)):
+        # Of others, a sum of two paths is null, as is a cast of JSON's null or infinity's time.
+        case Op(name, needed, "") if name in _KEEP_VALUES and _are_plain(types, *needed):
             pass
-        case Cast(arg) | Collate(arg) if types.type_of(arg) not in (None, "jsonb"):
+        case Cast(arg) | Collate(arg) if _are_plain(types, arg, expr):
             needed = (arg,)
         case Call(name) if name in _NEVER_NULL:
             needed = ()
         case _:
             return False
     return types.is_built_in(expr) and all(is_not_null(types, each, known) for each in needed)
+
+
+def _are_plain(types: Types, *values: Expr) -> bool:
+    return all(types.type_of(each) in _PLAIN_TYPES for each in values)
 
 
 def _is_strict(types: Types, expr: Expr) -> bool:

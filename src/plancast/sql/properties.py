@@ -24,7 +24,6 @@ from plancast.sql.tree import (
     FunctionScan,
     Node,
     Op,
-    Opaque,
     Scan,
     SetOp,
     Sublink,
@@ -126,28 +125,11 @@ class Facts(Types):
 
     def runs_volatile(self, node: Node) -> bool:
         """Whether the node itself may be volatile, whatever its operands are."""
-        if not isinstance(node, Call | Op | Form | Cast | Sublink):
-            return any(map(self.runs_volatile, self.calls_in_disguise(node)))
-        routines = self.routines(node)
-        return any(e.volatility == "v" for e in routines) if routines else isinstance(node, Call)
-
-    def calls_in_disguise(self, node: Node) -> list[Call]:
-        """The calls that a node may be, since `(x).f` is a way to write `f(x)`."""
-        if isinstance(node, Opaque) and node.kind == "field":
-            names = [
-                each.partition("[")[0].strip('"') for each in "".join(node.texts).split(".")[1:]
-            ]
-            if self.resolver.category(self.type_of(node.args[0])) and not node.texts[1].startswith(
-                "["
-            ):
-                return [Call(names[0], node.args[:1])]  # It has no fields.
-        elif isinstance(node, Column) and not node.range.table:
-            relation = self.query.relations.get(node.range)
-            names = [node.name] if relation and node.name not in relation.columns else []
-        else:
-            return []
-        unknown = Opaque("row", ("",))
-        return [Call(name, (unknown,)) for name in names if name in self.resolver.functions]
+        if isinstance(node, Call):
+            routines = self.routines(node)
+            return not routines or any(each.volatility == "v" for each in routines)
+        is_open = self.resolver.has_own_operators and isinstance(node, Op | Form | Cast | Sublink)
+        return is_open and any(each.volatility == "v" for each in self.routines(node))  # type: ignore[arg-type]
 
     def returns_set(self, call: Call) -> bool:
         signatures = self.signatures(call)

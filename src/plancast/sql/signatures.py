@@ -71,6 +71,11 @@ class Resolver:
         return {(each.parameters[0], each.result): each for each in self.operators.get(CAST, ())}
 
     @cached_property
+    def has_own_operators(self) -> bool:
+        """Whether users have added an operator or a cast. None of PostgreSQL's is volatile."""
+        return any(each.schema for found in self.operators.values() for each in found)
+
+    @cached_property
     def has_own_casts(self) -> bool:
         """Whether users have added a cast that may run where none is written."""
         return any(each.schema and each.kind == "implicit" for each in self.casts.values())

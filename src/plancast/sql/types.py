@@ -88,11 +88,11 @@ class Types:
     def operations(self, expr: Expr) -> Iterator[Op]:
         """The plain operators that a node applies, with rows taken column by column."""
         match expr:
+            case Op(_, args, "") if len(args) == 1 or not _is_row(args[0]):
+                yield expr
             case Op(name, (left, right), quantifier, schema):
                 right = Opaque("subscript", ("", "[1]"), (right,)) if quantifier else right
                 yield from self._paired(name, left, right, schema)
-            case Op():
-                yield expr
             case Form(kind, (subject, *others)) if kind in _FORM_OPERATORS:
                 for other in others[:-1:2] if kind == "case of" else others:
                     for name in _FORM_OPERATORS[kind]:
@@ -129,11 +129,8 @@ class Types:
     def is_built_in(self, expr: Expr) -> bool:
         """Whether a node itself runs only PostgreSQL's own code."""
         routines = self.routines(expr)
-        return (
-            not any(each.schema for each in routines)
-            if routines
-            else not isinstance(expr, Call | Op)
-        )
+        is_found = bool(routines) or not isinstance(expr, Call | Op)
+        return is_found and not any(each.schema for each in routines)
 
     def casts(self, source: str | None, target: str | None) -> list[Signature]:
         """The listed casts that may turn one type into another, or an array's elements."""
@@ -166,11 +163,8 @@ class Types:
                 return "int4" if -(2**31) <= int(value) < 2**31 else "int8"
             case Const(kind, value):
                 is_whole = kind == "numeric" and value.lstrip("-").isdigit()
-                return (
-                    "int8"
-                    if is_whole and abs(float(value)) < 2**63
-                    else _CONSTANTS.get(kind, UNTYPED)
-                )
+                is_bigint = is_whole and len(value) <= 20 and -(2**63) <= int(value) < 2**63
+                return "int8" if is_bigint else _CONSTANTS.get(kind, UNTYPED)
             case Param():
                 return UNTYPED
             case Cast():
@@ -201,11 +195,10 @@ class Types:
         if column.range.table:
             return own.type if (own := declared(column)) else _SYSTEM_TYPES.get(column.name)
         names, source = self.sources.get(column.range, ((), None))
-        if isinstance(source, Call) and column.name in names:
+        if isinstance(source, Call):
             types = [kind for _, kind in self.result_columns(source)]
-            return (
-                dict(zip(names, [*types, "int8"], strict=False)).get(column.name) if types else None
-            )
+            ordinality = ["int8"] if types else []
+            return dict(zip(names, types + ordinality, strict=False)).get(column.name)
         return self._common(self.behind(column))
 
     def _of_form(self, form: Form) -> str | None:
@@ -227,9 +220,9 @@ class Types:
         return None if self.resolver.category(base) == "P" else base
 
     def _argument_types(self, expr: Call | Op) -> ArgumentTypes:
-        is_ordered_set = isinstance(expr, Call) and expr.within_group
-        ordered = [key.expr for key in expr.order] if is_ordered_set else ()  # type: ignore[union-attr]
-        return tuple(map(self.type_of, (*expr.args, *ordered)))
+        if isinstance(expr, Call) and expr.within_group:
+            return tuple(map(self.type_of, (*expr.args, *(key.expr for key in expr.order))))
+        return tuple(map(self.type_of, expr.args))
 
     def _implicit(self, pairs: Iterator[tuple[str | None, str | None]]) -> list[Signature]:
         casts = (cast for a, b in pairs if a != b for cast in self.casts(a, b))
