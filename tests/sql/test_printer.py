@@ -7,10 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from psycopg2.extensions import make_dsn
 
+from plancast.plans.examples import target_text
+from plancast.plans.operators import operators_of
 from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
+from plancast.search.planner import Planner
 from plancast.sql.binder import bind
 from plancast.sql.printer import sql_of
+from plancast.vectorizers.graph import vectorize
 
 HERE = Path(__file__).parent
 STATEMENTS = (HERE / "statements.sql").read_text().splitlines()
@@ -69,6 +73,14 @@ def test_the_printed_text_has_the_same_columns_and_plan(catalog, meaning, sql):
     assert our_plan == plan
     if "*" not in query.root.names:
         assert list(query.root.names) == [name for name, _ in names]
+
+
+@pytest.mark.parametrize("sql", STATEMENTS + NEWER)
+def test_every_statement_is_planned_and_encoded(catalog, sql):
+    query = bind(sql, catalog)
+    plan = vectorize(Planner(catalog), query).candidates[0].plan()
+    assert {node.table for node in plan.postorder()} <= {None, *(t.name for t in catalog.tables)}
+    assert target_text(query, operators_of(query, True), plan, "full_plan")
 
 
 @pytest.mark.parametrize("sql", NEWER)

@@ -47,7 +47,7 @@ class Costs:
         self.no_hash_aggregate = penalty("hashagg")
 
     def sort(self, rows: float, width: float, keep: float = math.inf) -> float:
-        """The work before the first row comes out, if only `keep` rows are wanted."""
+        """The work before a sort's first row, if `keep` rows are wanted: `cost_tuplesort`."""
         size, rows = row_bytes(rows, width), max(rows, 2.0)
         kept_size = row_bytes(keep, width) if keep < rows else size
         comparisons = 2 * self.operator * rows
@@ -65,7 +65,7 @@ class Costs:
         return self.seq_page * math.ceil(size / PAGE_BYTES) if size > self.work_bytes else 0.0
 
     def pages_fetched(self, fetches: float, pages: float, competing_pages: float) -> float:
-        """Mackert and Lohman's estimate of the reads behind scattered fetches."""
+        """The reads behind scattered fetches, after Mackert and Lohman: `index_pages_fetched`."""
         pages = pages or 1.0
         cached = math.ceil(self.cache_pages * pages / max(competing_pages, 1)) or 1
         touched = 2 * pages * fetches / (2 * pages + fetches)
@@ -77,7 +77,7 @@ class Costs:
         return math.ceil(touched)
 
     def workers(self, pages: float, threshold: float) -> int:
-        """One worker from the threshold on, and another each time the size triples."""
+        """One worker at the threshold, and another at each tripling: `compute_parallel_worker`."""
         if pages < threshold:
             return 0
         return min(1 + int(math.log(max(pages, 1) / max(threshold, 1), 3) + 1e-9), self.max_workers)
@@ -95,5 +95,5 @@ def row_bytes(rows: float, width: float) -> float:
 
 
 def parallel_divisor(workers: int) -> float:
-    """How many processes share the rows: the leader helps less with each worker it serves."""
+    """How many processes share the rows, the leader among them: `get_parallel_divisor`."""
     return workers + max(1 - 0.3 * workers, 0.0)

@@ -73,7 +73,7 @@ class Distribution:
         self._overlaps: dict[Distribution, tuple[float, float]] = {}
 
     def equal(self, value: Value | None) -> float:
-        """`column = value`; None is a value not known when planning."""
+        """The selectivity of `column = value`, where None is not yet known: `eqsel`."""
         if self.unique and self.rows >= 1:
             return 1 / self.rows
         if not self.known:
@@ -92,6 +92,7 @@ class Distribution:
         return sum(shares) if sum(shares) <= 1 else 1 - math.prod(1 - each for each in shares)
 
     def compare(self, value: Any, greater: bool, or_equal: bool) -> float:
+        """The selectivity of a comparison with a value: `scalarineqsel`."""
         if value is None or not self.known:
             return UNKNOWN_RANGE
         counts_equal = greater != or_equal  # whether the rows below include the value itself
@@ -127,6 +128,7 @@ class Distribution:
         return max(between, self.equal(prefix))
 
     def like(self, pattern: str, fold_case: bool) -> float:
+        """The selectivity of LIKE or ILIKE: `patternsel`."""
         prefix = like_prefix(pattern)
         if prefix == pattern and not fold_case:
             return self.equal(pattern)
@@ -148,7 +150,7 @@ class Distribution:
         return common + self.uncommon * min(max(share, 0.0001), 0.9999)
 
     def join(self, other: Distribution) -> float:
-        """The share of all pairs of rows in which the two columns are equal."""
+        """The share of all pairs of rows in which two columns are equal: `eqjoinsel_inner`."""
         if (share := self._joins.get(other)) is None:
             if self.common and other.common:
                 share = min(self._join_from(other), other._join_from(self))
@@ -172,7 +174,7 @@ class Distribution:
         return max(self._below[-1] - sum(self.common[value] for value in sorted(shared)), 0.0)
 
     def semi_join(self, inner: Distribution, inner_rows: float) -> float:
-        """The share of this column's rows that find a match among `inner_rows` of the other."""
+        """The share of rows with a match among `inner_rows` of another column: `eqjoinsel_semi`."""
         ours, theirs = self.distinct, min(inner.distinct, inner_rows)
         shared = self.common.keys() & list(inner.common)[: int(theirs)]
         certain = self._below[-1] - self._unshared(shared)
@@ -186,7 +188,7 @@ class Distribution:
         )
 
     def merge_span(self, other: Distribution) -> tuple[float, float]:
-        """The shares of this column that a merge join skips first, and has read when it stops."""
+        """The shares that a merge join skips first, and has read at its end: `mergejoinscansel`."""
         if span := self._overlaps.get(other):
             return span
         if not (self._range and other._range) or type(self._range[0]) is not type(other._range[0]):

@@ -101,6 +101,7 @@ def _derive(problem: Problem, equals: Equivalence) -> None:
 
 
 def _find_key_joins(problem: Problem) -> None:
+    """Note the foreign keys that the query joins along: `match_foreign_keys_to_quals`."""
     for base in problem.bases:
         own = base.profile.table if base.profile else None
         for key in own.foreign_keys if own and not own.children else ():

@@ -301,7 +301,16 @@ class Flattener:
     def _predicate(self, term: Expr, scope: int) -> None:
         problem = self.problem
         mask = self._need(term, 0) or scope & -scope
+        is_equality = type(term) is Op and term.name == "=" and not term.quantifier
         if term in self._spent:
+            if (
+                is_equality
+                and mask == scope
+                and (clause := self.reader.read(term)[0]).test == "equal"
+            ):
+                # It has filtered inside a subquery, and still spares a sort by its column.
+                clause.selectivity, clause.cost = 1.0, 0.0
+                fix(problem, clause)
             return
         for special in problem.specials:
             # A filter on the nullable side has to wait for the outer join.
@@ -315,12 +324,7 @@ class Flattener:
                 clause.pair, clause.test = None, ""
                 self._need(term, mask)
                 problem.clauses.append(clause)
-            elif (
-                type(term) is Op
-                and clause.test == "equal"
-                and term.name == "="
-                and not term.quantifier
-            ):
+            elif is_equality and clause.test == "equal":
                 fix(problem, clause)
             elif mask:
                 problem.bases[mask.bit_length() - 1].filters.append(clause)

@@ -39,6 +39,7 @@ def sorted_aggregate(path: Path, keys: int, groups: float, costs: Costs, work: W
 def hash_aggregate(
     path: Path, keys: int, groups: float, width: float, costs: Costs, work: Work = _NO_WORK
 ) -> Path:
+    """A hashed aggregate, with what it spills: `cost_agg`."""
     startup = path.total + (work.per_row + costs.operator * keys) * path.rows
     run = (work.per_group + costs.tuple) * groups + costs.no_hash_aggregate
     size = groups * (56 + width + (16 + work.state_bytes if work.functions else 0))

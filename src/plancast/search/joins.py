@@ -63,7 +63,7 @@ class _Search:
         return rel if rel and rel.kept else None
 
     def _join_connected(self) -> Rel | None:
-        """Level by level in PostgreSQL's own sequence, which settles row counts and ties."""
+        """Join sets in PostgreSQL's own sequence, which settles ties: `join_search_one_level`."""
         singles = list(self.rels.values())
         levels = [[], singles]
         for size in range(2, len(singles) + 1):

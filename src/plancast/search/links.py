@@ -16,7 +16,7 @@ class Link:
 
 
 def legal_link(problem: Problem, left: int, right: int) -> tuple[Link, bool] | None:
-    """The link and whether its sides were swapped; None if the two may not be joined yet."""
+    """What joins two sets, and whether they swap sides; None if they may not: `join_is_legal`."""
     both, found, swapped, complete = left | right, None, False, True
     for special in problem.specials:
         whole = special.left | special.right
@@ -95,6 +95,7 @@ def matched_share(link: Link, right_rows: float) -> float:
 def joined_rows(
     problem: Problem, link: Link, left: int, left_rows: float, right: int, right_rows: float
 ) -> float:
+    """The rows of a join: `calc_joinrel_size_estimate`."""
     kind = link.special.kind if link.special else "Inner"
     existence = kind in ("Semi", "Anti")
     share, pairs = 1.0, link.pairs

@@ -212,6 +212,7 @@ class Join:
         return found
 
     def _nested_loop(self, outer: Path, looped: _Inner, order: Order) -> float:
+        """Add a nested loop, and return its cost: `final_cost_nestloop`."""
         inner, unserved, rescan = looped.path, looped.unserved, looped.rescan
         costs, rows = self.costs, outer.rows
         run = inner.total - inner.startup
@@ -242,6 +243,7 @@ class Join:
         return total
 
     def _memoized(self, outer: Path, probe: Path, keys: list[Var], unserved: int) -> _Inner | None:
+        """A probe behind a cache, if its keys repeat: `cost_memoize_rescan`."""
         costs, calls = self.costs, max(outer.rows, 1)
         distinct = (
             calls if any([key.values.guessed for key in keys]) else distinct_groups(keys, calls)
@@ -273,6 +275,7 @@ class Join:
                 self._hash_join(outer.partial[0], whole)
 
     def _hash_join(self, outer: Path, inner: Path) -> None:
+        """Add a hash join: `initial_cost_hashjoin` and `final_cost_hashjoin`."""
         costs, rows = self.costs, outer.rows
         hashing = costs.operator * len(self.pairs)
         startup = outer.startup + inner.total + (hashing + costs.tuple) * inner.rows
@@ -402,7 +405,7 @@ def _supplied(var: Var, source: int) -> Var:
 
 
 def _bucket_share(var: Var) -> float:
-    """The share of a hash table's rows in the bucket that a probe meets."""
+    """The share of a hash table's rows that a probe meets: `estimate_hash_bucket_stats`."""
     values, base = var.values, var.base
     if values.guessed:
         return max(0.1, values.top_frequency)

@@ -53,6 +53,7 @@ class Paths:
         self.tried_partial: list[Path] = []
 
     def add(self, new: Path) -> None:
+        """Keep a path unless another beats it, and drop those that it beats: `add_path`."""
         if new.workers:
             kept, new.rivals = self.partial, self.tried_partial
         else:
@@ -126,6 +127,7 @@ def materialize(path: Path, width: float, costs: Costs) -> Path:
 
 
 def gather(path: Path, costs: Costs, merge: bool, rows: float | None = None) -> Path:
+    """A Gather or a Gather Merge: `cost_gather` and `cost_gather_merge`."""
     if rows is None:
         share = parallel_divisor(path.workers) if costs.version >= 18 else path.workers
         rows = whole_rows(path.rows * share)

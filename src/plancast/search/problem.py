@@ -174,7 +174,7 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def combined(clauses: list[Clause]) -> float:
-    """The share of rows that pass all clauses. Two bounds on a column are one range."""
+    """The share of rows that pass all clauses, with ranges paired: `clauselist_selectivity`."""
     share = 1.0
     bounds: dict[Var, dict[str, float]] = {}
     for clause in clauses:
@@ -194,7 +194,7 @@ def combined(clauses: list[Clause]) -> float:
 
 
 def distinct_groups(variables: list[Var], rows: float) -> float:
-    """How many combinations of some columns occur among `rows` rows."""
+    """How many combinations of some columns occur among `rows` rows: `estimate_num_groups`."""
     fewest: dict[object, Var] = {}
     for var in variables:
         key = var.equals or var

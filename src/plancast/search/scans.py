@@ -175,6 +175,7 @@ class Scanner:
         return problem.useful(tuple(keys), self.base.bit), backward
 
     def _read(self, index: Index, available: list[Clause]) -> _IndexRead:
+        """The work inside one index under some clauses: `btcostestimate`."""
         costs, tuples = self.costs, self.base.tuples
         used: list[Clause] = []
         bounds: list[Clause] = []
@@ -211,6 +212,7 @@ class Scanner:
     def _index_scan(
         self, paths: Paths, index: Index, read: _IndexRead, order: Order, covering: bool
     ) -> None:
+        """Add an index scan or an index-only scan: `cost_index`."""
         costs, loops, pages = self.costs, self.loops, self.profile.pages
         fetched = whole_rows(read.selectivity * self.base.tuples)
         competing = self.problem.pages + index.pages
@@ -271,7 +273,7 @@ class Scanner:
         )
 
     def _bitmap_and(self, bitmaps: list[_Bitmap]) -> _Bitmap:
-        """Start from each bitmap in turn, and intersect further ones while that pays."""
+        """The cheapest intersection of some bitmaps: `choose_bitmap_and`."""
         if len(bitmaps) == 1:
             return bitmaps[0]
 
@@ -293,7 +295,7 @@ class Scanner:
         return min(results, key=cost)
 
     def _heap_scan(self, bitmap: _Bitmap) -> tuple[Path, float, float]:
-        """The path without its CPU cost, that cost, and the pages that it reads."""
+        """A bitmap scan without its CPU cost, that cost, and its pages: `cost_bitmap_heap_scan`."""
         costs, size = self.costs, self.profile.pages or 1.0
         fetched = whole_rows(bitmap.selectivity * self.base.tuples)
         pages = 2 * size * fetched / (2 * size + fetched)

@@ -147,6 +147,7 @@ class Upper:
                 yield self._incremental_sort(path, order, done, keep)
 
     def _incremental_sort(self, path: Path, order: Order, done: int, keep: float) -> Path:
+        """A sort of a path that is in order by its first `done` keys: `cost_incremental_sort`."""
         costs, rows = self.costs, max(path.rows, 2)
         variables = [var for key in order[:done] for var in self.problem.key_vars[abs(key)]]
         groups = distinct_groups(variables, rows) if variables else min(rows, UNKNOWN_DISTINCT)
@@ -238,6 +239,7 @@ class Upper:
             yield hash_aggregate(inputs[0], len(terms), groups, self.width, self.costs)
 
     def _limit(self, path: Path) -> Path:
+        """A LIMIT or OFFSET over a path: `adjust_limit_rows_costs`."""
         rows = path.rows
         read = min(self.keep, rows) if self.keep < math.inf or not self.block.limit else rows / 10
         skipped, run = min(self.skip, rows), path.total - path.startup

@@ -39,3 +39,22 @@ SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid WHERE n
 -- A left join to a key, of which nothing is read, is removed.
 SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid;
 --> Seq Scan managers
+
+-- An OR rejects nulls if each of its arms does, and so does NOT ... IS NULL.
+SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid WHERE p.weight > 170 OR p.height > 70;
+--> Nested Loop Inner
+-->   Seq Scan managers
+-->   Memoize
+-->     Index Scan people
+
+SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid WHERE NOT p.weight IS NULL;
+--> Nested Loop Inner
+-->   Seq Scan managers
+-->   Memoize
+-->     Index Scan people
+
+SELECT m.w FROM managers m LEFT JOIN people p ON p.playerid = m.playerid WHERE num_nulls(p.weight) = 1;
+--> Hash Join Left
+-->   Seq Scan managers
+-->   Hash
+-->     Seq Scan people

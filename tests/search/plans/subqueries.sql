@@ -27,3 +27,25 @@ SELECT row_to_json(t) FROM (SELECT * FROM people WHERE playerid = 'ruthba01') t;
 
 SELECT t.name FROM (SELECT playerid || namelast AS name FROM people WHERE playerid = 'ruthba01') t;
 --> Index Scan people
+
+-- An OR moves into a grouped subquery.
+SELECT * FROM (SELECT playerid, count(*) FROM batting GROUP BY 1) b WHERE playerid = 'ruthba01' OR playerid = 'aaronha01';
+--> Aggregate Sorted
+-->   Sort
+-->     Bitmap Heap Scan batting
+-->       BitmapOr
+-->         Bitmap Index Scan
+-->         Bitmap Index Scan
+
+-- So does the ON of an outer join, on its nullable side.
+SELECT * FROM parks k LEFT JOIN (SELECT playerid, count(*) FROM batting GROUP BY 1) b ON b.playerid = 'ruthba01';
+--> Nested Loop Left
+-->   Seq Scan parks
+-->   Materialize
+-->     Aggregate Sorted
+-->       Index Only Scan batting
+
+-- A column that a pushed filter fixes needs no sort.
+SELECT * FROM (SELECT DISTINCT lgid, teamid FROM salaries) s WHERE lgid = 'NL' ORDER BY lgid;
+--> Aggregate Hashed
+-->   Seq Scan salaries
