@@ -15,9 +15,10 @@ from plancast.plans.alignment import relation_read
 from plancast.plans.node_types import AGGREGATES, JOINS
 from plancast.plans.tree import PlanNode
 from plancast.queries.catalog import Statistics
+from plancast.rewrites.join_graph import equal_columns
 from plancast.sql.query import Query, declared
-from plancast.sql.tree import Column, Range, Select
-from plancast.sql.walk import equality_of, predicates_of
+from plancast.sql.tree import Range, Select
+from plancast.sql.walk import predicates_of
 
 Skew = NDArray[np.float64]  # the share of the rows that a key holds, by its rank
 
@@ -38,7 +39,9 @@ def rows_at_risk(query: Query, plan: PlanNode, scanned: dict[Range, float]) -> f
     """The rows that the plan's joins yield if frequent keys coincide, weighted by that chance."""
     aliases = {alias: each for each, alias in query.aliases.items()}
     skews: dict[Range, dict[int, Skew]] = {}
-    for number, members in enumerate(_equal_columns(query)):
+    selects = (each for each in query.blocks() if isinstance(each, Select))
+    predicates = [each for select in selects for each in predicates_of(select)]
+    for number, members in enumerate(equal_columns(predicates)):
         for column in map(query.origin, members):
             if (table := column.range.table) and (own := declared(column)) and own.statistics:
                 skews.setdefault(column.range, {})[number] = _skew(own.statistics, table.rows)
@@ -57,17 +60,6 @@ def rows_at_risk(query: Query, plan: PlanNode, scanned: dict[Range, float]) -> f
             is_append = inputs and "Append" in node.type
             done[node] = inputs[0] if is_append else _Joined(1, node.rows, {})
     return total
-
-
-def _equal_columns(query: Query) -> list[list[Column]]:
-    """The classes of columns that any predicates compare, also in outer joins and subqueries."""
-    classes: list[list[Column]] = []
-    selects = (each for each in query.blocks() if isinstance(each, Select))
-    for pair in filter(None, (equality_of(p) for each in selects for p in predicates_of(each))):
-        touched = [each for each in classes if pair[0] in each or pair[1] in each]
-        merged = dict.fromkeys(column for each in [*touched, pair] for column in each)
-        classes = [each for each in classes if each not in touched] + [list(merged)]
-    return classes
 
 
 def _join(node: PlanNode, outer: _Joined, inner: _Joined) -> _Joined:

@@ -20,7 +20,6 @@ from plancast.queries.graph import (
     SortKey,
     Term,
 )
-from plancast.queries.names import name_of, start_of
 from plancast.queries.parse import parse_select
 from plancast.queries.scope import CommonTable, Scope, matches, star_columns
 from plancast.queries.syntax import (
@@ -28,8 +27,10 @@ from plancast.queries.syntax import (
     function_name,
     is_comma,
     is_query,
+    name_of,
     output_name,
     row_limit,
+    start_of,
     subquery_role,
     window_function,
 )

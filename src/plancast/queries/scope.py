@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from plancast.queries.errors import QueryError
 from plancast.queries.graph import Block, ColumnRef, FromItem, JoinedTables, Relation, relations_of
-from plancast.queries.names import name_of, start_of
+from plancast.queries.syntax import name_of, start_of
 
 _SYSTEM_COLUMNS = {"ctid", "tableoid", "xmin", "xmax", "cmin", "cmax"}
 # Functions that need no parentheses, and so parse as columns.

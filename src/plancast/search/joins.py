@@ -115,7 +115,6 @@ class _Search:
             rows = problem.observed.get(mask, rows)
             rel = made[mask] = Rel(problem, mask, rows, left.vars + right.vars)
             rel.neighbours = (left.neighbours | right.neighbours) & ~mask
-            rel.bound = math.inf if problem.quick_start else self.bound
         if promising:
             self._add_methods(rel, left, right, link)
 

@@ -113,9 +113,6 @@ class Join:
         """Whether a path, and so any dearer one, is too dear to matter: `add_path_precheck`."""
         rel = self.rel
         rivals = rel.partial if workers else rel.kept
-        excess = total / SLACK - rel.bound
-        if excess > 0 and excess > rel.share(workers)[1]:
-            return True
         if not rivals:
             return False
         best = rivals[0]

@@ -1,7 +1,5 @@
 """A set of joined relations with its paths, and the forms in which a further join can use it."""
 
-import math
-
 from plancast.search.appends import add_appended_probes
 from plancast.search.clauses import forces_cast
 from plancast.search.costs import parallel_divisor
@@ -19,7 +17,6 @@ class Rel(Paths):
         "_shares",
         "_useful",
         "base",
-        "bound",
         "floor",
         "mask",
         "neighbours",
@@ -36,7 +33,6 @@ class Rel(Paths):
         self.width = sum([var.values.width for var in self.vars])
         self.base: Base | None = None
         self.neighbours = 0
-        self.bound = math.inf  # the cost of a whole plan that is known
         self.floor = 0.0  # the least that a plan which uses it can spend on it
         self._forms: dict[object, Path] = {}
         self._useful: dict[Order, Order] = {}
