@@ -1,5 +1,6 @@
 """A SELECT's joins taken apart, so that they can be nested in any order."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -184,20 +185,24 @@ class JoinGraph:
         return [whole, *waiting]
 
     def _equalities_between(self, left: Ranges, right: Ranges) -> list[Expr]:
-        """One for each class of equal columns that both sides have, as written if there is one."""
-        found = []
+        """An equality for each class of equal columns that both sides have.
+
+        PostgreSQL estimates a join from the member of each side that it read first. So the earlier
+        of the two is written first, to keep the estimates near those of the query as written.
+        """
+        found: list[Expr] = []
         for members in self.classes:
-            ours, theirs = ([c for c in members if c.range in side] for side in (right, left))
-            pairs: list[Expr] = [Op("=", p) for a in ours for b in theirs for p in ((a, b), (b, a))]
-            found += [each for each in pairs if each in self._equalities][:1] or pairs[:1]
+            firsts = [next((c for c in members if c.range in side), None) for side in (left, right)]
+            if all(firsts):
+                found.append(Op("=", tuple(each for each in members if each in firsts)))
         return found
 
 
-def equal_columns(predicates: list[Expr]) -> list[list[Column]]:
-    """The classes of columns that some of the predicates make equal."""
+def equal_columns(predicates: Iterable[Expr]) -> list[list[Column]]:
+    """The classes of columns that some predicates make equal, as process_equivalence lists them."""
     classes: list[list[Column]] = []
     for pair in filter(None, map(equality_of, predicates)):
-        touched = [each for each in classes if pair[0] in each or pair[1] in each]
+        touched = [each for column in pair for each in classes if column in each]
         merged = dict.fromkeys(column for each in [*touched, pair] for column in each)
         classes = [each for each in classes if each not in touched] + [list(merged)]
     return classes
