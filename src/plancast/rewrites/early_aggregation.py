@@ -84,7 +84,7 @@ def aggregating(graph: JoinGraph, facts: Facts) -> "AggregatingBlock | None":
     )
     is_movable = (
         all(join.kind == "inner" for join in joins_of(*select.from_items))
-        and all(part.can_lead for part in graph.parts.values() if isinstance(part.node, FromItem))
+        and graph.needs.keys().isdisjoint(graph.entries)
         and not any(isinstance(each, FunctionScan) for each in relations)
         and not any(map(outer_columns, [select, *(b for term in terms for b in blocks_in(term))]))
         and not any(
@@ -135,12 +135,8 @@ class AggregatingBlock:
 
     def tree(self, joins: Joins) -> Joins:
         """A completed tree of the FROM entries. An IN or EXISTS is a condition like any other."""
-        semi_joins = [
-            r for r, part in self.graph.parts.items() if not isinstance(part.node, FromItem)
-        ]
-        return self.graph.completed(
-            [(a.difference(*semi_joins), b.difference(*semi_joins)) for a, b in joins]
-        )[0]
+        semi_joins = frozenset[Range]().union(*self.graph.semi_joins)
+        return self.graph.completed([(a - semi_joins, b - semi_joins) for a, b in joins])[0]
 
     def sides(self, tree: Joins) -> list[Ranges]:
         """The sides of joins that can be aggregated."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,6 +10,7 @@ from plancast.plans.join_tree import Joins, Ranges, ranges_under
 from plancast.rewrites.rewrite import CannotRewrite
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
+    TRUE,
     Column,
     Expr,
     Form,
@@ -30,40 +30,36 @@ from plancast.sql.walk import columns_of, equality_of, outer_columns, relations_
 _NO_COLUMNS = Select()
 
 
-class Part(NamedTuple):
-    """What moves as a whole: a FROM entry, or an IN or EXISTS that the planner makes a join."""
-
-    node: FromItem | Expr
-    needs: Ranges = frozenset()  # what must be joined before it
-    left_join: Join | None = None  # whose right side it is
-
-    @property
-    def can_lead(self) -> bool:
-        return isinstance(self.node, FromItem) and not (self.needs or self.left_join)
-
-
 class JoinGraph:
-    """A set of relations holds all that its subqueries do, as the joins of a plan name those."""
+    """The parts of one SELECT's FROM, and the conditions between them.
+
+    A part is known by all the relations under it, since those are what the joins of a plan name.
+    """
 
     def __init__(self, select: Select, facts: Facts) -> None:
         self.select, self.query = select, facts.query
         self.own = frozenset(each.range for each in relations_of(*select.from_items))
-        self.parts: dict[Ranges, Part] = {}
+        self.entries: dict[Ranges, FromItem] = {}
+        self.semi_joins: dict[Ranges, Expr] = {}  # IN, EXISTS and NOT EXISTS
+        self.needs: dict[Ranges, Ranges] = {}  # for each part that must wait for other relations
         self.written: Joins = []  # the order of FROM
+        self._left_joins: dict[Ranges, Join] = {}  # by their right sides
         self._conjuncts: list[Expr] = []
         sides = list(filter(None, map(self._take_apart, select.from_items)))
         self.written += [(sides[0].union(*sides[:i]), sides[i]) for i in range(1, len(sides))]
-        conjuncts = [*self._conjuncts, *select.where]
-        equalities = [
-            each for each in conjuncts if facts.is_transitive(each) and self._is_own(each)
-        ]
-        self.classes, self._equalities = equal_columns(equalities), set(equalities)
-        # The other conjuncts, each with the relations of this SELECT that it reads.
-        self.conditions = [(c, self.reads(c)) for c in conjuncts if c not in self._equalities]
-        for condition, reads in self.conditions:
-            sublink = _semi_join(condition) if reads else None
+        equalities = []
+        self.conditions: list[tuple[Expr, Ranges]] = []  # the others, with the relations they read
+        for each in [*self._conjuncts, *select.where]:
+            pair = equality_of(each)
+            if pair and {pair[0].range, pair[1].range} <= self.own and facts.is_transitive(each):
+                equalities.append(each)
+                continue
+            self.conditions.append((each, reads := self.reads(each)))
+            sublink = _semi_join(each) if reads else None
             if sublink and (ranges := ranges_under(sublink.query, self.query)):
-                self.parts[ranges] = Part(condition, reads)
+                self.semi_joins[ranges], self.needs[ranges] = each, reads
+        self.classes = equal_columns(equalities)
+        self.parts = [*self.entries, *self.semi_joins]
 
     def reads(self, node: Node) -> Ranges:
         return self.own.intersection([each.range for each in outer_columns(node)])
@@ -73,9 +69,7 @@ class JoinGraph:
 
         It holds only the IN and EXISTS subqueries that `joins` bring together with this FROM.
         """
-        tables = frozenset[Range]().union(
-            *(r for r, p in self.parts.items() if isinstance(p.node, FromItem))
-        )
+        tables = frozenset[Range]().union(*self.entries)
         joined = tables.union(*(a | b for a, b in joins if tables & (a | b)))
         groups = [each for each in self.parts if each & joined]
         every, is_exact = tables.union(*groups), True
@@ -103,41 +97,32 @@ class JoinGraph:
         """The SELECT with its FROM nested as a completed tree. Raises CannotRewrite."""
         if any(c.is_guess for each in self.select.from_items for c in columns_of(each)):
             raise CannotRewrite("a name in FROM may be a column of a function; qualify it")
-        made = {
-            ranges: part.node
-            for ranges, part in self.parts.items()
-            if isinstance(part.node, FromItem)
-        }
-        semi_joins = [
-            self.parts[right].node for _, right in tree if right not in made and right in self.parts
-        ]
-        where = [(c, reads) for c, reads in self.conditions if c not in semi_joins]
-        late: list[Expr] = []
-        for left, right in tree:
-            both, part = left | right, self.parts.get(right)
-            if part and not isinstance(part.node, FromItem):
-                if right is tree[-1][1]:
-                    made[both], late = made[left], [*late, part.node]
-                else:
-                    made[both] = _filtered(made[left], part.node)
-            elif part and part.left_join:
-                made[both] = Join("left", made[left], made[right], part.left_join.on)
-                late += self._equalities_between(left, right)
-            else:
-                due = [(c, r) for c, r in where if len(r) > 1 and r <= both and _can_move(c)]
-                where = [each for each in where if each not in due]
-                on = (*self._equalities_between(left, right), *(condition for condition, _ in due))
-                made[both] = Join("inner", made[left], made[right], on)
-        inside = [
+        made, where = dict(self.entries), dict(self.conditions)
+        movable = {c: r for c, r in where.items() if len(r) > 1 and _can_move(c)}
+        for _, right in tree:
+            movable.pop(self.semi_joins.get(right, TRUE), None)
+        late: list[Expr] = [
             Op("=", pair)
-            for part in self.parts
-            for m in self.classes
-            for pair in pairwise([c for c in m if c.range in part])
+            for members in self.classes
+            for entry in self.entries
+            for pair in pairwise([each for each in members if each.range in entry])
         ]
-        # What stays in WHERE keeps its order, for the sake of placeholders.
-        kept = [*(c for c, _ in where), *late]
-        ordered = dict.fromkeys([*(c for c, _ in self.conditions if c in kept), *inside, *late])
-        return replace(self.select, from_items=(made[both],), where=tuple(ordered))
+        for left, right in tree:
+            both, due = left | right, []
+            if right in self._left_joins:
+                made[both] = Join("left", made[left], made[right], self._left_joins[right].on)
+                late += self._equalities_between(left, right)
+            elif right not in self.semi_joins:
+                due = [each for each, reads in movable.items() if each in where and reads <= both]
+                on = (*self._equalities_between(left, right), *due)
+                made[both] = Join("inner", made[left], made[right], on)
+            elif right is tree[-1][1]:  # WHERE comes after every join.
+                made[both] = made[left]
+            else:
+                made[both] = _filtered(made[left], *(due := [self.semi_joins[right]]))
+            for each in due:
+                del where[each]
+        return replace(self.select, from_items=(made[both],), where=(*where, *late))
 
     def products(self, tree: Joins) -> int:
         """How many joins of a tree have no condition."""
@@ -146,11 +131,8 @@ class JoinGraph:
     @cached_property
     def _links(self) -> list[Ranges]:
         links = [frozenset(column.range for column in members) for members in self.classes]
-        links += [ranges | part.needs for ranges, part in self.parts.items() if part.needs]
+        links += [part | needs for part, needs in self.needs.items()]
         return links + [reads for _, reads in self.conditions if len(reads) > 1]
-
-    def _is_own(self, expr: Expr) -> bool:
-        return all(column.range in self.own for column in columns_of(expr))
 
     def _take_apart(self, item: FromItem, left_join: Join | None = None) -> Ranges:
         if isinstance(item, Join) and item.kind in ("inner", "left") and not left_join:
@@ -165,19 +147,18 @@ class JoinGraph:
         ranges = ranges_under(item, self.query)
         tied = [*([] if isinstance(item, Scan) else [item]), *(left_join.on if left_join else ())]
         needs = frozenset[Range]().union(*map(self.reads, tied)) - ranges
-        self.parts[ranges] = Part(item, needs, left_join)
+        self.entries[ranges] = item
+        if left_join:
+            self._left_joins[ranges] = left_join
+        if left_join or needs:
+            self.needs[ranges] = needs
         return ranges
 
     def _combined(self, groups: list[Ranges], tree: Joins) -> list[Ranges]:
         """Join groups from left to right, into `tree`. Returns the result and those that wait."""
-        whole = next((g for g in groups if g not in self.parts or self.parts[g].can_lead), None)
-        if whole is None:
+        if not (whole := next((each for each in groups if each not in self.needs), None)):
             return groups
-        waiting = {
-            g: self.parts[g].needs if g in self.parts else frozenset()
-            for g in groups
-            if g is not whole
-        }
+        waiting = {each: self.needs.get(each, frozenset()) for each in groups if each is not whole}
         while ready := next((each for each, needs in waiting.items() if needs <= whole), None):
             tree.append((whole, ready))
             whole |= ready

@@ -96,6 +96,8 @@ def _is_same(ours: Any, theirs: Any, ranges: dict[Any, Any], numbers: dict[int, 
     kind = type(ours)
     if kind is not type(theirs):
         return False
+    if kind is Column and ranges.get(ours.range) is theirs.range:  # the commonest case by far
+        return bool(ours.name == theirs.name and ours.is_guess == theirs.is_guess)
     if kind is Range:
         is_paired = (
             ranges.setdefault(ours, theirs) is theirs and ranges.setdefault(theirs, ours) is ours
@@ -109,10 +111,10 @@ def _is_same(ours: Any, theirs: Any, ranges: dict[Any, Any], numbers: dict[int, 
         ours, theirs = astuple(ours), astuple(theirs)
     elif kind is not tuple:
         return bool(ours == theirs)
-    pairs = zip(ours, theirs, strict=False)
-    return len(ours) == len(theirs) and all(
-        a is b or _is_same(a, b, ranges, numbers) for a, b in pairs
-    )
+    for a, b in zip(ours, theirs, strict=False):
+        if a is not b and not _is_same(a, b, ranges, numbers):
+            return False
+    return len(ours) == len(theirs)
 
 
 class _Printer(ExpressionPrinter):

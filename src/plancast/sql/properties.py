@@ -51,6 +51,7 @@ class Facts(Types):
         self.query = query
         self.lookalikes = Lookalikes(query, self)
         self._failures = Failures(query, self, self.lookalikes)
+        self._transitive: dict[object, bool] = {}
         self.of, self.before = cache(self._of), cache(self._before)
         for own, relation in query.relations.items():
             if isinstance(relation, FunctionScan):
@@ -91,10 +92,17 @@ class Facts(Types):
 
     def is_transitive(self, condition: Expr) -> bool:
         """Whether it equates two columns, of which either may stand for the other in a third."""
-        if not (pair := equality_of(condition)) or self.can_fail(condition):
+        if not (pair := equality_of(condition)) or pair[0] == pair[1]:
             return False
-        collations = {own and own.collation for own in map(declared, map(self.query.origin, pair))}
-        return len(collations) == 1 and len(set(self.pins(condition))) == 2
+        left, right = (declared(self.query.origin(each)) for each in pair)
+        # A wide join has dozens of equalities, over a few types.
+        kinds = tuple((c.type, c.collation, c.virtual) for c in (left, right) if c and c.statistics)
+        if (key := kinds if len(kinds) == 2 else condition) not in self._transitive:
+            is_alike = (left and left.collation) == (right and right.collation)
+            self._transitive[key] = (
+                is_alike and not self.can_fail(condition) and len(set(self.pins(condition))) == 2
+            )
+        return self._transitive[key]
 
     def rejects_nulls(self, expr: Expr, columns: Nulled) -> bool:
         """Whether a condition is never true while all of some columns, or ranges, are null."""

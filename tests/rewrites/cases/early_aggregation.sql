@@ -23,7 +23,7 @@ FROM sale s, client c, visit v WHERE s.client_id = c.id AND v.client_id = c.id G
 -->   GROUP BY s.client_id
 --> ) part1
 --> JOIN client c ON part1.client_id = c.id
---> JOIN visit v ON v.client_id = c.id
+--> JOIN visit v ON part1.client_id = v.client_id
 --> GROUP BY c.name
 --> (and 4 more)
 

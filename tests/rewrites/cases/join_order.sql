@@ -12,7 +12,7 @@ WHERE c.city_id = t.id AND s.client_id = c.id AND s.price > 0 AND (s.quantity > 
 SELECT count(*) FROM sale s, visit v, client c WHERE s.client_id = c.id AND v.client_id = c.id;
 --> SELECT count(*)
 --> FROM sale s
---> JOIN visit v ON v.client_id = s.client_id
+--> JOIN visit v ON s.client_id = v.client_id
 --> JOIN client c ON s.client_id = c.id
 --> (and 2 more)
 
@@ -30,7 +30,7 @@ WHERE s.item_id = i.id AND s.quantity = s.quantity;
 --> SELECT s.id
 --> FROM sale s
 --> JOIN visit v ON s.client_id = v.item_id
---> JOIN item i ON i.id = v.item_id
+--> JOIN item i ON s.client_id = i.id
 --> WHERE s.quantity = s.quantity
 -->   AND s.client_id = s.item_id
 --> (and 2 more)
@@ -40,7 +40,7 @@ SELECT * FROM sale JOIN visit USING (client_id, item_id) JOIN client c ON c.id =
 -->   visit.day, visit.is_paid, c.*
 --> FROM sale
 --> JOIN visit ON sale.item_id = visit.item_id AND sale.client_id = visit.client_id
---> JOIN client c ON c.id = sale.client_id
+--> JOIN client c ON sale.client_id = c.id
 --> (and 2 more)
 
 -- A test of a left join's right side stays above that join.

@@ -9,7 +9,7 @@ from plancast.plans.join_tree import Joins, JoinTree, Ranges
 from plancast.queries.errors import QueryError
 from plancast.rewrites.join_order import PINNED, grouping, hosts, regrafted
 from plancast.rewrites.layouts import Among, Layout, Layouts
-from plancast.sql.tree import FromItem, Scan
+from plancast.sql.tree import Scan
 from plancast.tuning.candidate import Candidate
 
 _REORDERED, _PLACED_ANEW = 0.6, 0.35
@@ -32,9 +32,7 @@ class LayoutMoves:
         """The layout that a real plan has."""
         if not (block := self._layouts.aggregating):
             return Layout(tree.joins)
-        parts = {
-            r: part.node for r, part in block.graph.parts.items() if isinstance(part.node, FromItem)
-        }
+        parts = block.graph.entries
         merged = {frozenset().union(*(r for r in parts if r & each)) for each in tree.aggregated}
         # A subquery's own aggregates are not the rewrite's.
         merged -= {ranges for ranges, item in parts.items() if not isinstance(item, Scan)}
