@@ -303,11 +303,7 @@ class Flattener:
         mask = self._need(term, 0) or scope & -scope
         is_equality = type(term) is Op and term.name == "=" and not term.quantifier
         if term in self._spent:
-            if (
-                is_equality
-                and mask == scope
-                and (clause := self.reader.read(term)[0]).test == "equal"
-            ):
+            if is_equality and (clause := self.reader.read(term)[0]).test == "equal":
                 # It has filtered inside a subquery, and still spares a sort by its column.
                 clause.selectivity, clause.cost = 1.0, 0.0
                 fix(problem, clause)
