@@ -7,7 +7,7 @@ from itertools import combinations
 
 from plancast.plans.tree import PlanNode
 from plancast.search.flatten import Flattener
-from plancast.search.links import joined_rows, link
+from plancast.search.join_rows import joined_rows, link
 from plancast.search.planner import Planner, StatementPlanner
 from plancast.sql.query import Query
 from plancast.sql.walk import terms_of

@@ -34,7 +34,7 @@ plancast.load("model").predict(pathlib.Path("queries.sql").read_text().split(";\
 LOAD = "import plancast; plancast.load('model')"
 LINKS = """
 import plancast
-from plancast.workloads.generator.links import find_links
+from plancast.workloads.generator.foreign_keys import find_links
 find_links(plancast.load("model").catalog)
 """
 

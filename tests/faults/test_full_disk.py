@@ -16,13 +16,13 @@ from plancast.advice.stored import Entry
 from plancast.cli import cli
 from plancast.errors import PlancastError
 from plancast.failures import explained
-from plancast.models.graph.model import GraphModel, Stored
+from plancast.models.graph.model import GraphModel, Metadata
 from plancast.models.graph.ranking import Calibration
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import ServerError
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.folder import load_model, save_model
-from plancast.runtime.stored import Stored as Dataset
+from plancast.runtime.stored import Metadata as Dataset
 from plancast.tuning.export import export
 from plancast.tuning.journal import FILE, Trial, open_journal
 from plancast.tuning.outcomes import Outcome, Tuned
@@ -34,7 +34,7 @@ def catalog(database):
 
 
 def model(size):
-    return GraphModel(Stored({}, Calibration(), []), bytes(size), [np.zeros(1)])
+    return GraphModel(Metadata({}, Calibration(), []), bytes(size), [np.zeros(1)])
 
 
 def contents(folder):

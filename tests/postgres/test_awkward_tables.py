@@ -16,7 +16,7 @@ from plancast.queries.aliases import with_unique_aliases
 from plancast.queries.build import build_graph
 from plancast.queries.errors import QueryError
 from plancast.search.blind_spots import blind_spot, statistics_warnings
-from plancast.search.candidates import Candidate
+from plancast.search.candidates import CandidatePlan
 from plancast.search.planner import Planner
 from plancast.vectorizers.graph import vectorize
 
@@ -90,7 +90,7 @@ def plans(dsn, catalog):
 
         def both(sql):
             graph = build_graph(sql, catalog)
-            ours = Candidate(Planner(catalog).search(graph).cheapest, {}).plan()
+            ours = CandidatePlan(Planner(catalog).search(graph).cheapest, {}).plan()
             return ours, read_plan(explain(connection, with_unique_aliases(graph), {}))
 
         yield both
@@ -136,7 +136,7 @@ def test_a_hash_leaves_one_partition_which_is_not_named(plans):
 def test_small_partitions_are_read_in_parallel_together(dsn):
     cheap = make_dsn(dsn, options="-c parallel_setup_cost=10")
     catalog, sql = read_catalog(cheap), "SELECT count(*) FROM orders WHERE total > 5"
-    ours = Candidate(Planner(catalog).search(build_graph(sql, catalog)).cheapest, {}).plan()
+    ours = CandidatePlan(Planner(catalog).search(build_graph(sql, catalog)).cheapest, {}).plan()
     with read_only(cheap) as connection:
         assert outline(ours) == outline(read_plan(explain(connection, sql, {})))
     assert ("Append", True, None, None) in outline(ours)

@@ -16,7 +16,7 @@ from psycopg2.extensions import make_dsn
 import plancast
 from plancast.cli import cli
 from plancast.errors import PlancastError
-from plancast.models.graph.network import Network
+from plancast.models.graph.network import GraphNetwork
 from plancast.models.graph.ranking import probabilities
 from plancast.models.graph.settings import GraphSettings
 from plancast.models.graph.targets import predict_targets
@@ -64,7 +64,7 @@ def run(folder, text, *options):
 def test_the_served_graph_is_the_keras_network(folder):
     predictor = plancast.load(folder)
     choices = [vectorize(predictor.planner, bind(sql, predictor.catalog)) for sql in (SMALL, WIDE)]
-    network = Network(SETTINGS)
+    network = GraphNetwork(SETTINGS)
     network.set_weights(predictor.model.weights)
     expected, _ = probabilities(
         np.array(network(batch_of(choices))), predictor.model.stored.calibration

@@ -13,7 +13,7 @@ from msgspec import structs
 from plancast.plans.tree import read_plan
 from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain
-from plancast.search.candidates import Candidate
+from plancast.search.candidates import CandidatePlan
 from plancast.search.planner import Planner
 from plancast.sql.binder import bind
 
@@ -56,7 +56,7 @@ def servers_plan(lahman, case):
 
 def our_plan(catalog, case):
     catalog = structs.replace(catalog, settings=catalog.settings | case.settings)
-    return Candidate(Planner(catalog).search(bind(case.sql, catalog)).cheapest, {}).plan()
+    return CandidatePlan(Planner(catalog).search(bind(case.sql, catalog)).cheapest, {}).plan()
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)

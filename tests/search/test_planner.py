@@ -8,7 +8,7 @@ from plancast.plans.node_types import INPUTS, JOINS
 from plancast.plans.tree import read_plan
 from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain
-from plancast.search.candidates import Candidate, candidates
+from plancast.search.candidates import CandidatePlan, candidates
 from plancast.search.planner import Planner
 from plancast.sql.binder import bind
 from plancast.sql.printer import sql_of
@@ -37,7 +37,7 @@ def generated(catalog, count, tables, advanced_share, join_on_share=0.5):
 
 
 def cheapest(catalog, query, **options):
-    return Candidate(Planner(catalog).search(query, **options).cheapest, {}).plan()
+    return CandidatePlan(Planner(catalog).search(query, **options).cheapest, {}).plan()
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_most_generated_queries_get_the_servers_methods(lahman, actual):
     for query in generated(lahman[1], 150, (1, 5), advanced_share=0.2):
         operators = task_operators(query, "operator_impl", False)
         plans = (
-            Candidate(planner.search(query).cheapest, {}).plan(),
+            CandidatePlan(planner.search(query).cheapest, {}).plan(),
             actual(sql_of(query)),
         )
         right.append(len({target_text(query, operators, p, "operator_impl") for p in plans}) == 1)
@@ -137,7 +137,7 @@ def test_candidates_do_not_depend_on_where_objects_lie_in_memory(lahman):
 def test_wide_joins_cost_about_what_the_servers_search_finds(lahman, actual):
     planner, ratios = Planner(lahman[1]), []
     for query in generated(lahman[1], 9, (12, 14), advanced_share=0, join_on_share=0):
-        advice = pin(query, Candidate(planner.search(query).cheapest, {}).plan(), exact=False)
+        advice = pin(query, CandidatePlan(planner.search(query).cheapest, {}).plan(), exact=False)
         ratios.append(
             actual(advice.sql, **advice.settings).cost / (actual(sql_of(query)).cost + 0.01)
         )

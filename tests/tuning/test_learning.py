@@ -9,8 +9,8 @@ from msgspec import structs
 
 import plancast
 from plancast.advice.recipes import RECIPES
-from plancast.models.graph.model import GraphModel, Stored
-from plancast.models.graph.network import Network, export
+from plancast.models.graph.model import GraphModel, Metadata
+from plancast.models.graph.network import GraphNetwork, export
 from plancast.models.graph.ranking import Calibration
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.folder import save_model
@@ -27,8 +27,8 @@ SINGLE = "SELECT count(*) FROM a WHERE id > {}"
 @pytest.fixture(scope="module")
 def untrained():
     shape = source_parameters("").graph
-    network = Network(shape)
-    stored = Stored(shape.model_dump(), Calibration(), [])
+    network = GraphNetwork(shape)
+    stored = Metadata(shape.model_dump(), Calibration(), [])
     return GraphModel(stored, export(network), network.get_weights())
 
 

@@ -19,8 +19,8 @@ from plancast.queries.catalog import Catalog
 from plancast.sql.binder import bind
 from plancast.sql.tree import Scan
 from plancast.sql.walk import equality_of
+from plancast.workloads.generator.foreign_keys import find_links
 from plancast.workloads.generator.generate import generate_queries
-from plancast.workloads.generator.links import find_links
 from plancast.workloads.generator.settings import GeneratorSettings
 
 PARAMETERS = Path(__file__).parents[2] / "conf/base/parameters_generator.yml"

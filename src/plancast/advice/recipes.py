@@ -98,7 +98,7 @@ class Planners:
         key = frozenset(settings.items())
         if key not in self._planners:
             changed = structs.replace(self._catalog, settings=self._catalog.settings | settings)
-            self._planners[key] = Planner(changed, hasty=True)
+            self._planners[key] = Planner(changed, heuristic=True)
         return self._planners[key]
 
     def choice(self, query: Query) -> Choice:

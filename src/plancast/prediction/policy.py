@@ -7,7 +7,7 @@ from plancast.advice.safety import why_unsafe
 from plancast.models.graph.model import Ranking
 from plancast.plans.tree import PlanNode
 from plancast.prediction.risk import rows_at_risk
-from plancast.search.candidates import Candidate
+from plancast.search.candidates import CandidatePlan
 from plancast.search.planner import Planner
 
 Advise = Literal["auto", "always"]
@@ -34,7 +34,7 @@ def advice_for(
         free = planner.search(query, any_order=True).cheapest
         expects_gain = plan.cost > max(_BETTER_RATIO * free.total, free.total + _BETTER_COST)
         if expects_gain:
-            plan = Candidate(free, {}).plan()
+            plan = CandidatePlan(free, {}).plan()
     if advise == "auto":
         if not expects_gain:
             return None, "PostgreSQL plans this JOIN chain quickly, and no order is much better"

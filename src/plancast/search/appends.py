@@ -8,7 +8,7 @@ from plancast.search.costs import Costs, parallel_divisor
 from plancast.search.distribution import whole_rows
 from plancast.search.partitions import in_partition
 from plancast.search.paths import Order, Path, Paths, sort
-from plancast.search.problem import Base, Clause, Comparison, Problem
+from plancast.search.problem import Base, Clause, ColumnTest, Problem
 from plancast.search.scans import Scanner, add_scans
 from plancast.search.set_operations import append
 
@@ -42,7 +42,7 @@ def add_appended_probes(
     assert base.profile
     inputs = []
     for part in base.parts or ():
-        unknown = Comparison("=", (None,))
+        unknown = ColumnTest("=", (None,))
         own = [in_partition(replace(c, comparison=unknown), part, base.profile) for c in parameters]
         scanner, scans = Scanner(problem, part, own, loops), Paths(quick_start=False)
         scanner.sequential(scans)

@@ -24,7 +24,7 @@ _Shape = tuple[frozenset[object], frozenset[object]]
 
 
 @dataclass(slots=True)
-class Candidate:
+class CandidatePlan:
     """The cheapest plan with some of its subtrees swapped for others that give the same rows."""
 
     root: Path
@@ -35,10 +35,10 @@ class Candidate:
         return _plan_node(self.root, self.swaps, True)[0]
 
 
-def candidates(cheapest: Path, count: int) -> list[Candidate]:
+def candidates(cheapest: Path, count: int) -> list[CandidatePlan]:
     """The cheapest plan, then those that differ in the closest calls."""
     swaps = sorted(_swaps(cheapest, ()), key=lambda swap: swap[0])
-    found = [Candidate(cheapest, {})]
+    found = [CandidatePlan(cheapest, {})]
     shapes: dict[Path, _Shape] = {}
     seen = set()
     for gap, old, new in swaps:
@@ -47,11 +47,13 @@ def candidates(cheapest: Path, count: int) -> list[Candidate]:
         change = _shape(new, shapes)[1] ^ _shape(old, shapes)[1]
         if change and change not in seen:
             seen.add(change)
-            found.append(Candidate(cheapest, {old: new}, gap))
+            found.append(CandidatePlan(cheapest, {old: new}, gap))
     for first, second in combinations(found[1:4], 2):
         (one,), (other,) = first.swaps, second.swaps
         if first.gap + second.gap < 0.05 and not (_holds(one, other) or _holds(other, one)):
-            found.append(Candidate(cheapest, first.swaps | second.swaps, first.gap + second.gap))
+            found.append(
+                CandidatePlan(cheapest, first.swaps | second.swaps, first.gap + second.gap)
+            )
     return sorted(found, key=lambda candidate: candidate.gap)[:count]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from plancast.search.constants import Value, constant
 from plancast.search.costs import Costs
 from plancast.search.distribution import UNKNOWN_EQUAL, UNKNOWN_RANGE, like_prefix
-from plancast.search.problem import Clause, Comparison, Var, combined
+from plancast.search.problem import Clause, ColumnTest, Var, combined
 from plancast.sql.tree import TRUE, Call, Cast, Column, Const, Expr, Form, Node, Op, Sublink
 from plancast.sql.walk import children, outer_columns
 
@@ -61,7 +61,7 @@ class ClauseReader:
             clause.test = "null" if clause.test == "null" else ""
             operator, values = clause.comparison or ("", ())
             opposite = _NEGATIONS.get(operator)
-            clause.comparison = Comparison(opposite, values) if opposite else None
+            clause.comparison = ColumnTest(opposite, values) if opposite else None
         return [clause]
 
     def cost(self, *exprs: Expr) -> float:
@@ -99,8 +99,8 @@ class ClauseReader:
         share = var.values.equal(value)
         if negated:
             share = max(1 - share - var.values.nulls, 0.0)
-            return Clause(share, cost, var, comparison=Comparison("<>", (value,)))
-        return Clause(share, cost, var, "equal", comparison=Comparison("=", (value,)))
+            return Clause(share, cost, var, comparison=ColumnTest("<>", (value,)))
+        return Clause(share, cost, var, "equal", comparison=ColumnTest("=", (value,)))
 
     def _compare(self, left: Expr, name: str, right: Expr) -> Clause:
         var, other, cost = self._sides(left, right)
@@ -109,7 +109,7 @@ class ClauseReader:
         name, value = _MIRRORED[name] if other is left else name, self._value(other, var)
         share = var.values.compare(value, ">" in name, "=" in name)
         test = "above" if ">" in name else "below"
-        return Clause(share, cost, var, test, comparison=Comparison(name, (value,)))
+        return Clause(share, cost, var, test, comparison=ColumnTest(name, (value,)))
 
     def _one_of(self, tested: Expr, items: Sequence[Expr]) -> Clause:
         """An IN list or `= ANY` of an array: `scalararraysel`."""
@@ -117,7 +117,7 @@ class ClauseReader:
         if not var or _is_cast(var, items):
             before = self.step if var else self.cost(tested, *items)
             return Clause(min(UNKNOWN_EQUAL * count, 1), before + self.step * count / 2)
-        comparison = Comparison("=", tuple([self._value(item, var) for item in items]))
+        comparison = ColumnTest("=", tuple([self._value(item, var) for item in items]))
         share, test = var.values.one_of(comparison.values), "in" if count > 1 else "equal"
         # A long list is hashed; a short one is searched halfway on average.
         cost = self.step * (2 if count >= 9 else max(count / 2, 1))
@@ -130,7 +130,7 @@ class ClauseReader:
             case Form("is null", (tested,)):
                 var = self._var(tested)
                 share, test = (var.values.is_null(), "null") if var else (UNKNOWN_EQUAL, "")
-                return Clause(share, self.cost(tested), var, test, comparison=Comparison("null"))
+                return Clause(share, self.cost(tested), var, test, comparison=ColumnTest("null"))
             case Op("~~" | "~~*" as name, (tested, pattern)):
                 return self._like(tested, pattern, fold_case=name == "~~*")
             case Op("=", (tested, array), "any") if self._var(tested):
@@ -143,7 +143,7 @@ class ClauseReader:
             case Const("boolean"):
                 return Clause(float(expr == TRUE), 0.0)
             case Column() if var := self.var_of(expr):
-                true = Comparison("=", (self._value(TRUE, var),))
+                true = ColumnTest("=", (self._value(TRUE, var),))
                 return Clause(var.values.one_of(true.values), 0.0, var, "equal", comparison=true)
         return Clause(UNKNOWN_RANGE, self.cost(expr))
 
@@ -153,7 +153,7 @@ class ClauseReader:
         if not (var and var.values.type in _TEXTS and isinstance(pattern, str)):
             return Clause(UNKNOWN_EQUAL, cost)
         clause = Clause(var.values.like(pattern, fold_case), cost, var)
-        clause.comparison = Comparison("ilike" if fold_case else "like", (pattern,))
+        clause.comparison = ColumnTest("ilike" if fold_case else "like", (pattern,))
         if (prefix := like_prefix(pattern)) and not fold_case:
             if prefix == pattern:
                 clause.test = "equal"

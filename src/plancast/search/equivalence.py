@@ -6,7 +6,7 @@ from typing import Any
 from plancast.search.distribution import UNKNOWN_EQUAL, whole_rows
 from plancast.search.problem import (
     Clause,
-    Comparison,
+    ColumnTest,
     Equivalence,
     KeyJoin,
     Problem,
@@ -90,7 +90,7 @@ def _derive(problem: Problem, equals: Equivalence) -> None:
         filters = var.base.filters
         if equals.constant:
             if not any(each.var is var and each.test == "equal" for each in filters):
-                share, comparison = var.values.equal(equals.value), Comparison("=", (equals.value,))
+                share, comparison = var.values.equal(equals.value), ColumnTest("=", (equals.value,))
                 filters.append(Clause(share, step, var, "equal", comparison=comparison))
         elif equals.mask & var.base.bit:
             filters.append(Clause(UNKNOWN_EQUAL, step))

@@ -17,8 +17,7 @@ from plancast.search.distribution import Distribution
 from plancast.search.equivalence import derive_filters, derive_links, equate, fix
 from plancast.search.partitions import expand_partitions
 from plancast.search.paths import Path
-from plancast.search.problem import OUTPUT, Base, Clause, Problem, SpecialJoin, Var
-from plancast.search.rewrites import (
+from plancast.search.preprocess import (
     early_having,
     filtered,
     inlined,
@@ -30,6 +29,7 @@ from plancast.search.rewrites import (
     takes_filters,
     unique_keys,
 )
+from plancast.search.problem import OUTPUT, Base, Clause, Problem, SpecialJoin, Var
 from plancast.search.tables import TableProfile
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query, declared

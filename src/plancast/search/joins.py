@@ -4,8 +4,8 @@ import math
 
 from plancast.queries.errors import QueryError
 from plancast.search.appends import add_appends
-from plancast.search.links import Link, joined_rows, legal_link
-from plancast.search.methods import SLACK, Join
+from plancast.search.join_paths import SLACK, JoinPaths
+from plancast.search.join_rows import JoinClauses, joined_rows, legal_link
 from plancast.search.orders import promising_sets
 from plancast.search.problem import Problem
 from plancast.search.rels import Rel
@@ -19,10 +19,10 @@ _UNBOUNDED_RELATIONS = 4
 
 def join_all(problem: Problem) -> Rel:
     """The paths for all of a problem's relations together."""
-    return _Search(problem).run()
+    return _JoinSearch(problem).run()
 
 
-class _Search:
+class _JoinSearch:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.everything = (1 << len(problem.bases)) - 1
@@ -44,9 +44,9 @@ class _Search:
     def run(self) -> Rel:
         singles, count = dict(self.rels), len(self.rels)
         found = None
-        if count > (2 if self.problem.hasty else _UNBOUNDED_RELATIONS):
+        if count > (2 if self.problem.heuristic else _UNBOUNDED_RELATIONS):
             found = self._join_sets(promising_sets(self.problem, singles))
-        if 1 < count <= THOROUGH_RELATIONS and not (found and self.problem.hasty):
+        if 1 < count <= THOROUGH_RELATIONS and not (found and self.problem.heuristic):
             self.quick, self.rels = False, dict(singles)
             self.bound = found.best.total if found else math.inf
             found = self._join_connected() or found
@@ -118,7 +118,7 @@ class _Search:
         if promising:
             self._add_methods(rel, left, right, link)
 
-    def _add_methods(self, rel: Rel, left: Rel, right: Rel, link: Link) -> None:
+    def _add_methods(self, rel: Rel, left: Rel, right: Rel, link: JoinClauses) -> None:
         special, version = link.special, self.problem.costs.version
         kind = special.kind if special else "Inner"
         mirrored = [(theirs, ours) for ours, theirs in link.pairs]
@@ -130,15 +130,15 @@ class _Search:
             "Semi": "Right Semi" if version >= 18 else None,
         }[kind]
         if link.complete:
-            Join(rel, left, right, link, link.pairs, kind, self.quick).add_all()
+            JoinPaths(rel, left, right, link, link.pairs, kind, self.quick).add_all()
             # Turned round, it would read all of a table that a probe has just spared.
             spared = self.quick and not left.base and rel.best.total < left.floor + right.floor
             if mirror and not spared and not (special and special.lateral):
-                Join(rel, right, left, link, mirrored, mirror, self.quick).add_all()
+                JoinPaths(rel, right, left, link, mirrored, mirror, self.quick).add_all()
         if special and special.unique_by and right.mask == special.right:
             right = right.without_duplicates(special.unique_by)
-            Join(rel, left, right, link, link.pairs, "Inner", self.quick).add_all()
-            Join(rel, right, left, link, mirrored, "Inner", self.quick).add_all()
+            JoinPaths(rel, left, right, link, link.pairs, "Inner", self.quick).add_all()
+            JoinPaths(rel, right, left, link, mirrored, "Inner", self.quick).add_all()
 
     def _complete(self, rel: Rel) -> None:
         if rel.kept:

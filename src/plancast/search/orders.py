@@ -8,7 +8,7 @@ expensive table.
 import numpy as np
 from numpy.typing import NDArray
 
-from plancast.search.links import link
+from plancast.search.join_rows import link
 from plancast.search.problem import Problem, bits
 from plancast.search.rels import Rel
 from plancast.sql.relations import MAX_RELATIONS

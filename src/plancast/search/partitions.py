@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from plancast.queries.catalog import Catalog, Table
 from plancast.search.distribution import Distribution, whole_rows
-from plancast.search.problem import Base, Clause, Comparison, Problem, combined
+from plancast.search.problem import Base, Clause, ColumnTest, Problem, combined
 from plancast.search.pruning import remaining_leaves
 from plancast.search.tables import TableProfile
 from plancast.sql.tree import Range, Scan
@@ -61,7 +61,7 @@ def in_partition(clause: Clause, part: Base, whole: TableProfile) -> Clause:
     return replace(clause, selectivity=_share(clause.comparison, values))
 
 
-def _share(comparison: Comparison, values: Distribution) -> float:
+def _share(comparison: ColumnTest, values: Distribution) -> float:
     operator, constants = comparison
     if operator in ("=", "<>"):
         equal = values.one_of(constants)

@@ -11,15 +11,15 @@ from plancast.queries.errors import QueryError
 from plancast.search.costs import Costs
 from plancast.search.effort import server_effort
 from plancast.search.flatten import Flattener
+from plancast.search.grouping_planner import GroupingPlanner, with_subplans
 from plancast.search.joins import join_all
 from plancast.search.observed import Observed, apply_observed
 from plancast.search.paths import Path, Paths, over
+from plancast.search.preprocess import outputs_of
 from plancast.search.problem import Clause, Problem, distinct_groups
 from plancast.search.rels import Rel
-from plancast.search.rewrites import outputs_of
 from plancast.search.set_operations import add_set_operation, is_recursive, union_branches
 from plancast.search.tables import TableProfile
-from plancast.search.upper import Upper, with_subplans
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query
 from plancast.sql.tree import (
@@ -56,9 +56,9 @@ class Search(NamedTuple):
 class Planner:
     """Finds cheap plans for queries on one catalog. It keeps what it works out per table."""
 
-    def __init__(self, catalog: Catalog, hasty: bool = False) -> None:
-        """A `hasty` one seeks a good plan soon, and not the very plan that PostgreSQL would."""
-        self.hasty = hasty
+    def __init__(self, catalog: Catalog, heuristic: bool = False) -> None:
+        """A `heuristic` one seeks a good plan soon, and not the very plan that PostgreSQL would."""
+        self.heuristic = heuristic
         self.costs = Costs(catalog.settings, catalog.server_version)
         self._profiles: dict[tuple[str, ...], TableProfile] = {}
 
@@ -125,9 +125,9 @@ class StatementPlanner:
             count = len(block.rows)
             path = self._leaf("Values Scan" if count > 1 else "Result", count)
             return _Planned(path, 8 * len(block.names), count)
-        upper, subplans = self.prepare(block, wanted, not_null)
-        problem = upper.problem
-        problem.hasty = self.planner.hasty
+        grouping, subplans = self.prepare(block, wanted, not_null)
+        problem = grouping.problem
+        problem.heuristic = self.planner.heuristic
         if self.any_order:
             problem.barriers = []
         self.effort += server_effort(problem)
@@ -136,24 +136,24 @@ class StatementPlanner:
             apply_observed(problem, self.observed)
         self._scanned |= {base.relation: base.rows for base in problem.bases if base.relation}
         if isinstance(block, SetOp):
-            paths = upper.ordered_and_limited(self._set_operation(block, upper))
+            paths = grouping.ordered_and_limited(self._set_operation(block, grouping))
         else:
-            paths = upper.finish(_joined(problem))
-            if shortcut := self._min_max(block, upper):
+            paths = grouping.finish(_joined(problem))
+            if shortcut := self._min_max(block, grouping):
                 paths.add(shortcut)
         best = paths.best
         if wanted:
             share = wanted if wanted < 1 else wanted / best.rows
             best = min(paths.kept, key=lambda p: p.startup + (p.total - p.startup) * share)
         groups = best.rows
-        if is_branch and isinstance(block, Select) and not upper.is_aggregated:
-            groups = distinct_groups(upper.flat.vars_in(*outputs_of(block)), best.rows)
+        if is_branch and isinstance(block, Select) and not grouping.is_aggregated:
+            groups = distinct_groups(grouping.flat.vars_in(*outputs_of(block)), best.rows)
         subplans = self.cte_plans(block) + subplans
-        return _Planned(with_subplans(best, subplans) if subplans else best, upper.width, groups)
+        return _Planned(with_subplans(best, subplans) if subplans else best, grouping.width, groups)
 
     def prepare(
         self, block: Block, wanted: float, not_null: Column | None = None
-    ) -> tuple[Upper, tuple[tuple[str, Path], ...]]:
+    ) -> tuple[GroupingPlanner, tuple[tuple[str, Path], ...]]:
         """Flatten a block and plan its subqueries. Returns those that its top node calls."""
         self._planned += 1
         if self._planned > MAX_BLOCKS:
@@ -166,7 +166,7 @@ class StatementPlanner:
             var.base.filters.append(Clause(1 - var.values.is_null(), 0.0, var, "null"))
         subplans = flat.finish(terms)
         once = [("InitPlan", path) for path in flat.problem.init_plans]
-        return Upper(select, terms, flat, quick_start=wanted > 0), (*once, *subplans)
+        return GroupingPlanner(select, terms, flat, quick_start=wanted > 0), (*once, *subplans)
 
     def cte_plans(self, block: Block) -> tuple[tuple[str, Path], ...]:
         """The InitPlans of a block's CTEs that have been read."""
@@ -217,24 +217,24 @@ class StatementPlanner:
         scan.work = work
         return scan
 
-    def _set_operation(self, block: SetOp, upper: Upper) -> Paths:
+    def _set_operation(self, block: SetOp, grouping: GroupingPlanner) -> Paths:
         paths, branches = Paths(quick_start=False), union_branches(block)
         planned = [self._plan(branch, is_branch=True) for branch in branches]
-        upper.width = planned[0].width
+        grouping.width = planned[0].width
         if is_recursive(block):
             inputs = tuple(each.path for each in planned)
             total, rows = sum(p.total for p in inputs), sum(p.rows for p in inputs)
             paths.add(Path("Recursive Union", 0.0, 10 * total, 10 * rows, inputs))
         else:
             sized = [(each.path, each.distinct_rows) for each in planned]
-            add_set_operation(paths, block, sized, upper.width, self.costs)
+            add_set_operation(paths, block, sized, grouping.width, self.costs)
         return paths
 
-    def _min_max(self, select: Select, upper: Upper) -> Path | None:
+    def _min_max(self, select: Select, grouping: GroupingPlanner) -> Path | None:
         """MIN and MAX of one table, each from an index's end: `preprocess_minmax_aggregates`."""
-        calls, bases = upper.calls, upper.problem.bases
+        calls, bases = grouping.calls, grouping.problem.bases
         if (
-            upper.group_terms
+            grouping.group_terms
             or not calls
             or len(bases) != 1
             or not bases[0].profile

@@ -32,7 +32,7 @@ class Var:
     equals: Equivalence | None = None
 
 
-class Comparison(NamedTuple):
+class ColumnTest(NamedTuple):
     """What a clause asks of its column, so that it can be judged again for each partition."""
 
     operator: str  # = (to any of the values), <>, <, <=, >, >=, like, ilike, null or not null
@@ -53,7 +53,7 @@ class Clause(Struct, eq=False):
     startup: float = 0.0
     subplans: tuple[tuple[str, Path], ...] = ()
     pair: tuple[Var, Var] | None = None  # the two sides of a join by equality
-    comparison: Comparison | None = None
+    comparison: ColumnTest | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -122,7 +122,7 @@ class Problem:
     observed: dict[int, float] = field(default_factory=dict)  # true rows of some joins
     wanted_order: Order = ()
     quick_start: bool = False
-    hasty: bool = False  # whether one promising join order is enough
+    heuristic: bool = False  # whether one promising join order is enough
     parallel: bool = True
     contradictory: bool = False  # a column is set equal to two different constants
     pages: float = 0.0

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from plancast.queries.catalog import Catalog, Partition, Partitioning, Table
 from plancast.search.constants import comparable
-from plancast.search.problem import Clause, Comparison
+from plancast.search.problem import Clause, ColumnTest
 
 
 def remaining_leaves(catalog: Catalog, table: Table, filters: list[Clause]) -> Iterator[Table]:
@@ -73,7 +73,7 @@ class _Bounds:
             kept -= self.default
         return kept
 
-    def _passing(self, test: Comparison) -> set[int]:
+    def _passing(self, test: ColumnTest) -> set[int]:
         every = range(len(self.partitions))
         if test.operator in ("like", "ilike"):
             return set(every)
@@ -85,13 +85,13 @@ class _Bounds:
         holds = self._in_range if self.strategy == "range" else _in_list
         kept = {place for place in every if self.values[place] and holds(self.values[place], test)}
         if test.operator == "=":
-            each_value = (Comparison("=", (value,)) for value in test.values)
+            each_value = (ColumnTest("=", (value,)) for value in test.values)
             placed = all(any(holds(self.values[p], each) for p in kept) for each in each_value)
         else:
             placed = test.operator == "null" and bool(kept)
         return kept if placed else kept | self.default
 
-    def _in_range(self, bounds: list[Any], test: Comparison) -> bool:
+    def _in_range(self, bounds: list[Any], test: ColumnTest) -> bool:
         low, high = bounds
 
         def reaches(value: Any) -> bool:
@@ -107,7 +107,7 @@ class _Bounds:
                 return low is None or low < value or (low == value and operator == "<=")
         return test.operator != "null"
 
-    def _is_within_bounds(self, tests: list[Comparison]) -> bool:
+    def _is_within_bounds(self, tests: list[ColumnTest]) -> bool:
         """Whether a range of values meets no gap between partitions, which is the default's."""
         lows: list[Any] = [each.values[0] for each in tests if each.operator in (">", ">=")]
         highs: list[Any] = [
@@ -124,7 +124,7 @@ class _Bounds:
         return False
 
 
-def _in_list(listed: list[Any], test: Comparison) -> bool:
+def _in_list(listed: list[Any], test: ColumnTest) -> bool:
     known = [value for value in listed if value is not None]
     match test:
         case ("=", values):

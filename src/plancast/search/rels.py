@@ -1,10 +1,10 @@
 """A set of joined relations with its paths, and the forms in which a further join can use it."""
 
+from plancast.search.aggregates import hash_aggregate, unique
 from plancast.search.appends import add_appended_probes
 from plancast.search.clauses import forces_cast
 from plancast.search.costs import parallel_divisor
 from plancast.search.distribution import whole_rows
-from plancast.search.grouping import hash_aggregate, unique
 from plancast.search.paths import FUZZ, Order, Path, Paths, gather, gathers, materialize, sort
 from plancast.search.problem import Base, Clause, Problem, Var, bits, distinct_groups
 from plancast.search.scans import Scanner

@@ -1,7 +1,7 @@
 """UNION, INTERSECT and EXCEPT over branches that are already planned."""
 
+from plancast.search.aggregates import hash_aggregate, unique
 from plancast.search.costs import Costs
-from plancast.search.grouping import hash_aggregate, unique
 from plancast.search.paths import Path, Paths, over, sort
 from plancast.sql.tree import Block, CteRef, Select, SetOp
 from plancast.sql.walk import relations_of

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.search.candidates import Candidate, candidates
+from plancast.search.candidates import CandidatePlan, candidates
 from plancast.search.paths import FUZZ, Path
 from plancast.search.planner import Planner, Search
 from plancast.sql.binder import bind
@@ -36,7 +36,7 @@ class Choice(NamedTuple):
     """One query's candidates. They share most of their nodes, which are listed once."""
 
     search: Search
-    candidates: list[Candidate]
+    candidates: list[CandidatePlan]
     numbers: list[tuple[float, ...]]  # per node: rows, costs, table size, parallelism, order
     links: list[tuple[int, int, int, int]]  # per node: type, variant, outer and inner input
     cheapest_nodes: int  # the first nodes are those of the cheapest plan, its root last
@@ -130,7 +130,7 @@ def _describe(path: Path, root: Path) -> tuple[float, ...]:
     )
 
 
-def _margins(candidate: Candidate, rank: int, relations: int) -> tuple[float, ...]:
+def _margins(candidate: CandidatePlan, rank: int, relations: int) -> tuple[float, ...]:
     extra = later = 0.0
     for old, new in candidate.swaps.items():
         extra += new.total - old.total

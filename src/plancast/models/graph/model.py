@@ -16,7 +16,7 @@ from plancast.models.graph.ranking import Calibration, probabilities
 from plancast.models.training import History
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.search.candidates import Candidate
+from plancast.search.candidates import CandidatePlan
 from plancast.search.planner import Planner, Search
 from plancast.sql.query import Query
 from plancast.vectorizers.graph import Choice, batch_of, vectorize_all
@@ -26,7 +26,7 @@ _BATCH_SIZE = 8
 _VERSION = 1
 
 
-class Stored(NamedTuple):
+class Metadata(NamedTuple):
     settings: dict[str, Any]
     calibration: Calibration
     history: History
@@ -35,13 +35,13 @@ class Stored(NamedTuple):
 class Ranking(NamedTuple):
     query: Query
     search: Search
-    candidates: list[tuple[Candidate, float]]  # likeliest first, with its chance of being exact
+    candidates: list[tuple[CandidatePlan, float]]  # likeliest first, with its chance of being exact
     competitive: float  # the chance that the cheapest costs little more than PostgreSQL's own
 
 
 @dataclass(eq=False)
 class GraphModel:
-    stored: Stored
+    stored: Metadata
     exported: bytes
     weights: list[Any]  # the Keras network's, to train further from
 
@@ -84,7 +84,7 @@ class GraphModel:
     def load(cls, folder: Path | str) -> "GraphModel":
         data, arrays = read_folder(folder, "graph", _VERSION)
         exported = arrays.pop("onnx").tobytes()
-        stored = Stored(data["settings"], Calibration(*data["calibration"]), data["history"])
+        stored = Metadata(data["settings"], Calibration(*data["calibration"]), data["history"])
         return cls(stored, exported, [arrays[str(i)] for i in range(len(arrays))])
 
     @cached_property

@@ -20,7 +20,7 @@ SIGNATURE = [
 ]
 
 
-class Network(keras.Model):
+class GraphNetwork(keras.Model):
     """Tree convolutions over plan nodes, then a score for each candidate.
 
     Its output for a query is the candidates' logits, then two logits about the query as a

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.graph.model import GraphModel
-from plancast.models.graph.network import SIGNATURE, Network, export
+from plancast.models.graph.network import SIGNATURE, GraphNetwork, export
 from plancast.models.graph.settings import GraphSettings
 from plancast.models.graph.speed import Situation, SpeedModel, inputs_of
 from plancast.models.training import run_epochs
@@ -29,7 +29,7 @@ class SpeedNetwork(keras.Model):
 
     def __init__(self, base: GraphModel, recipes: int) -> None:
         super().__init__()
-        self.encoder = Network(GraphSettings(**base.stored.settings))
+        self.encoder = GraphNetwork(GraphSettings(**base.stored.settings))
         self.encoder.set_weights(base.weights)
         self.scale = keras.layers.LayerNormalization()
         self.dropout = keras.layers.Dropout(0.1)

@@ -10,7 +10,7 @@ from plancast.plans.alignment import Alignment
 from plancast.plans.examples import TARGETS, task_operators
 from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
-from plancast.search.candidates import Candidate
+from plancast.search.candidates import CandidatePlan
 from plancast.search.planner import Planner
 
 _NO_ANSWER: tuple[str | float, ...] = ("",) * (2 * len(TARGETS)) + (0.0,)  # counts as wrong
@@ -41,7 +41,7 @@ def predict_targets(
 def _answers(ranking: Ranking, all_operators: bool) -> tuple[str | float, ...]:
     query, (best, confidence) = ranking.query, ranking.candidates[0]
 
-    def targets(candidate: Candidate) -> list[str]:
+    def targets(candidate: CandidatePlan) -> list[str]:
         alignment = Alignment(query, candidate.plan())
         return [
             text(task_operators(query, task, all_operators), alignment)
@@ -49,4 +49,8 @@ def _answers(ranking: Ranking, all_operators: bool) -> tuple[str | float, ...]:
         ]
 
     likeliest = targets(best)
-    return *likeliest, *(targets(Candidate(best.root, {})) if best.swaps else likeliest), confidence
+    return (
+        *likeliest,
+        *(targets(CandidatePlan(best.root, {})) if best.swaps else likeliest),
+        confidence,
+    )

@@ -10,8 +10,8 @@ from scipy.special import bdtr
 
 from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.graph.labels import labels_for
-from plancast.models.graph.model import GraphModel, Stored
-from plancast.models.graph.network import SIGNATURE, Network, export
+from plancast.models.graph.model import GraphModel, Metadata
+from plancast.models.graph.network import SIGNATURE, GraphNetwork, export
 from plancast.models.graph.ranking import NEVER, Calibration, probabilities, restrained
 from plancast.models.graph.settings import GraphSettings
 from plancast.models.training import Progress, epoch_metrics, run_epochs
@@ -63,7 +63,7 @@ def train_graph_model(
                 yield batch_of(choices), np.stack(labels)
 
     taught, held_out = (list(batches(frame)) for frame in frames)
-    network = Network(settings)
+    network = GraphNetwork(settings)
     learn, check = _compile(network, settings, settings.max_epochs * len(taught))
 
     def run_epoch() -> dict[str, float]:
@@ -73,7 +73,7 @@ def train_graph_model(
     history = run_epochs(network, run_epoch, settings.max_epochs, settings.patience)
     outputs = np.concatenate([network(batch) for batch, _ in held_out])
     calibration = _calibrate(outputs, np.concatenate([labels for _, labels in held_out]))
-    stored = Stored(settings.model_dump(), calibration, history)
+    stored = Metadata(settings.model_dump(), calibration, history)
     return GraphModel(stored, export(network), network.get_weights())
 
 
@@ -91,7 +91,7 @@ def _totals(outputs: Any, labels: Any) -> Any:
     return tf.stack([tf.reduce_sum(each) for each in (losses, right, tf.ones_like(right))])
 
 
-def _compile(network: Network, settings: GraphSettings, steps: int) -> tuple[Any, Any]:
+def _compile(network: GraphNetwork, settings: GraphSettings, steps: int) -> tuple[Any, Any]:
     schedule = keras.optimizers.schedules.CosineDecay(settings.learning_rate, steps, alpha=0.05)
     optimizer = keras.optimizers.AdamW(schedule, weight_decay=0.05, global_clipnorm=1.0)
     optimizer.build(network.trainable_weights)

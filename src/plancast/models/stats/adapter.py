@@ -14,7 +14,7 @@ from plancast.models.stats.settings import StatsSettings
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from plancast.models.stats.network import Network
+    from plancast.models.stats.network import StatsNetwork
     from plancast.models.stats.trees import Trees
     from plancast.models.training import History, Progress
 
@@ -32,7 +32,7 @@ class Stats(Model):
     baselines: ClassVar = {"trees": "boosted trees on the same inputs and queries"}
     accuracy = "share of joins and scans chosen rightly, given the plan above them"
 
-    network: Network
+    network: StatsNetwork
     trees: Trees
     epochs: History
 
@@ -79,7 +79,7 @@ class Stats(Model):
     @classmethod
     def load(cls, folder: Path) -> Self:
         from plancast.folders import read_folder
-        from plancast.models.stats.network import Network
+        from plancast.models.stats.network import StatsNetwork
         from plancast.models.stats.trees import Forest, Trees
 
         stored, arrays = read_folder(folder, "stats", _VERSION)
@@ -87,7 +87,7 @@ class Stats(Model):
         def named(prefix: str) -> list[Any]:
             return [each for name, each in arrays.items() if name.startswith(f"{prefix}.")]
 
-        network = Network(stored["width"])
+        network = StatsNetwork(stored["width"])
         network.set_weights(named("network"))
         trees = Trees(*(Forest(*named(name)) for name in Trees._fields))
         return cls(network, trees, stored["history"])

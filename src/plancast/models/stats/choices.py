@@ -19,7 +19,7 @@ from plancast.sql.tree import Range
 from plancast.sql.walk import relations_of
 from plancast.vectorizers.stats.features import METHODS, SCANS
 from plancast.vectorizers.stats.outline import Outline
-from plancast.vectorizers.stats.tokens import Batch, Floats, Integers, Tokens, Vectorized
+from plancast.vectorizers.stats.tokens import Floats, Integers, TokenBatch, Tokens, Vectorized
 
 # The steps above a block's joins. Their place is its whole join, with the split that makes it.
 STEPS = {
@@ -42,7 +42,7 @@ class Choices(NamedTuple):
     label_costs: Floats  # the same for each scan of a table, and 0 for other labels
 
 
-class Example(NamedTuple):
+class TokenExample(NamedTuple):
     tokens: Tokens
     choices: Choices
 
@@ -77,7 +77,7 @@ def choices_of(vectorized: Vectorized, plan: PlanNode, all_operators: bool) -> C
                 label_costs.append(_costs(scan if base.profile else None))
         for step in steps_of(outline) if all_operators else ():
             # The outline's block may be a copy, which filters have moved into.
-            query, first = vectorized.query, relations_of(*outline.upper.block.from_items)[0]
+            query, first = vectorized.query, relations_of(*outline.grouping.block.from_items)[0]
             operator = Operator(query, step, query.select_of[first.range], (), [])
             if (label := alignment.place(operator).label) in STEPS[step]:
                 labels.append((tokens[top], last_split, ROLES.index(step), LABELS.index(label)))
@@ -91,14 +91,17 @@ def choices_of(vectorized: Vectorized, plan: PlanNode, all_operators: bool) -> C
 
 
 def steps_of(outline: Outline) -> list[str]:
-    block = outline.upper.block
-    present = outline.upper.is_aggregated, block.distinct is not None, block.order
+    block = outline.grouping.block
+    present = outline.grouping.is_aggregated, block.distinct is not None, block.order
     return [step for step, has in zip(STEPS, present, strict=True) if has]
 
 
-def batch_of(examples: Sequence[Example]) -> Example:
+def batch_of(examples: Sequence[TokenExample]) -> TokenExample:
     """Several queries as one example."""
-    batch, parts = Batch([each.tokens for each in examples]), [each.choices for each in examples]
+    batch, parts = (
+        TokenBatch([each.tokens for each in examples]),
+        [each.choices for each in examples],
+    )
     joins, labels, *costs = map(np.concatenate, zip(*parts, strict=True))
     for field, places in enumerate((joins, labels)):
         query = np.repeat(np.arange(len(parts)), [len(part[field]) for part in parts])
@@ -106,7 +109,7 @@ def batch_of(examples: Sequence[Example]) -> Example:
         for column in (1, 3) if places is joins else (1,):
             has = places[:, column] != NO_SPLIT
             places[has, column] = batch.split(query[has], places[has, column])
-    return Example(batch.tokens, Choices(joins, labels, *costs))
+    return TokenExample(batch.tokens, Choices(joins, labels, *costs))
 
 
 def possible_splits(tokens: Tokens, places: Integers) -> tuple[Integers, Integers]:

@@ -24,7 +24,7 @@ from plancast.sql.tree import SetOp
 from plancast.vectorizers.stats.features import METHODS
 from plancast.vectorizers.stats.outline import Outline
 from plancast.vectorizers.stats.subjoins import SubJoin
-from plancast.vectorizers.stats.tokens import Batch, Floats, Integers, Tokens, Vectorized
+from plancast.vectorizers.stats.tokens import Floats, Integers, TokenBatch, Tokens, Vectorized
 
 _SORTS = {"full_sort": "Sort", "incremental_sort": "Incremental Sort"}
 
@@ -45,7 +45,7 @@ class _Join(NamedTuple):
     sides: tuple[int, int]
 
 
-def decode(queries: Sequence[Vectorized], batch: Batch, scorer: Scorer) -> list[PlanNode]:
+def decode(queries: Sequence[Vectorized], batch: TokenBatch, scorer: Scorer) -> list[PlanNode]:
     """Each query's plan, in as much detail as the labels and the order of its operators need."""
     numbers = {
         subjoin: int(batch.subjoin(i, token))
@@ -64,7 +64,7 @@ def decode(queries: Sequence[Vectorized], batch: Batch, scorer: Scorer) -> list[
         scores = np.where(possible_labels(batch.tokens, asked), scorer.labels(asked), -np.inf)
         for (token, _, role), best in zip(places, scores.argmax(axis=1), strict=True):
             labels[token, ROLES[role] if ROLES[role] in STEPS else "scan"] = LABELS[best]
-    writer = _Writer(queries, numbers, joins, labels)
+    writer = _PlanWriter(queries, numbers, joins, labels)
     return [writer.block(query.root) for query in queries]
 
 
@@ -87,7 +87,7 @@ def _choose_joins(
     return joins, [place for place in places if place[0] not in joins]
 
 
-class _Writer:
+class _PlanWriter:
     def __init__(
         self,
         queries: Sequence[Vectorized],
@@ -101,7 +101,7 @@ class _Writer:
 
     def block(self, stub: Path) -> PlanNode:
         outline = self.outlines[stub]
-        block = outline.upper.block
+        block = outline.grouping.block
         top = self.numbers[outline.subjoins[-1]] if outline.subjoins else -1
         if isinstance(outline.block, SetOp):
             node = self._set_operation(outline.block, [self.block(b) for b in outline.branches])

@@ -7,7 +7,7 @@ from itertools import islice
 import pandas as pd
 
 from plancast.models.interface import Questions
-from plancast.models.stats.choices import Example, choices_of
+from plancast.models.stats.choices import TokenExample, choices_of
 from plancast.models.stats.decoding import Scorer, decode
 from plancast.plans.examples import target_text, task_operators
 from plancast.plans.tree import read_plan
@@ -15,12 +15,14 @@ from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
 from plancast.search.planner import Planner
 from plancast.sql.binder import bind
-from plancast.vectorizers.stats.tokens import Batch, Tokens, Vectorized
+from plancast.vectorizers.stats.tokens import TokenBatch, Tokens, Vectorized
 
 _BATCH_SIZE = 256
 
 
-def examples_of(plans: pd.DataFrame, catalog: Catalog, all_operators: bool) -> Iterator[Example]:
+def examples_of(
+    plans: pd.DataFrame, catalog: Catalog, all_operators: bool
+) -> Iterator[TokenExample]:
     """One for each distinct query that can be read, and that leaves something to choose."""
     planner = Planner(catalog)
     distinct = plans.drop_duplicates(["database", "sql"])
@@ -29,7 +31,7 @@ def examples_of(plans: pd.DataFrame, catalog: Catalog, all_operators: bool) -> I
             vectorized = Vectorized(planner, bind(sql, catalog.of(database)))
             choices = choices_of(vectorized, read_plan(plan), all_operators)
             if len(choices.joins) or len(choices.labels):
-                yield Example(vectorized.tokens, choices)
+                yield TokenExample(vectorized.tokens, choices)
 
 
 def answer(
@@ -46,7 +48,7 @@ def answer(
 
     answers, pending = {name: dict.fromkeys(asked, "") for name in scorers}, readable()
     while queries := dict(islice(pending, _BATCH_SIZE)):
-        batch = Batch([each.tokens for each in queries.values()])
+        batch = TokenBatch([each.tokens for each in queries.values()])
         for name, scorer in scorers.items():
             plans = decode(list(queries.values()), batch, scorer(batch.tokens))
             for (key, each), plan in zip(queries.items(), plans, strict=True):

@@ -11,7 +11,7 @@ IMPOSSIBLE = -30.0  # added to the logit of a choice that the inputs rule out
 _GROUPS, _GROUP_SIZE = 16, 8
 
 
-class Network(keras.Model):
+class StatsNetwork(keras.Model):
     """Gives a vector to each sub-join and each split, and scores choices from those vectors."""
 
     def __init__(self, width: int) -> None:
@@ -82,7 +82,7 @@ class Network(keras.Model):
 
 
 class NetworkScorer:
-    def __init__(self, network: Network, tokens: Tokens) -> None:
+    def __init__(self, network: StatsNetwork, tokens: Tokens) -> None:
         self.network = network
         self.subjoins, self.splits = network.encode(Tokens(*map(tf.constant, tokens)))
 

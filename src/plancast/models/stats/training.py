@@ -9,12 +9,12 @@ from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.stats.choices import (
     LABELS,
     Choices,
-    Example,
+    TokenExample,
     batch_of,
     possible_labels,
     possible_splits,
 )
-from plancast.models.stats.network import IMPOSSIBLE, Network, at_place, segment_logsumexp
+from plancast.models.stats.network import IMPOSSIBLE, StatsNetwork, at_place, segment_logsumexp
 from plancast.models.stats.settings import StatsSettings
 from plancast.models.training import History, Progress, epoch_metrics, run_epochs
 from plancast.vectorizers.stats.features import METHODS
@@ -31,15 +31,15 @@ class _Batch(NamedTuple):
 
 
 def train_network(
-    training: Sequence[Example],
-    validation: Sequence[Example],
+    training: Sequence[TokenExample],
+    validation: Sequence[TokenExample],
     settings: StatsSettings,
     seed: int,
     progress: Progress | None = None,
-) -> tuple[Network, History]:
+) -> tuple[StatsNetwork, History]:
     make_repeatable(seed)
     rng, size = np.random.default_rng(seed), settings.batch_size
-    network = Network(settings.width)
+    network = StatsNetwork(settings.width)
     # A few tokens of each query, so that the widest joins do not set the scale.
     network.subjoin_scale.adapt(np.concatenate([each.tokens.subjoins[:20] for each in training]))
     network.split_scale.adapt(np.concatenate([each.tokens.splits[:20] for each in training]))
@@ -57,7 +57,7 @@ def train_network(
     return network, run_epochs(network, run_epoch, epochs, epochs, "val_accuracy", progress)
 
 
-def _batch(examples: Sequence[Example]) -> _Batch:
+def _batch(examples: Sequence[TokenExample]) -> _Batch:
     tokens, choices = batch_of(examples)
     owners, options = possible_splits(tokens, choices.joins)
     taken = np.flatnonzero(options == choices.joins[owners, 3]).astype(np.int32)
@@ -67,7 +67,7 @@ def _batch(examples: Sequence[Example]) -> _Batch:
 
 
 def _compile(
-    network: Network, settings: StatsSettings, steps: int, sample: _Batch
+    network: StatsNetwork, settings: StatsSettings, steps: int, sample: _Batch
 ) -> tuple[Any, Any]:
     weights, rate = network.trainable_weights, settings.learning_rate
     optimizer = keras.optimizers.Muon(
@@ -105,7 +105,9 @@ def _compile(
     )
 
 
-def _choice_totals(network: Network, batch: _Batch, subjoins: Any, splits: Any) -> tuple[Any, Any]:
+def _choice_totals(
+    network: StatsNetwork, batch: _Batch, subjoins: Any, splits: Any
+) -> tuple[Any, Any]:
     """Sums over the choices: loss, right ones, and all. Then the loss of the attention alone."""
     joins, labels = batch.choices.joins, batch.choices.labels
     count, method = tf.shape(joins)[0], tf.one_hot(joins[:, 4], len(METHODS))
@@ -129,7 +131,7 @@ def _choice_totals(network: Network, batch: _Batch, subjoins: Any, splits: Any) 
     return tf.stack(sums), tf.reduce_sum(judge(alone)[0])
 
 
-def _estimate_loss(network: Network, choices: Choices, subjoins: Any, splits: Any) -> Any:
+def _estimate_loss(network: StatsNetwork, choices: Choices, subjoins: Any, splits: Any) -> Any:
     """How far the vectors are from telling each node's costs and rows, as EXPLAIN gave them."""
     joins, labels, join_costs, label_costs = choices
 

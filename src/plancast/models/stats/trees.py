@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
-from plancast.models.stats.choices import LABELS, NO_SPLIT, Example, batch_of, possible_splits
+from plancast.models.stats.choices import LABELS, NO_SPLIT, TokenExample, batch_of, possible_splits
 from plancast.vectorizers.stats.features import METHODS, SPLIT_NUMBERS
 from plancast.vectorizers.stats.tokens import Floats, Integers, Tokens
 
@@ -55,7 +55,7 @@ class TreeScorer(NamedTuple):
         return self.trees.labels.logits(_label_rows(self.tokens, places)).astype(np.float32)
 
 
-def train_trees(examples: Sequence[Example], rounds: int, seed: int) -> Trees:
+def train_trees(examples: Sequence[TokenExample], rounds: int, seed: int) -> Trees:
     tokens, (joins, labels, _, _) = batch_of(examples)
     owners, splits = possible_splits(tokens, joins)
     taken = splits == joins[owners, 3]

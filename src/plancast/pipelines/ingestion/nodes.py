@@ -84,8 +84,8 @@ def _given_queries(
 
 
 def _show_inferred_links(statistics: Catalog, queries: pd.DataFrame) -> None:
+    from plancast.workloads.generator.foreign_keys import find_links
     from plancast.workloads.generator.generate import MAX_EXAMPLES
-    from plancast.workloads.generator.links import find_links
 
     links = find_links(statistics, queries["sql"].head(MAX_EXAMPLES))
     if inferred := [link for link in links if link.origin == "inferred"]:

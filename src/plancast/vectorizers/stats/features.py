@@ -5,7 +5,7 @@ from math import exp, log, log1p
 
 from plancast.plans.alignment import NO_NODE
 from plancast.search.distribution import whole_rows
-from plancast.search.links import Link, inner_share, matched_share
+from plancast.search.join_rows import JoinClauses, inner_share, matched_share
 from plancast.search.problem import Base, Clause, Var, combined, distinct_groups, shared_length
 from plancast.sql.tree import Column, Sublink
 from plancast.sql.walk import outer_columns, parts_in, terms_of
@@ -72,7 +72,7 @@ class Features:
         )
 
     def split(
-        self, whole: SubJoin, outer: SubJoin, inner: SubJoin, link: Link, turned: bool
+        self, whole: SubJoin, outer: SubJoin, inner: SubJoin, link: JoinClauses, turned: bool
     ) -> Numbers:
         """`turned` says that the outer side is the link's right."""
         problem, special = self.problem, link.special
@@ -130,9 +130,9 @@ class Features:
 
     def _block(self) -> Numbers:
         outline, problem = self.outline, self.problem
-        block, upper, rows = outline.upper.block, outline.upper, outline.subjoins[-1].rows
-        read = outline.wanted * (outline.groups if outline.wanted < 1 else 1) or upper.keep
-        extremes = [call.name in ("min", "max") for call in upper.calls]
+        block, grouping, rows = outline.grouping.block, outline.grouping, outline.subjoins[-1].rows
+        read = outline.wanted * (outline.groups if outline.wanted < 1 else 1) or grouping.keep
+        extremes = [call.name in ("min", "max") for call in grouping.calls]
         return (
             log(rows),
             log(outline.groups),
@@ -143,15 +143,15 @@ class Features:
             log1p(min(read, outline.groups)),
             min(len(problem.wanted_order), 4),
             bool(problem.wanted_order) and problem.wanted_order[0] < 0,
-            upper.is_aggregated,
-            bool(upper.group_terms),
+            grouping.is_aggregated,
+            bool(grouping.group_terms),
             block.distinct is not None,
-            bool(upper.sort_order),
-            bool(upper.sort_order) and upper.sort_order[0] in problem.wanted_order[:1],
-            bool(upper.window_orders),
-            log1p(len(upper.calls)),
-            any(call.distinct or call.order for call in upper.calls),
-            bool(extremes) and all(extremes) and not upper.group_terms,
+            bool(grouping.sort_order),
+            bool(grouping.sort_order) and grouping.sort_order[0] in problem.wanted_order[:1],
+            bool(grouping.window_orders),
+            log1p(len(grouping.calls)),
+            any(call.distinct or call.order for call in grouping.calls),
+            bool(extremes) and all(extremes) and not grouping.group_terms,
             bool(parts_in(Sublink, *terms_of(block))),
             problem.parallel and not outer_columns(block),
         )
@@ -161,7 +161,7 @@ class Features:
         # The reader prices each operator alike, so this counts them.
         comparisons = sum([each.cost for each in filters]) / (self.problem.costs.operator or 1)
         tested = {each.var.name for each in filters if each.test and each.var}
-        outputs = {each.name for each in parts_in(Column, *self.outline.upper.block.outputs)}
+        outputs = {each.name for each in parts_in(Column, *self.outline.grouping.block.outputs)}
         leading = {index.columns[0] for index in indexes_of(base)}
         work = base.source.work if base.source else None
         keeps_filters = filters and base.keeps_filters

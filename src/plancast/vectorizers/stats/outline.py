@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from plancast.queries.errors import QueryError
 from plancast.search.distribution import whole_rows
+from plancast.search.grouping_planner import GroupingPlanner
 from plancast.search.paths import Path
 from plancast.search.planner import Planner, StatementPlanner
+from plancast.search.preprocess import outputs_of
 from plancast.search.problem import Problem, combined, distinct_groups
-from plancast.search.rewrites import outputs_of
 from plancast.search.set_operations import union_branches
-from plancast.search.upper import Upper
 from plancast.sql.query import Query
 from plancast.sql.tree import Block, Expr, SetOp, Values
 from plancast.sql.walk import aggregates_in
@@ -23,7 +23,7 @@ class Outline:
 
     block: Block
     problem: Problem
-    upper: Upper
+    grouping: GroupingPlanner
     wanted: float  # how many of its rows are read: a count, a share below 1, or 0 for all
     subplans: tuple[tuple[str, Path], ...] = ()
     subjoins: list[SubJoin] = field(default_factory=list)
@@ -44,11 +44,11 @@ class Outliner(StatementPlanner):
             raise QueryError("the statement is nested too deeply; flatten it") from None
 
     def plan(self, block: Block, wanted: float = 0.0) -> Path:
-        upper, subplans = self.prepare(block, wanted)
-        outline = Outline(block, upper.problem, upper, wanted)
+        grouping, subplans = self.prepare(block, wanted)
+        outline = Outline(block, grouping.problem, grouping, wanted)
         rows = self._combine(outline, block) if isinstance(block, SetOp) else _select(outline)
         outline.subplans = self.cte_plans(block) + subplans
-        stub = Path("Result", 0.0, 0.0, whole_rows(min(rows, upper.keep)))
+        stub = Path("Result", 0.0, 0.0, whole_rows(min(rows, grouping.keep)))
         self.outlines[stub] = outline
         return stub
 
@@ -64,8 +64,8 @@ class Outliner(StatementPlanner):
 
 
 def _select(outline: Outline) -> float:
-    upper, problem = outline.upper, outline.problem
-    block, flat = upper.block, upper.flat
+    grouping, problem = outline.grouping, outline.problem
+    block, flat = grouping.block, grouping.flat
 
     def groups(terms: Sequence[Expr], rows: float) -> float:
         return distinct_groups(flat.vars_in(*terms), rows)
@@ -74,10 +74,12 @@ def _select(outline: Outline) -> float:
         return len(outline.block.rows) if isinstance(outline.block, Values) else 1.0
     outline.subjoins = subjoins_of(problem)
     rows = outline.subjoins[-1].rows
-    if upper.is_aggregated or block.distinct is not None:
-        rows = groups(upper.group_terms if upper.is_aggregated else upper.distinct_terms, rows)
+    if grouping.is_aggregated or block.distinct is not None:
+        rows = groups(
+            grouping.group_terms if grouping.is_aggregated else grouping.distinct_terms, rows
+        )
     outline.groups = rows
     tests = filter(aggregates_in, block.having)
     rows *= combined([clause for test in tests for clause in flat.reader.read(test)])
-    outline.distinct_rows = rows if upper.is_aggregated else groups(outputs_of(block), rows)
+    outline.distinct_rows = rows if grouping.is_aggregated else groups(outputs_of(block), rows)
     return rows

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plancast.queries.errors import QueryError
-from plancast.search.links import Link, joined_rows, legal_link
+from plancast.search.join_rows import JoinClauses, joined_rows, legal_link
 from plancast.search.problem import Base, Problem, Var
 
 MAX_RELATIONS = 24
@@ -19,7 +19,7 @@ class Split(NamedTuple):
 
     left: SubJoin
     right: SubJoin
-    link: Link
+    link: JoinClauses
 
 
 @dataclass(eq=False, slots=True)

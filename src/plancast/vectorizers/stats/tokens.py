@@ -52,7 +52,7 @@ class Vectorized:
         )
 
 
-class Batch:
+class TokenBatch:
     """Several queries' tokens, the sub-joins in order of size so that each follows its parts."""
 
     def __init__(self, parts: Sequence[Tokens]) -> None:

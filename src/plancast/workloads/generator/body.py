@@ -7,8 +7,8 @@ from random import Random
 from plancast.queries.names import quoted
 from plancast.sql.quoting import sql_name
 from plancast.workloads.generator.columns import family
-from plancast.workloads.generator.joins import Entry, JoinTree
-from plancast.workloads.generator.network import Network, Source
+from plancast.workloads.generator.joins import FromClause, FromEntry
+from plancast.workloads.generator.schema_graph import SchemaGraph, SchemaTable
 from plancast.workloads.generator.shapes import IN_FROM, Filter, Shape, random_filters
 
 _DRAWS = 5
@@ -18,9 +18,9 @@ _JOIN_WORDS = {"inner": "", "left": "LEFT ", "anti": "LEFT ", "right": "RIGHT ",
 class Naming:
     """How one statement spells its names. No two of its aliases are alike."""
 
-    def __init__(self, network: Network, quote_all: bool) -> None:
+    def __init__(self, graph: SchemaGraph, quote_all: bool) -> None:
         self.name: Callable[[str], str] = quoted if quote_all else sql_name
-        self._catalog = network.catalog
+        self._catalog = graph.catalog
         self._quote_all = quote_all
         self._count = 0
 
@@ -33,7 +33,7 @@ class Naming:
         # A CTE of a table's name would hide the table.
         return self.alias(name) if self._catalog.find(alias) else self.name(alias)
 
-    def table(self, source: Source) -> str:
+    def table(self, source: SchemaTable) -> str:
         table = source.table
         found = self._catalog.find(table.name) is table
         return ("" if found else f"{self.name(table.schema)}.") + self.name(table.name)
@@ -42,10 +42,10 @@ class Naming:
 class Body:
     """Joined and filtered tables. Subqueries are the caller's to write."""
 
-    def __init__(self, first: Source, shape: Shape, naming: Naming, rng: Random) -> None:
+    def __init__(self, first: SchemaTable, shape: Shape, naming: Naming, rng: Random) -> None:
         self._naming, self._rng = naming, rng
         subqueries = [nested for nested in shape.nested if nested[0] in IN_FROM]
-        self._tree = JoinTree(first, shape.tables + len(subqueries), shape, rng)
+        self._tree = FromClause(first, shape.tables + len(subqueries), shape, rng)
         self.entries = entries = self._tree.entries
         self.where: list[str] = []
         self._place(subqueries)
@@ -66,18 +66,18 @@ class Body:
             self.where.append(f"({' OR '.join(parts)})")
         self._add_filters(shape.filters)
 
-    def column(self, entry: Entry, name: str, qualified: bool = False) -> str:
+    def column(self, entry: FromEntry, name: str, qualified: bool = False) -> str:
         entry.used[name] = None
         text = self._naming.name(name)
         return text if name in self._bare and not qualified else f"{entry.alias}.{text}"
 
-    def random_column(self, entry: Entry | None = None) -> tuple[Entry, str]:
+    def random_column(self, entry: FromEntry | None = None) -> tuple[FromEntry, str]:
         """Indexed columns are favoured: they are where plans differ."""
         entry = entry or self._rng.choice(self.entries)
         indexed = entry.source.indexed and self._rng.random() < 0.25
         return entry, self._rng.choice(entry.source.indexed if indexed else entry.source.columns)
 
-    def text(self, subquery_text: Callable[[Entry], str]) -> str:
+    def text(self, subquery_text: Callable[[FromEntry], str]) -> str:
         """To be called last, when it is known which columns each subquery must show."""
         # From the right, since a lateral subquery reads the columns of the entries before it.
         items = {
@@ -106,7 +106,7 @@ class Body:
                 construct = "derived"
             entry.subquery = construct, shape
 
-    def _link(self, entry: Entry) -> None:
+    def _link(self, entry: FromEntry) -> None:
         assert entry.parent and entry.step
         if is_lateral(entry):
             return
@@ -120,7 +120,7 @@ class Body:
         elif self._rng.random() < 0.08:
             self._match_namesakes(entry, entry.parent)
 
-    def _match_namesakes(self, entry: Entry, parent: Entry) -> None:
+    def _match_namesakes(self, entry: FromEntry, parent: FromEntry) -> None:
         """A second equality, on a column that both tables have and one indexes, such as a year."""
         own, other = entry.source.table, parent.source.table
         names = [
@@ -179,7 +179,9 @@ class Body:
             wanted = max(tree.row_limit / tree.rows, 0.05) * rng.uniform(0.3, 1)
             self._filter(entry, "range", wanted, None, _DRAWS)
 
-    def _filter(self, entry: Entry, kind: str, wanted: float, name: str | None, draws: int) -> None:
+    def _filter(
+        self, entry: FromEntry, kind: str, wanted: float, name: str | None, draws: int
+    ) -> None:
         """Draw again while a filter keeps far fewer rows than wanted, as most equalities do."""
         for _ in range(draws):
             if kind == "or":
@@ -197,7 +199,7 @@ class Body:
         (entry.conditions if in_on else self.where).append(text)
 
     def _predicate(
-        self, entry: Entry, kind: str, wanted: float, name: str | None = None
+        self, entry: FromEntry, kind: str, wanted: float, name: str | None = None
     ) -> tuple[str, float]:
         if name is None:
             for _ in range(5):
@@ -207,7 +209,7 @@ class Body:
         assert name is not None
         return entry.source.values(name).filter(self.column(entry, name), kind, wanted, self._rng)
 
-    def _join(self, entry: Entry, item: str) -> str:
+    def _join(self, entry: FromEntry, item: str) -> str:
         join = f"{_JOIN_WORDS[entry.join]}JOIN {item}"
         if entry.spelling == "natural":
             return f"NATURAL {join}"
@@ -216,5 +218,5 @@ class Body:
         return f"{join} ON {' AND '.join(entry.conditions) or 'TRUE'}"
 
 
-def is_lateral(entry: Entry) -> bool:
+def is_lateral(entry: FromEntry) -> bool:
     return entry.subquery is not None and entry.subquery[0] == "lateral"

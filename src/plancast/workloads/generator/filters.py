@@ -35,7 +35,7 @@ _STAND_INS = {
 }
 
 
-class Values:
+class KnownValues:
     """A column's known values, each with the share of rows that equal it and that precede it."""
 
     def __init__(self, column: Column, distinct: float) -> None:

@@ -13,9 +13,9 @@ from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
 from plancast.workloads.generator.columns import queryable_tables
-from plancast.workloads.generator.links import Link, all_links, written_links
-from plancast.workloads.generator.network import Network
+from plancast.workloads.generator.foreign_keys import Link, all_links, written_links
 from plancast.workloads.generator.resemblance import shape_of, varied
+from plancast.workloads.generator.schema_graph import SchemaGraph
 from plancast.workloads.generator.settings import GeneratorSettings
 from plancast.workloads.generator.shapes import Shape, random_shape
 from plancast.workloads.generator.statement import write_statement
@@ -47,7 +47,7 @@ def generate_queries(
             "right to SELECT"
         )
     studied = _Examples(catalog, _sample(examples, names, rng), settings)
-    networks: dict[str, Network] = {}
+    graphs: dict[str, SchemaGraph] = {}
     written: dict[tuple[str, str], None] = {}
     repeats = 0
     while len(written) < settings.count and repeats < _MAX_REPEATS:
@@ -56,10 +56,10 @@ def generate_queries(
             shape = varied(shape, settings.max_tables, rng)
         else:
             database, shape = rng.choice(names), random_shape(settings, rng)
-        if database not in networks:
+        if database not in graphs:
             own = catalog.of(database)
-            networks[database] = Network(own, all_links(own, studied.links[database]))
-        query = database, write_statement(networks[database], shape, rng)
+            graphs[database] = SchemaGraph(own, all_links(own, studied.links[database]))
+        query = database, write_statement(graphs[database], shape, rng)
         repeats = repeats + 1 if query in written else 0
         written[query] = None
     rows = [(f"generated-{query_id(*query)}", *query, 1.0, None) for query in written]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from plancast.workloads.generator.columns import family
-from plancast.workloads.generator.network import Source, Step
+from plancast.workloads.generator.schema_graph import JoinEdge, SchemaTable
 from plancast.workloads.generator.shapes import OUTER_JOINS, Shape
 
 _DRAWS = 8
@@ -15,12 +15,12 @@ _SMALL_RESULT = 10_000
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class FromEntry:
     """One entry of FROM: a table, or a subquery that shows the `used` columns of a table."""
 
-    source: Source
-    parent: Entry | None = None
-    step: Step | None = None  # from the parent
+    source: SchemaTable
+    parent: FromEntry | None = None
+    step: JoinEdge | None = None  # from the parent
     join: str = "inner"  # or one of OUTER_JOINS
     spelling: str = "on"  # or using, or natural
     subquery: tuple[str, Shape] | None = None
@@ -29,11 +29,11 @@ class Entry:
     used: dict[str, None] = field(default_factory=dict)
 
 
-class JoinTree:
+class FromClause:
     """Entries in an order in which each follows its parent, and a rough count of their rows."""
 
-    def __init__(self, first: Source, size: int, shape: Shape, rng: Random) -> None:
-        self.entries = [Entry(first)]
+    def __init__(self, first: SchemaTable, size: int, shape: Shape, rng: Random) -> None:
+        self.entries = [FromEntry(first)]
         self.rows = first.rows
         self._favourites = shape.favourites
         self._rng = rng
@@ -43,7 +43,7 @@ class JoinTree:
             self._merge(first, merged)
         if "self" in shape.constructs and len(self.entries) < size:
             key = rng.choice(first.steps).columns if first.steps else first.self_step.columns
-            self._add(self.entries[0], Step(key, first, key))
+            self._add(self.entries[0], JoinEdge(key, first, key))
         form = rng.choice(("star", "chain", "tree", "tree"))
         while len(self.entries) < size:
             self._grow(form)
@@ -56,9 +56,9 @@ class JoinTree:
         """Past this, the query is not one that anybody would run."""
         return max(_GROWTH * max(entry.source.rows for entry in self.entries), _SMALL_RESULT)
 
-    def _add(self, parent: Entry, step: Step) -> Entry:
+    def _add(self, parent: FromEntry, step: JoinEdge) -> FromEntry:
         self.rows *= parent.source.fan_out(step)
-        self.entries.append(Entry(step.target, parent, step))
+        self.entries.append(FromEntry(step.target, parent, step))
         return self.entries[-1]
 
     def _grow(self, form: str) -> None:
@@ -80,17 +80,17 @@ class JoinTree:
                 break
         self._add(*min(candidates)[2:])
 
-    def _is_redundant(self, parent: Entry, step: Step) -> bool:
+    def _is_redundant(self, parent: FromEntry, step: JoinEdge) -> bool:
         """Whether it joins the same columns of the same table that the parent already has."""
         if (parent.source, step.columns) == (step.target, step.target_columns):
             return True
         if parent.parent and parent.step:
-            back = Step(parent.step.target_columns, parent.parent.source, parent.step.columns)
+            back = JoinEdge(parent.step.target_columns, parent.parent.source, parent.step.columns)
             if step == back:
                 return True
         return any(entry.parent is parent and entry.step == step for entry in self.entries)
 
-    def _merge(self, first: Source, spelling: str) -> None:
+    def _merge(self, first: SchemaTable, spelling: str) -> None:
         steps = (first.random_step(self._rng) for _ in range(_DRAWS))
         step = next((s for s in steps if s.columns == s.target_columns), first.self_step)
         own, other = first.table.column, step.target.table.column

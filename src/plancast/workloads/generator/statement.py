@@ -7,35 +7,35 @@ from random import Random
 
 from plancast.workloads.generator.body import Body, Naming, is_lateral
 from plancast.workloads.generator.columns import family, has_extremes
-from plancast.workloads.generator.joins import Entry
-from plancast.workloads.generator.network import Network, Source, Step
+from plancast.workloads.generator.joins import FromEntry
+from plancast.workloads.generator.schema_graph import JoinEdge, SchemaGraph, SchemaTable
 from plancast.workloads.generator.shapes import IN_FROM, SET_OPERATIONS, Shape
 
 _LIMITS = (1, 1, 1, 3, 5, 10, 10, 20, 100, 1000)
 
-Picked = tuple[Entry, str]
+Picked = tuple[FromEntry, str]
 # A column of a subquery's first table, and the outer column that it must equal.
 Correlation = Sequence[tuple[str, str]]
 
 
-def write_statement(network: Network, shape: Shape, rng: Random) -> str:
-    writer = _Writer(Naming(network, quote_all="quoted" in shape.constructs), rng)
-    favourites = [network.named[name] for name in shape.favourites if name in network.named]
+def write_statement(graph: SchemaGraph, shape: Shape, rng: Random) -> str:
+    writer = _StatementWriter(Naming(graph, quote_all="quoted" in shape.constructs), rng)
+    favourites = [graph.named[name] for name in shape.favourites if name in graph.named]
     if favourites and rng.random() < 0.6:
         first = rng.choice(favourites)
     else:
-        first = network.random_source(rng, linked=shape.total_tables > 1)
+        first = graph.random_source(rng, linked=shape.total_tables > 1)
     query = writer.query(first, shape)
     return f"WITH {', '.join(writer.ctes)} {query}" if writer.ctes else query
 
 
-class _Writer:
+class _StatementWriter:
     def __init__(self, naming: Naming, rng: Random) -> None:
         self.ctes: list[str] = []
         self._naming, self._rng = naming, rng
 
     def query(
-        self, first: Source, shape: Shape, shown: Sequence[str] = (), outer: Correlation = ()
+        self, first: SchemaTable, shape: Shape, shown: Sequence[str] = (), outer: Correlation = ()
     ) -> str:
         """A SELECT or set operation. If columns of `first` are `shown`, it returns just those."""
         rng = self._rng
@@ -45,7 +45,7 @@ class _Writer:
         step = first.random_step(rng)
         if shown or rng.random() < 0.6:
             names = tuple(shown or dict.fromkeys(rng.choices(first.columns, k=rng.randint(1, 2))))
-            step = Step(names, first, names)
+            step = JoinEdge(names, first, names)
         text = self._select(first, replace(shape, order=False, limit=False), step.columns, outer)
         for operation, branch in branches:
             other = self.query(step.target, branch, step.target_columns)
@@ -53,7 +53,7 @@ class _Writer:
             text += f" {operation.upper()} {other if plain else f'({other})'}"
         return text + " ORDER BY 1" * shape.order + self._limit(shape)
 
-    def _body(self, first: Source, shape: Shape, outer: Correlation) -> Body:
+    def _body(self, first: SchemaTable, shape: Shape, outer: Correlation) -> Body:
         body = Body(first, shape, self._naming, self._rng)
         body.where += [f"{body.column(body.entries[0], own)} = {other}" for own, other in outer]
         for construct, inner in shape.nested:
@@ -63,7 +63,9 @@ class _Writer:
                 body.where.append(self._test(body, construct, inner))
         return body
 
-    def _select(self, first: Source, shape: Shape, shown: Sequence[str], outer: Correlation) -> str:
+    def _select(
+        self, first: SchemaTable, shape: Shape, shown: Sequence[str], outer: Correlation
+    ) -> str:
         if shown and shape.output != "groups":
             shape = replace(shape, output="shown")
         body, rng = self._body(first, shape, outer), self._rng
@@ -159,7 +161,7 @@ class _Writer:
         if correlated and rng.random() < 0.5:
             rows = self._rows(step.target, inner, self._correlation(body, entry, step))
             return str(rng.randint(1, 5)), f"(SELECT count(*) {self._clauses(rows)})"
-        peers = Step(step.columns, source, step.columns)
+        peers = JoinEdge(step.columns, source, step.columns)
         rows = self._rows(
             source, inner, self._correlation(body, entry, peers) if correlated else ()
         )
@@ -172,18 +174,18 @@ class _Writer:
             value = f"{rng.choice(calls)}({value})"
         return body.column(entry, name), f"(SELECT {value} {self._clauses(rows)}{tail})"
 
-    def _rows(self, first: Source, shape: Shape, outer: Correlation) -> Body:
+    def _rows(self, first: SchemaTable, shape: Shape, outer: Correlation) -> Body:
         """The body of a subquery whose select list is not the shape's to decide."""
         return self._body(first, replace(shape, output="shown"), outer)
 
-    def _correlation(self, body: Body, entry: Entry, step: Step) -> Correlation:
+    def _correlation(self, body: Body, entry: FromEntry, step: JoinEdge) -> Correlation:
         outer = [body.column(entry, name, qualified=True) for name in step.columns]
         return list(zip(step.target_columns, outer, strict=True))
 
     def _clauses(self, body: Body) -> str:
         return body.text(partial(self._from_subquery, body))
 
-    def _from_subquery(self, body: Body, entry: Entry) -> str:
+    def _from_subquery(self, body: Body, entry: FromEntry) -> str:
         assert entry.subquery
         construct, inner = entry.subquery
         shown = list(entry.used) or [body.random_column(entry)[1]]

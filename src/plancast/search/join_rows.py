@@ -7,7 +7,7 @@ from plancast.search.problem import Clause, Problem, SpecialJoin, Var
 
 
 @dataclass(slots=True)
-class Link:
+class JoinClauses:
     pairs: list[tuple[Var, Var]]  # equalities, the left side's column first
     others: list[Clause]
     later: list[Clause]  # filters on the result of an outer join
@@ -15,7 +15,7 @@ class Link:
     complete: bool  # False for a semi join made early, which must first drop duplicates
 
 
-def legal_link(problem: Problem, left: int, right: int) -> tuple[Link, bool] | None:
+def legal_link(problem: Problem, left: int, right: int) -> tuple[JoinClauses, bool] | None:
     """What joins two sets, and whether they swap sides; None if they may not: `join_is_legal`."""
     both, found, swapped, complete = left | right, None, False, True
     for special in problem.specials:
@@ -48,7 +48,7 @@ def link(
     right: int,
     special: SpecialJoin | None = None,
     complete: bool = True,
-) -> Link:
+) -> JoinClauses:
     pairs, others = [], []
     for equals in problem.classes:
         if equals.mask & left and equals.mask & right:
@@ -69,10 +69,10 @@ def link(
             pairs.append((first, second) if first.base.bit & left else (second, first))
         else:
             others.append(clause)
-    return Link(pairs, others, due, special, complete)
+    return JoinClauses(pairs, others, due, special, complete)
 
 
-def inner_share(link: Link) -> float:
+def inner_share(link: JoinClauses) -> float:
     """The share of all pairs of rows that match, taking the clauses as independent."""
     share = 1.0
     for left, right in link.pairs:
@@ -82,7 +82,7 @@ def inner_share(link: Link) -> float:
     return share
 
 
-def matched_share(link: Link, right_rows: float) -> float:
+def matched_share(link: JoinClauses, right_rows: float) -> float:
     """The share of the left side's rows that find a match."""
     share = 1.0
     for left, right in link.pairs:
@@ -93,7 +93,7 @@ def matched_share(link: Link, right_rows: float) -> float:
 
 
 def joined_rows(
-    problem: Problem, link: Link, left: int, left_rows: float, right: int, right_rows: float
+    problem: Problem, link: JoinClauses, left: int, left_rows: float, right: int, right_rows: float
 ) -> float:
     """The rows of a join: `calc_joinrel_size_estimate`."""
     kind = link.special.kind if link.special else "Inner"
@@ -108,7 +108,7 @@ def joined_rows(
         if len(pairs) - len(rest) == len(key.classes) and (not existence or theirs == right):
             share *= key.selectivity * (key.referenced.rows if existence else 1)
             pairs = rest
-    remaining = link if pairs is link.pairs else Link(pairs, link.others, [], None, True)
+    remaining = link if pairs is link.pairs else JoinClauses(pairs, link.others, [], None, True)
     if existence:
         share *= matched_share(remaining, right_rows)
         rows = left_rows * (share if kind == "Semi" else 1 - share)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from plancast.search.costs import PAGE_BYTES, parallel_divisor, row_bytes
 from plancast.search.distribution import whole_rows
-from plancast.search.links import Link, inner_share, matched_share
+from plancast.search.join_rows import JoinClauses, inner_share, matched_share
 from plancast.search.paths import FUZZ, Order, Path, over
 from plancast.search.problem import Var, bits, distinct_groups, shared_length
 from plancast.search.rels import Rel
@@ -40,11 +40,18 @@ class _MergeKey(Struct, gc=False):
     inner_span: tuple[float, float]
 
 
-class Join:
+class JoinPaths:
     """Adds to `rel` the paths that have `outer` and `inner` on those sides."""
 
     def __init__(
-        self, rel: Rel, outer: Rel, inner: Rel, link: Link, pairs: Pairs, kind: str, quick: bool
+        self,
+        rel: Rel,
+        outer: Rel,
+        inner: Rel,
+        link: JoinClauses,
+        pairs: Pairs,
+        kind: str,
+        quick: bool,
     ) -> None:
         self.rel, self.outer, self.inner, self.link = rel, outer, inner, link
         self.pairs, self.kind, self.quick = pairs, kind, quick

@@ -15,29 +15,29 @@ from plancast.workloads.generator.columns import (
     queryable_tables,
     row_count,
 )
-from plancast.workloads.generator.filters import Values
-from plancast.workloads.generator.links import Link
+from plancast.workloads.generator.filters import KnownValues
+from plancast.workloads.generator.foreign_keys import Link
 
 _SIBLING_SHARE = 0.25
 
 
-class Step(NamedTuple):
+class JoinEdge(NamedTuple):
     """Equal columns that lead from one table to `target`."""
 
     columns: tuple[str, ...]
-    target: Source
+    target: SchemaTable
     target_columns: tuple[str, ...]
 
 
-class Source:
+class SchemaTable:
     """A table, with what the generator works out about it on first use."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
         self.rows = row_count(table)
-        self.steps: list[Step] = []
-        self.referrers: dict[tuple[str, ...], list[Step]] = defaultdict(list)
-        self._values: dict[str, Values] = {}
+        self.steps: list[JoinEdge] = []
+        self.referrers: dict[tuple[str, ...], list[JoinEdge]] = defaultdict(list)
+        self._values: dict[str, KnownValues] = {}
         self._spreads: dict[tuple[str, ...], float] = {}
 
     @cached_property
@@ -50,15 +50,15 @@ class Source:
         return [name for name in self.columns if leads_index(self.table, name)]
 
     @cached_property
-    def self_step(self) -> Step:
+    def self_step(self) -> JoinEdge:
         """A join with itself, on the column that keeps the result smallest."""
         name = max(self.columns, key=lambda name: self.spread((name,)))
-        return Step((name,), self, (name,))
+        return JoinEdge((name,), self, (name,))
 
-    def values(self, name: str) -> Values:
+    def values(self, name: str) -> KnownValues:
         if name not in self._values:
             distinct = distinct_count(self.table, (name,))
-            self._values[name] = Values(self.table.column[name], distinct)
+            self._values[name] = KnownValues(self.table.column[name], distinct)
         return self._values[name]
 
     def spread(self, names: tuple[str, ...]) -> float:
@@ -70,12 +70,12 @@ class Source:
             self._spreads[names] = 1 / collisions
         return self._spreads[names]
 
-    def fan_out(self, step: Step) -> float:
+    def fan_out(self, step: JoinEdge) -> float:
         """The rows that a step finds for each row of this table."""
         target = step.target
         return target.rows / max(self.spread(step.columns), target.spread(step.target_columns))
 
-    def random_step(self, rng: Random) -> Step:
+    def random_step(self, rng: Random) -> JoinEdge:
         if not self.steps:
             return self.self_step
         step = rng.choice(self.steps)
@@ -85,21 +85,21 @@ class Source:
         return step
 
 
-class Network:
+class SchemaGraph:
     def __init__(self, catalog: Catalog, links: list[Link]) -> None:
         self.catalog = catalog
-        self.named = {(t.schema, t.name): Source(t) for t in queryable_tables(catalog)}
+        self.named = {(t.schema, t.name): SchemaTable(t) for t in queryable_tables(catalog)}
         for link in links:
             source = self.named[link.source.schema, link.source.table]
             target = self.named[link.target.schema, link.target.table]
-            back = Step(link.target.columns, source, link.source.columns)
-            source.steps.append(Step(link.source.columns, target, link.target.columns))
+            back = JoinEdge(link.target.columns, source, link.source.columns)
+            source.steps.append(JoinEdge(link.source.columns, target, link.target.columns))
             target.steps.append(back)
             target.referrers[back.columns].append(back)
         self._sources = list(self.named.values())
         self._linked = [source for source in self._sources if source.steps] or self._sources
 
-    def random_source(self, rng: Random, linked: bool) -> Source:
+    def random_source(self, rng: Random, linked: bool) -> SchemaTable:
         """Empty tables have dull plans, so they get a second draw."""
         sources = self._linked if linked else self._sources
         source = rng.choice(sources)

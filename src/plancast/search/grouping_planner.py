@@ -5,22 +5,28 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from plancast.search.aggregates import (
+    Work,
+    hash_aggregate,
+    plain_aggregate,
+    sorted_aggregate,
+    unique,
+)
 from plancast.search.constants import constant
 from plancast.search.costs import PAGE_BYTES
 from plancast.search.distribution import UNKNOWN_DISTINCT, whole_rows
 from plancast.search.flatten import Flattener
-from plancast.search.grouping import Work, hash_aggregate, plain_aggregate, sorted_aggregate, unique
 from plancast.search.paths import Order, Path, Paths, gather, over, sort
+from plancast.search.preprocess import early_having, outputs_of
 from plancast.search.problem import Var, combined, distinct_groups, shared_length
 from plancast.search.rels import Rel
-from plancast.search.rewrites import early_having, outputs_of
 from plancast.sql.tree import Call, Column, Const, Expr, Select, SortKey, Window
 from plancast.sql.walk import aggregates_in, grouping_keys, windows_in
 
 _NO_FINAL_STEP = ("count", "min", "max", "sum", "bool_and", "bool_or", "every")
 
 
-class Upper:
+class GroupingPlanner:
     def __init__(
         self, block: Select, terms: list[Expr], flat: Flattener, quick_start: bool
     ) -> None:

@@ -10,7 +10,7 @@ from plancast.queries.catalog import (
     Statistics,
     Table,
 )
-from plancast.workloads.generator.links import find_links
+from plancast.workloads.generator.foreign_keys import find_links
 
 
 def table(name, columns, unique=(), indexed=(), schema="public", rows=1000, **more):
