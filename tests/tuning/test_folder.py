@@ -64,6 +64,22 @@ def test_a_file_that_was_edited_or_linked_is_the_users(released, tmp_path):
         check_folder(released, with_model=False)
 
 
+def test_a_report_that_was_edited_is_the_users(released, tune_into):
+    tune_into(released, ["SELECT 2"])
+    check_folder(released, with_model=False)
+    report = released / "report.html"
+    report.write_text(report.read_text().replace("<h1>", "<p>Mine.</p><h1>"))
+    with pytest.raises(PlancastError, match=r"report\.html"):
+        check_folder(released, with_model=False)
+
+
+def test_the_wrong_database_is_an_error_and_changes_no_advice(released, tune):
+    before = (released / "advice.jsonl").read_bytes()
+    with pytest.raises(PlancastError, match=r"No query could be timed.*unknown table"):
+        tune(released, [FEES])
+    assert (released / "advice.jsonl").read_bytes() == before
+
+
 def test_a_file_that_appears_during_the_run_stays(tmp_path, tune, library):
     tuned = tune(tmp_path, ["SELECT 1"], dsns=[library])
     (tmp_path / "report.html").write_text("mine")
@@ -77,7 +93,11 @@ def test_advice_stays_without_time_to_prove_it_or_its_query(released, tune_into)
     entries, said = tune_into(released, ["SELECT 2", FEES.lower()], budget=0.001)
     assert [each.advice for each in entries[1:3]] == [each.advice for each in before[:2]]
     assert [each.weight for each in entries[1:3]] == [1, 0] and entries[1].assumes
-    assert "kept as it was" in said and (released / "sql/query_003.sql").exists()
+    assert (
+        "as fast" not in said
+        and "kept as it was" in said
+        and (released / "sql/query_003.sql").exists()
+    )
     again, _ = tune_into(released, ["SELECT 2", FEES.lower()], budget=0.001)
     assert again[1:3] == entries[1:3]
 

@@ -164,4 +164,4 @@ def test_no_spacing_or_comment_hides_a_statement(gaps, value):
     words = ["select", '"É"', "From", "T", "where", "b", "=", f"'{value}'", ""]
     sql = "".join(gap + word for gap, word in zip(gaps, words, strict=True))
     (match,) = Matcher([Entry(tuned, advice=Advice(tuned, {}, ""))]).matches(sql)
-    assert match.sql.split()[-1] == f"'{value}'"
+    assert match.sql.split()[-1] == f"('{value}')"

@@ -2,14 +2,17 @@
 
 import pytest
 
-from plancast.advice.stored import read_entries
+from plancast.advice.matching import Matcher
+from plancast.advice.pinning import Advice
+from plancast.advice.stored import Entry, read_entries
 from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import read_only
 from plancast.postgres.statistics import read_catalog
-from plancast.postgres.timing import stopwatch
+from plancast.postgres.timing import TimedOut, stopwatch
 from plancast.sql.binder import bind
 from plancast.tuning.draws import draw_values
 from plancast.tuning.export import export
+from plancast.tuning.proof import Prover
 
 # Ten old users wrote the first events, and ten new ones the last.
 EVENTS = """
@@ -47,7 +50,10 @@ def test_the_gain_is_kept_for_the_logged_values_and_the_rest_run_as_written(tmp_
     [
         ("WHERE kind = $1", {"K0", "K1", "K2"}, {1}),
         ("e WHERE $1::text = lower(e.kind)", {"k0", "k1", "k2"}, {1}),
-        ("WHERE kind = ANY ($1)", {'{"K0"}', '{"K1"}', '{"K2"}'}, {1}),
+        ("WHERE kind = ANY ($1)", {'{"K0"}', '{"K1"}', '{"K2"}', "all"}, {1}),
+        ("WHERE $1 = '' OR kind ~ $1", {"", "K", "one"}, {1}),
+        ("WHERE kind LIKE $1", {"%", "K%", "%K%", "one"}, {1}),
+        ("WHERE kind ^@ $1", set(), {1}),
         ("WHERE kind IN ($1, 'a') OR $1 IS NULL", {"K0", "K1", "K2"}, {1}),
         ("WHERE (id, kind) > (5, $1)", {"K0", "K1", "K2"}, {1}),
         ("ORDER BY id LIMIT 5 OFFSET $1", {"0", "1000"}, {1}),
@@ -60,4 +66,44 @@ def test_values_are_drawn_for_what_a_placeholder_is_compared_with(events, rest, 
     query = bind(f"SELECT id FROM event {rest}", read_catalog(events))
     with stopwatch(events, ["public"]) as watch:
         draws = draw_values(query, ("logged",), watch)
-    assert {each.values[0] for each in draws.sets} == expected and draws.choosing == choosing
+    drawn = {each.values[0] for each in draws.sets}
+    assert (None in drawn) == bool(expected) and draws.choosing == choosing
+    # Which value is the rarest depends on ANALYZE's sample.
+    open_ends = expected & {"one", "all"}
+    assert expected - open_ends <= drawn and len(drawn - {None}) == len(expected)
+
+
+def test_another_days_log_adds_its_values_to_the_proven_ones(tmp_path, tune, events):
+    for users in ((100, 101), (102, 103)):
+        tuned = tune(tmp_path, list(map(FIRST, users)), dsns=[events], patience=12)
+        export(tmp_path, tuned, read_catalog(events))
+    held = [values[1] for each in read_entries(tmp_path) for values in each.only_for]
+    assert sorted(held) == ["100", "101", "102", "103"]
+
+
+def test_a_gain_stands_if_there_is_no_time_for_other_values(tmp_path, tune, events, monkeypatch):
+    def late(*_):
+        raise TimedOut
+
+    monkeypatch.setattr(Prover, "_harms", late)
+    (entry,) = tune(tmp_path, [FIRST(100), FIRST(101)], dsns=[events], patience=12).advised
+    assert sorted(each[1] for each in entry.only_for) == ["100", "101"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "logged", "sent", "other"),
+    [
+        ("a > $1", "2024-07-20 00:00:00+00", "'2024-07-20T02:00:00+02:00'::timestamptz", "'2024'"),
+        ("a = $1", "1.50", "1.5", "1.51"),
+        ("a = $1", "t", "true", "false"),
+        ("a = $1", "it's", "'it''s'", "'its'"),
+        ("$1::int IS NULL OR a = $1", "-1", "-1", "1"),
+        ("$1::int IS NULL OR a = $1", None, "NULL", "'null'"),
+    ],
+)
+def test_a_logged_value_is_known_as_a_driver_spells_it(condition, logged, sent, other):
+    sql = f"SELECT 1 WHERE 1 = 1 AND {condition}"
+    matcher = Matcher([Entry(sql, advice=Advice(sql, {}, ""), only_for=[{1: logged}])])
+    (match,) = matcher.matches(sql.replace("$1", sent))
+    assert match.sql == sql.replace("$1", f"({sent})")
+    assert not list(matcher.matches(sql.replace("$1", other)))

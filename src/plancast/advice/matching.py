@@ -1,12 +1,15 @@
 """Find the stored advice for a statement that an application sends."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
 from itertools import groupby
 from typing import NamedTuple
 
 from plancast.advice.stored import Bound, Entry
 from plancast.queries.errors import QueryError
-from plancast.sql.fingerprint import Slot, fingerprint, slot_filler
+from plancast.sql.fingerprint import Slot, filler, fingerprint
 
 _NO_SPACE = str.maketrans("", "", " \t\n\r\f\v")
 _TRUTHS = {"t": "true", "f": "false"}  # as a log spells them
@@ -23,20 +26,26 @@ class _Template:
         assert entry.advice
         self.number, self.entry = number, entry
         self.words, self.slots = fingerprint(entry.query)
-        self.filled = slot_filler(entry.advice.sql)
+        self.filled = filler(entry.advice.sql)
         runs = groupby(self.words, key=lambda word: word is not None)
         self.runs = [_squeezed("".join(filter(None, run))) for is_text, run in runs if is_text]
 
     def literals(self, given: list[Slot]) -> dict[int, str] | None:
         """The text for each placeholder, if the advice serves a statement with these slots."""
-        pairs = list(zip(self.slots, given, strict=True))
-        bound = {ours.number: theirs for ours, theirs in pairs if ours.number}
-        if not all(_fits(theirs, ours, bound) for ours, theirs in pairs):
-            return None
+        literals, bound = dict[int, str](), dict[int, Slot]()
+        for ours, theirs in zip(self.slots, given, strict=True):
+            if not ours.number:
+                if theirs.text != ours.text:
+                    return None
+                continue
+            # The advice has the template's own cast already.
+            text = theirs.text.removesuffix(f"::{theirs.cast}") if ours.cast else theirs.text
+            if not _has_type(theirs, ours) or literals.setdefault(ours.number, text) != text:
+                return None
+            bound[ours.number] = theirs
         only_for = self.entry.only_for
-        if only_for is not None and not any(_are(bound, values) for values in only_for):
-            return None
-        return {number: slot.text for number, slot in bound.items()}
+        is_served = only_for is None or any(_are(bound, values) for values in only_for)
+        return literals if is_served else None
 
 
 class Matcher:
@@ -64,10 +73,13 @@ class Matcher:
         # Frameworks put their tags at either end.
         if text.endswith("*/") and "--" not in text:
             text = text.rpartition("/*")[0]
-        if text.startswith("/*"):
-            text = text.partition("*/")[2]
-        if "--" in text or "/*" in text or "*/" in text:
-            return self._templates
+        head, _, rest = text.partition("/*")
+        if rest and not any(mark in head for mark in ("'", '"', "$", "--")):
+            comment, _, after = rest.partition("*/")
+            text = text if "/*" in comment else head + after
+        head = text.partition("--")[0].partition("/*")[0].partition("*/")[0]
+        if head != text:  # Only the lexer can tell a comment from a literal.
+            return [t for t in self._templates if t.runs[0].startswith(head[: len(t.runs[0])])]
         return [
             each
             for each in self._templates
@@ -79,13 +91,10 @@ def _squeezed(text: str) -> str:
     return text.lower().translate(_NO_SPACE)
 
 
-def _fits(given: Slot, tuned: Slot, bound: dict[int, Slot]) -> bool:
+def _has_type(given: Slot, tuned: Slot) -> bool:
     """A rewritten sum or average relies on the types of the placeholders in it."""
-    if not tuned.number:
-        return given.text == tuned.text
     is_compared_number = tuned.cast == "numeric" and given.value is not None and not given.cast
-    has_type = tuned.cast.lower() in ("", given.cast.lower()) or is_compared_number
-    return has_type and given.text == bound[tuned.number].text
+    return tuned.cast.lower() in ("", given.cast.lower()) or is_compared_number
 
 
 def _are(bound: dict[int, Slot], values: Bound) -> bool:
@@ -93,7 +102,14 @@ def _are(bound: dict[int, Slot], values: Bound) -> bool:
 
 
 def _is(slot: Slot, value: str | None) -> bool:
-    spelt = slot.text.lower()
-    if value is None:
-        return spelt == "null"
-    return slot.constant == value or spelt == _TRUTHS.get(value, value.lower()) in _TRUTHS.values()
+    """Whether a literal is a logged value, though a driver may spell it otherwise."""
+    if value is None or slot.constant is None:
+        return value is None and slot.text.lower().startswith("null")
+    if "'" not in slot.text and slot.constant.lower() in _TRUTHS.values():
+        return slot.constant.lower() == _TRUTHS.get(value, value.lower())
+    with suppress(ArithmeticError, ValueError):
+        if "'" not in slot.text:
+            return Decimal(slot.constant) == Decimal(value)
+        if slot.cast.lower().startswith(("date", "timestamp")):
+            return datetime.fromisoformat(slot.constant) == datetime.fromisoformat(value)
+    return slot.constant == value

@@ -34,7 +34,9 @@ FROM pg_database d WHERE datname = current_database()
 _SESSION = """
 SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL TimeZone = UTC;
 SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex; SET LOCAL jit = off;
-SET LOCAL standard_conforming_strings = on; SET LOCAL lock_timeout = '30s'
+SET LOCAL standard_conforming_strings = on;
+SELECT set_config(name, least(nullif(setting::int, 0), 30000)::text, true)
+FROM pg_settings WHERE name = 'lock_timeout'
 """
 
 _USER_SCHEMAS = """

@@ -66,10 +66,11 @@ def fingerprint(sql: str) -> Fingerprint:
     return Fingerprint(tuple(words), slots)
 
 
-def slot_filler(sql: str) -> Callable[[Mapping[int, str]], str]:
-    """A function that puts the text of a slot in place of each placeholder, cast and all."""
-    places = [(s.start, s.stop, s.number) for s in fingerprint(sql).slots if s.number]
-    return lambda literals: edited(sql, [(a, b, f" {literals[n]} ") for a, b, n in places])
+def filler(sql: str) -> Callable[[Mapping[int, str]], str]:
+    """A function that puts a literal's text in place of each placeholder."""
+    marks = (token for token in tokenize_select(sql) if token.kind == "placeholder")
+    places = [(token.start, token.stop, int(token.text[1:6])) for token in marks]
+    return lambda literals: edited(sql, [(a, b, f"({literals[n]})") for a, b, n in places])
 
 
 def edited(text: str, edits: Iterable[tuple[int, int, str]]) -> str:

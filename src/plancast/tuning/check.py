@@ -56,6 +56,12 @@ class Check:
     def _measured(self, entry: Entry, prover: Prover) -> tuple[State, list[str]]:
         assert entry.advice
         if broken := entry.assumes.broken_in(self._catalog) if entry.assumes else entry.note:
+            named = (
+                [r for r in entry.assumes.relations if r.lookup != "view"] if entry.assumes else []
+            )
+            tables = filter(None, (self._catalog.find(r.name, r.schema) for r in named))
+            if hidden := next((each for each in tables if not each.readable), None):
+                return "not measured", [f"the role may not read {hidden.schema}.{hidden.name}"]
             return "FAILS", [f"it is no longer applied: {broken}"]
         query = bind(entry.query, self._catalog)
         # The file may have been edited.
@@ -63,9 +69,9 @@ class Check:
         if reason := why_unsafe(query, TOLERATED) or why_unsafe(rewritten, _ALL_BUT_EFFECTS):
             return "FAILS", [f"it is no longer safe: {reason}"]
         for attempt in range(1, ATTEMPTS + 1):
-            if (verdict := prover.prove_again(query, entry, attempt)).finding != "open":
+            if (verdict := prover.prove_again(query, entry, attempt)).is_final:
                 break
-        if verdict.finding == "proven":
+        if verdict.finding == "proven" and verdict.is_final:
             if verdict.only_for == entry.only_for:
                 return "holds", [f"{verdict.advised_ms:,.1f} ms against {verdict.default_ms:,.1f}"]
             return "FAILS", ["it is applied to values that it may slow down; tune again"]

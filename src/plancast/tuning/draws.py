@@ -34,6 +34,8 @@ from plancast.sql.walk import aggregates_in, children, columns_of, predicates_of
 
 _MOST_VARIED = 12  # groups of placeholders
 _SAMPLED_ROWS, _SAMPLING_MS = 30_000, 2000
+_COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
+_PATTERNS = ("~~", "!~~", "~~*", "!~~*", "~", "!~", "~*", "!~*")
 _PAGE_SIZES, _OFFSETS = ["1000", "25", "1"], ["1000", "0"]
 
 
@@ -52,6 +54,7 @@ class _Use(NamedTuple):
 
     numbers: frozenset[int]
     operand: Expr | None = None  # what they are compared with
+    operator: str = "="
     is_array: bool = False
     values: list[str] | None = None
 
@@ -61,7 +64,8 @@ def draw_values(query: Query, logged: Values, stopwatch: Stopwatch) -> Draws:
     uses = [use for use in _uses(query) if use.numbers]
     found = ((use.numbers, _values_for(query, use, stopwatch)) for use in uses[:_MOST_VARIED])
     varied = [(numbers, values) for numbers, values in found if values]
-    changes = [dict.fromkeys(numbers, value) for numbers, values in varied for value in values]
+    # NULL often means "do not filter".
+    changes = [dict.fromkeys(numbers, v) for numbers, values in varied for v in (*values, None)]
     for end in (0, -1) if len(varied) > 1 else ():
         changes.append({n: values[end] for numbers, values in varied for n in numbers})
     sets = [
@@ -104,7 +108,9 @@ def _comparisons(node: Node) -> Iterator[_Use]:
                 if _reads_columns(each):
                     yield from _comparisons(each)
                 else:
-                    yield _Use(_numbers(each), operand, is_array)
+                    yield _Use(_numbers(each), operand, getattr(node, "name", "="), is_array)
+        case Op("=" | "<>", (one, Const(_, value)) | (Const(_, value), one)):
+            yield _Use(_numbers(one), values=[value])  # as in `$1 = 0 OR id = $1`
         case Param():
             yield _Use(_numbers(node))
         case _ if not isinstance(node, Select | SetOp):
@@ -123,14 +129,24 @@ def _reads_columns(expr: Expr) -> bool:
 
 def _values_for(query: Query, use: _Use, stopwatch: Stopwatch) -> list[str]:
     """From the commonest to the rarest, or none if nothing is known of the placeholder."""
-    if use.operand is None:
+    # For any other operator, a column's own values need not be those that match most rows.
+    if use.operand is None or use.operator not in (*_COMPARISONS, *_PATTERNS):
         return use.values or []
     column = declared(query.origin(use.operand)) if isinstance(use.operand, Column) else None
     if column and (known := column.statistics) and (known.common_values or known.histogram):
         values = [*_ends_and_middle(known.common_values), *_ends_and_middle(known.histogram)]
     else:
         values = list(_ends_and_middle(_sampled(query, use.operand, stopwatch)))
-    return [_array_of(value) if use.is_array else value for value in dict.fromkeys(values)]
+    if use.operator in _PATTERNS and values:
+        any_text, letters = "%" * ("~~" in use.operator), dict.fromkeys(v[:1] for v in values)
+        broad = (f"{before}{c}{any_text}" for c in letters for before in ("", any_text))
+        values = [any_text, *broad, values[-1]]
+    values = list(dict.fromkeys(values))
+    if use.is_array and values:
+        known = column.statistics if column else None
+        many = known.common_values + known.histogram if known else values
+        return [_array_of(*many), *map(_array_of, values)]
+    return values
 
 
 def _sampled(query: Query, expr: Expr, stopwatch: Stopwatch) -> tuple[str, ...]:
@@ -156,5 +172,6 @@ def _ends_and_middle(values: tuple[str, ...]) -> Iterator[str]:
     return (values[i] for i in (0, len(values) // 2, -1) if values)
 
 
-def _array_of(value: str) -> str:
-    return '{"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"}'
+def _array_of(*values: str) -> str:
+    escaped = (value.replace("\\", "\\\\").replace('"', '\\"') for value in values)
+    return '{"' + '","'.join(escaped) + '"}'

@@ -29,33 +29,61 @@ class EarlierAdvice:
 
     def __init__(self, folder: Path, catalog: Catalog, targets: list[Target]) -> None:
         entries = read_entries(folder) if (folder / FILE).exists() else []
-        self._entries = {_key(each.query): each for each in reversed(entries) if each.advice}
-        self._refutations = {key: _why_not(each, catalog) for key, each in self._entries.items()}
-        self._keys = [_key(each.sql) if self._entries else None for each in targets]
+        self._earlier = [(_key(e.query), e, _why_not(e, catalog)) for e in entries if e.advice]
+        self._keys = [_key(each.sql) if self._earlier else None for each in targets]
+        firsts = {key: entry for key, entry, problem in reversed(self._earlier) if not problem}
         for target, key in zip(targets, self._keys, strict=True):
-            if key in self._entries and not self._refutations[key]:
-                target.earlier = self._entries[key]
+            target.earlier = firsts.get(key)
+        self._measured = {id(each.earlier) for each in targets}
 
     def merged(self, outcomes: list[Outcome]) -> list[Outcome]:
-        """The targets' outcomes, and after them one for each query that the workload has lost."""
-        by_key = dict(zip(self._keys, outcomes, strict=True))
-        absent = []
-        for key, earlier in reversed(self._entries.items()):
-            if not (outcome := by_key.get(key)):
-                absent.append(outcome := Outcome(Entry(earlier.query, weight=0)))
-            outcome.refutation = self._refutations[key] or outcome.refutation
-            now = outcome.entry
-            if outcome.refutation:
-                outcome.earlier = "withdrawn"
-                now.note = None if now.advice else f"its advice is withdrawn: {outcome.refutation}"
-            elif outcome.supersedes:
-                assert now.advice and earlier.advice
-                is_same = now.advice.transaction() == earlier.advice.transaction()
-                outcome.earlier = "proven again" if is_same else "replaced"
+        """The targets' outcomes, and after them the advice for other queries or other values."""
+        by_key, others = dict(zip(self._keys, outcomes, strict=True)), []
+        for key, earlier, problem in self._earlier:
+            outcome = by_key.get(key)
+            problem = problem or (
+                outcome.refutation if outcome and id(earlier) in self._measured else None
+            )
+            if outcome and outcome.entry.advice and not problem:
+                rest = _for_other_values(earlier, outcome.entry)
+                if outcome.supersedes or (rest and rest.only_for):
+                    if id(earlier) in self._measured:
+                        is_same = _is_same(earlier, outcome.entry)
+                        outcome.earlier = "proven again" if is_same else "replaced"
+                    if not rest:
+                        continue
+                    earlier = rest
+            if not outcome or outcome.earlier:
+                others.append(outcome := Outcome(Entry(earlier.query, weight=0)))
+            if problem:
+                outcome.earlier, outcome.refutation = "withdrawn", problem
+                if not outcome.entry.advice:
+                    outcome.entry.note = f"its advice is withdrawn: {problem}"
             else:
                 outcome.earlier, outcome.cut_off_ms, outcome.unverified_ms = "kept", None, None
-                outcome.entry = structs.replace(earlier, weight=now.weight)
-        return outcomes + absent
+                outcome.entry = structs.replace(earlier, weight=outcome.entry.weight)
+        return outcomes + others
+
+
+def _is_same(one: Entry, other: Entry) -> bool:
+    assert one.advice and other.advice
+    return one.advice.transaction() == other.advice.transaction()
+
+
+def _for_other_values(earlier: Entry, now: Entry) -> Entry | None:
+    """Earlier advice for just the values that new advice leaves as written, if there are any.
+
+    If it is the same advice, `now` takes those values over.
+    """
+    if now.only_for is None:
+        return None
+    if earlier.only_for is None:  # The same advice has just been found to harm some values.
+        return None if _is_same(earlier, now) else earlier
+    rest = [each for each in earlier.only_for if each not in now.only_for]
+    if rest and _is_same(earlier, now) and rest[0].keys() == now.only_for[0].keys():
+        now.only_for = now.only_for + rest
+        return None
+    return structs.replace(earlier, only_for=rest) if rest else None
 
 
 def _key(sql: str) -> Hashable:

@@ -1,5 +1,6 @@
 """The files that a run of tuning leaves for its user, and no file of the user's in their way."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ from plancast.tuning.report import render_report
 
 REPORT, MODEL = "report.html", "model"
 _SCRIPT_FOLDERS = ("sql", "hints")
+_SEAL = b"<!-- sha256 "
 
 
 def check_folder(folder: Path, with_model: bool) -> None:
@@ -33,7 +35,7 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog) -> None:
     entries = [each.entry for each in tuned.outcomes]
     files = {
         FILE: msgspec.json.Encoder().encode_lines(entries),
-        REPORT: render_report(tuned).encode(),
+        REPORT: _sealed(render_report(tuned).encode()),
         CATALOG: msgspec.json.encode(catalog),
         **_scripts(entries),
     }
@@ -63,11 +65,22 @@ def _check_exported(folder: Path) -> None:
     # `predict --format json` prints much the same lines, but no weights.
     refuse_foreign([folder / FILE], lambda f: read_as_stored(f) and b'"weight":' in f.read_bytes())
     refuse_foreign([folder / CATALOG], lambda f: msgspec.json.decode(f.read_bytes(), type=Catalog))
-    refuse_foreign([folder / REPORT], lambda f: b"<title>plancast tune</title>" in f.read_bytes())
+    refuse_foreign([folder / REPORT], _is_report)
     ours = _scripts(read_as_stored(folder / FILE)) if (folder / FILE).exists() else {}
     refuse_foreign(
         _scripts_in(folder), lambda f: ours.get(f"{f.parent.name}/{f.name}") == f.read_bytes()
     )
+
+
+def _sealed(page: bytes) -> bytes:
+    return page + _SEAL + hashlib.sha256(page).hexdigest().encode() + b" -->\n"
+
+
+def _is_report(path: Path) -> bool:
+    """Whether a page is ours and unchanged. Release 0.1.0 put no seal on its reports."""
+    page, seal, _ = (content := path.read_bytes()).partition(_SEAL)
+    is_whole = _sealed(page) == content if seal else page.endswith(b"</html>\n")
+    return is_whole and b"<title>plancast tune</title>" in page
 
 
 def _scripts_in(folder: Path) -> list[Path]:

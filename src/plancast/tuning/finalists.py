@@ -64,7 +64,7 @@ class Finalists:
         failed = [v for v in verdicts if v.finding == "refuted" and not v.default_ms]
         if len(failed) >= _MOST_SETBACKS or any(v.finding == "unmeasured" for v in verdicts):
             return []
-        timed = [v for v in verdicts if v.finding != "open" and v.default_ms and v.signature in ran]
+        timed = [v for v in verdicts if v.is_final and v.default_ms and v.signature in ran]
         held = [ran[v.signature].ms for v in timed if v.only_for]
         bar = min([ran[v.signature].ms for v in timed if not v.only_for], default=math.inf) / gain
         if held and gain < LARGE_GAIN and len(held) < _MOST_SETBACKS:
@@ -89,12 +89,12 @@ class Finalists:
         return 50 + race + sets * expected_ms(baseline / searched, ms / searched)
 
     def urgency(self) -> tuple[int, bool, bool, float]:
-        """First attempts go first, and then by the saving for each millisecond of proof.
+        """A proof that noise left open goes last, and the others go by saving for each millisecond.
 
         A default that has never finished comes late, since its proof may take all that is left.
         """
         trials, waiting = self.trials, self.waiting()
-        attempts = len(self._about(waiting[0].signature if waiting else _EARLIER))
+        attempts = self._attempt(waiting[0].signature if waiting else _EARLIER)
         has_finished = bool(self.proven or (trials.default_trial and trials.default_trial.finished))
         rate = trials.target.weight * self.saving_ms / (self.proof_ms() + 1)
         return -attempts, has_finished, not (self.proven or trials.earlier), rate
@@ -109,13 +109,13 @@ class Finalists:
             signature, settings = winner.signature, self._needed_settings(winner)
             advised = Run(winner.sql, settings | (_CUSTOM_PLAN if trials.target.uses else {}))
             baseline = Run(rival.sql, rival.settings) if rival else Run(trials.target.sql, {})
-            attempt = len(self._about(signature)) + 1
+            attempt = self._attempt(signature)
             verdict = prover.prove(trials.query, baseline, advised, trials.values, attempt)
             if rival and verdict.default_ms:
                 verdict.default_ms = rival.default_ms
         else:
             assert trials.target.earlier
-            signature, attempt = _EARLIER, len(self._about(_EARLIER)) + 1
+            signature, attempt = _EARLIER, self._attempt(_EARLIER)
             verdict = prover.prove_again(trials.query, trials.target.earlier, attempt)
         verdict.target, verdict.terms, verdict.signature = trials.key, self._terms, signature
         self._journal.add(verdict)
@@ -200,9 +200,13 @@ class Finalists:
     def _about(self, signature: str) -> list[Verdict]:
         return [each for each in self._verdicts if each.signature == signature]
 
+    def _attempt(self, signature: str) -> int:
+        """One more than the proofs that timed a plan in full, and that noise left open."""
+        return 1 + sum(v.finding == "open" and bool(v.default_ms) for v in self._about(signature))
+
     def _is_open(self, signature: str) -> bool:
         own = self._about(signature)
-        return len(own) < ATTEMPTS and all(each.finding == "open" for each in own)
+        return len(own) < ATTEMPTS and not any(each.is_final for each in own)
 
     def _is_clear(self, ms: float) -> bool:
         return self._prover.is_gain(self._default_ms, ms)

@@ -72,6 +72,11 @@ class Verdict(Record, tag="verdict"):
     values: list[Values] = []  # those that the times are for
     only_for: list[Bound] | None = None
 
+    @property
+    def is_final(self) -> bool:
+        """Whether another proof would add nothing. One may be proven, but for fewer values."""
+        return self.finding != "open" and not (self.finding == "proven" and self.problem)
+
 
 class Share(Record, tag="share"):
     """The queries that this server was given, out of a workload that is spread over several."""

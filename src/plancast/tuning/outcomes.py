@@ -14,7 +14,7 @@ class Outcome(msgspec.Struct):
     unverified_ms: float | None = None  # of a faster plan whose result could not be compared
     plans_run: int = 0
     logged_ms: float = 0.0  # all its runs together, if the workload says
-    was_interrupted: bool = False  # by locks or a standby's replay, so that it was never timed
+    has_failed: bool = False  # for an error or an interruption, so that it was never timed
     # What became of the advice that the folder held for it.
     earlier: Literal["proven again", "replaced", "kept", "withdrawn"] | None = None
     refutation: str | None = None
@@ -22,8 +22,8 @@ class Outcome(msgspec.Struct):
 
     @property
     def is_timed(self) -> bool:
-        """Whether it is in the workload, and its default has been timed in full."""
-        return bool(self.entry.weight and self.entry.default_ms)
+        """Whether this run timed its default in full. Advice that is kept has an old time."""
+        return bool(self.entry.weight and self.entry.default_ms and self.earlier != "kept")
 
 
 class RecipeTimes(msgspec.Struct):

@@ -240,17 +240,22 @@ class Prover:
         held: set[int],
     ) -> None:
         """Try the advice on values that the log lacks, and say in `verdict` which it is for."""
-        draws, tried = draw_values(query, verdict.values[0], self.stopwatch), set[int]()
-        for values, varied in draws.sets:
-            if held.isdisjoint(varied):
-                harms = self._harms(
-                    baseline._replace(values=values), advised._replace(values=values), verdict
-                )
-                tried.update(varied if harms is not None else ())
-                held.update(varied if harms else ())
-        if held := held | (draws.choosing - tried):
-            sets = [bound(values, held) for values in verdict.values]
-            verdict.only_for = [each for i, each in enumerate(sets) if each not in sets[:i]]
+        tried: set[int] = set()
+        choosing = frozenset(range(1, len(verdict.values[0]) + 1))
+        try:
+            sets, choosing = draw_values(query, verdict.values[0], self.stopwatch)
+            for values, varied in sets:
+                if held.isdisjoint(varied):
+                    runs = baseline._replace(values=values), advised._replace(values=values)
+                    if harms := self._harms(*runs, verdict):
+                        held.update(varied)
+                    if harms is not None and any(values[n - 1] is not None for n in varied):
+                        tried.update(varied)
+        except (TimedOut, Interrupted):  # The gain stands for the values that it was proven on.
+            tried, verdict.problem = set(), "there was no time to try other values"
+        if held := held | (choosing - tried):
+            own = [bound(values, held) for values in verdict.values]
+            verdict.only_for = [each for i, each in enumerate(own) if each not in own[:i]]
 
     def _harms(self, default: Run, advised: Run, verdict: Verdict) -> bool | None:
         """None for values that the query as written cannot take."""

@@ -107,11 +107,12 @@ def tune_workload(
 
 
 def _refuse_if_nothing_ran(tuned: Tuned) -> None:
-    stopped = [each.entry.note for each in tuned.outcomes if each.was_interrupted]
-    if stopped and not any(each.plans_run for each in tuned.outcomes):
+    failures = [each.entry.note for each in tuned.outcomes if each.has_failed]
+    if failures and not any(each.plans_run for each in tuned.outcomes):
         raise PlancastError(
-            f"No query could be timed, since {stopped[0]}. See what holds a lock on the tables. On"
-            " a standby, turn hot_standby_feedback on or raise max_standby_streaming_delay."
+            f"No query could be timed. Of the first: {failures[0]}. Check the database's name, the"
+            " role's rights and search_path, and any locks. On a standby, turn hot_standby_feedback"
+            " on or raise max_standby_streaming_delay."
         )
 
 

@@ -27,6 +27,10 @@ _SHORTEST_FIRST_LIMIT_MS = 1000
 _MOST_INTERRUPTIONS = 10  # of one query in a row
 
 
+class _LeftAlone(QueryError):
+    """A query that is not to be run, which is an answer and no failure."""
+
+
 class Tuner:
     def __init__(
         self,
@@ -40,6 +44,7 @@ class Tuner:
         self.trials: list[Trials] = []
         self._progress = progress
         self._notes: dict[Target, str] = {}
+        self._failed: set[Target] = set()
         self._interruptions = Counter[Target]()  # since its last step that went through
 
     def left_ms(self) -> float:
@@ -64,7 +69,7 @@ class Tuner:
     def left_alone(self, target: Target) -> Outcome:
         """The outcome of a target that was never timed, with the reason."""
         entry = Entry(target.sql, note=self._notes[target], weight=target.weight)
-        return Outcome(entry, was_interrupted=self._interruptions[target] > 0)
+        return Outcome(entry, has_failed=target in self._failed or target in self._interruptions)
 
     def prepared(self, target: Target) -> Trials:
         """A target's trials, with what earlier runs measured.
@@ -73,7 +78,7 @@ class Tuner:
         """
         catalog, journal = self.session.catalog, self.session.journal
         if problem := target.problem or why_unsafe(query := bind(target.sql, catalog), TOLERATED):
-            raise QueryError(problem)
+            raise _LeftAlone(problem)
         trials = Trials(self.session, target, query)
         options = SettingMoves(catalog.settings, self.settings.max_work_mem)
         for trial in journal.trials.get(trials.key, ()):
@@ -109,6 +114,7 @@ class Tuner:
                     queue.extend([target] if self._may_retry(target, error) else [])
                 except QueryError as error:
                     self._notes[target] = str(error)
+                    self._failed.update([] if isinstance(error, _LeftAlone) else [target])
         found.sort(
             key=lambda t: (-t.target.logged_ms, -t.target.weight * t.default.plan["Total Cost"])
         )
@@ -157,6 +163,7 @@ class Tuner:
             return self._may_retry(target, error)
         except QueryError as error:
             self._notes[target] = f"it fails: {error}"
+            self._failed.add(target)
             return False
         del self._interruptions[target]
         is_trivial = search.trials.best_ms < settings.proof.min_saving_ms

@@ -23,7 +23,10 @@ def summary(tuned: Tuned) -> Iterator[str]:
             f"{before / after:.2f}x as fast. {coverage(tuned)}"
         )
     untimed = (each for each in tuned.outcomes if each.entry.weight and not each.is_timed)
-    notes = ("the default was cut off" if each.cut_off_ms else each.entry.note for each in untimed)
+    notes = (
+        "the default was cut off" if each.cut_off_ms else each.entry.note or "its advice is kept"
+        for each in untimed
+    )
     for note, count in Counter(notes).most_common(_NOTES_SHOWN):
         yield f"Not timed ({count:,}): {note}."
     if held := sum(each.only_for is not None for each in tuned.advised):

@@ -85,7 +85,7 @@ def _merged(key: object, rows: list[_Row]) -> Target:
             edits.append((slots[0].start, slots[0].stop, f"${number}{cast and '::'}{cast}"))
         sql = edited(target.sql, edits)
         values = [tuple(slots[i].value for slots in columns) for i in range(len(rows))]
-    if len(set(values)) > 1:  # One set of values proves nothing about others.
+    if isinstance(key, str) or len(set(values)) > 1:
         target.sql = sql
         for row, each in zip(rows, values, strict=True):
             target.uses[each] = target.uses.get(each, 0.0) + row.weight

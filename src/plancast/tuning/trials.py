@@ -167,7 +167,7 @@ class Trials:
                 costs[values] = self._explain(written.run(values))["Plan"]["Total Cost"]
             except QueryError as error:
                 problem = error  # Logs also hold the statements that failed.
-        if len(costs) < 2:
+        if not costs:
             raise problem
         frequent, *others = costs
         return [frequent, *_spread(sorted(others, key=costs.__getitem__), _VALUES_USED - 1)]
@@ -190,5 +190,7 @@ def compact(plan: dict[str, Any]) -> dict[str, Any]:
 
 def _spread(items: list[Values], count: int) -> list[Values]:
     """Some of the items, spread evenly from the first to the last."""
+    if not items:
+        return []
     places = {round(i * (len(items) - 1) / (count - 1)) for i in range(count)}
     return [items[i] for i in sorted(places)]
