@@ -8,11 +8,13 @@ PLAIN = "bidirectional=false link_repeats=false copying=false name_dropout=0 phr
 PLAIN += " constrained=false beam_width=1"
 UNWEIGHTED = [f"seq2seq.operator_{task}.complexity_weighting=0" for task in ("impl", "order")]
 ENRICHED = "enrichment.seq2seq.count=5000"
+LARGE_STATS = ["models=[stats]", "enrichment.stats.count=40000"]
 
 # name: the environment, the pipelines, and parameters
 RUNS = {
     "lahman-impl": ("lahman", "operator_impl", []),
     "lahman-default": ("lahman", "__default__", []),
+    "lahman-stats-large": ("lahman", "__default__", LARGE_STATS),
     "cosql-impl": ("cosql", "operator_impl", []),
     "cosql-order": ("cosql", "operator_order", []),
     "cosql-random": ("cosql", "__default__", ["split.by=random"]),

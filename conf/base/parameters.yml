@@ -38,7 +38,7 @@ enrichment:
     advanced_share: 0.2
     join_on_share: 0.5
   stats:                 # for the stats model, which learns wide joins from narrow ones
-    count: 10000
+    count: 12000
     min_tables: 2
     max_tables: 5
     size_decay: 0.7

@@ -44,14 +44,14 @@ class Stats(Model):
         from plancast.models.stats.training import train_network
         from plancast.models.stats.trees import train_trees
 
-        training, validation = (
-            list(examples_of(frame, data.catalog, data.all_operators))
-            for frame in (data.training, data.validation)
-        )
+        reading = data.catalog, data.all_operators
+        training = list(examples_of(data.training, *reading, settings.max_tables))
+        validation = list(examples_of(data.validation, *reading))
         if not (training and validation):
             raise PlancastError(
-                "The stats model needs training and validation queries that read a table. Add"
-                " some, or run the other models alone, as with --tags=bow,glove,graph."
+                f"The stats model needs validation queries that read a table, and training queries"
+                f" of 1 to {settings.max_tables} tables. Raise enrichment.stats.count or"
+                " stats.max_tables, or leave it out with --tags=bow,glove,graph."
             )
         # The network's steps are too small to keep a second core busy.
         with ThreadPoolExecutor(1) as thread:

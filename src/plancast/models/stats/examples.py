@@ -1,5 +1,6 @@
 """Frames of queries as the stats model's examples, and its plans as a task's answers."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -20,13 +21,18 @@ from plancast.vectorizers.stats.tokens import Batch, Query, Tokens
 _BATCH_SIZE = 256
 
 
-def examples_of(plans: pd.DataFrame, catalog: Catalog, all_operators: bool) -> Iterator[Example]:
+def examples_of(
+    plans: pd.DataFrame, catalog: Catalog, all_operators: bool, max_tables: float = math.inf
+) -> Iterator[Example]:
     """One for each distinct query that can be read, and that leaves something to choose."""
     planner = Planner(catalog)
     distinct = plans.drop_duplicates(["database", "sql"])
     for database, sql, plan in distinct[["database", "sql", "plan"]].to_numpy():
         with suppress(QueryError):
-            query = Query(planner, build_graph(sql, catalog.of(database)))
+            graph = build_graph(sql, catalog.of(database))
+            if sum(each.kind == "table" for each in graph.relations) > max_tables:
+                continue
+            query = Query(planner, graph)
             choices = choices_of(query, read_plan(plan), all_operators)
             if len(choices.joins) or len(choices.labels):
                 yield Example(query.tokens, choices)

@@ -11,7 +11,7 @@ from plancast.models.stats.choices import LABELS, NO_SPLIT, Example, batch_of, p
 from plancast.vectorizers.stats.features import METHODS, SPLIT_NUMBERS
 from plancast.vectorizers.stats.tokens import Floats, Integers, Tokens
 
-_LOSERS = 6  # about how many of a join's other splits are trained on
+_LOSERS = 4  # about how many of a join's other splits are trained on
 
 
 class Forest(NamedTuple):
