@@ -1,5 +1,6 @@
 """Frames of queries as the stats model's examples, and its plans as a task's answers."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -15,20 +16,24 @@ from plancast.queries.catalog import Catalog
 from plancast.queries.errors import QueryError
 from plancast.search.planner import Planner
 from plancast.sql.binder import bind
+from plancast.sql.tree import Scan
 from plancast.vectorizers.stats.tokens import TokenBatch, Tokens, Vectorized
 
 _BATCH_SIZE = 256
 
 
 def examples_of(
-    plans: pd.DataFrame, catalog: Catalog, all_operators: bool
+    plans: pd.DataFrame, catalog: Catalog, all_operators: bool, max_tables: float = math.inf
 ) -> Iterator[TokenExample]:
     """One for each distinct query that can be read, and that leaves something to choose."""
     planner = Planner(catalog)
     distinct = plans.drop_duplicates(["database", "sql"])
     for database, sql, plan in distinct[["database", "sql", "plan"]].to_numpy():
         with suppress(QueryError):
-            vectorized = Vectorized(planner, bind(sql, catalog.of(database)))
+            query = bind(sql, catalog.of(database))
+            if sum(isinstance(each, Scan) for each in query.relations.values()) > max_tables:
+                continue
+            vectorized = Vectorized(planner, query)
             choices = choices_of(vectorized, read_plan(plan), all_operators)
             if len(choices.joins) or len(choices.labels):
                 yield TokenExample(vectorized.tokens, choices)
