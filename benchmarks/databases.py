@@ -7,7 +7,7 @@ from pathlib import Path
 from psycopg2.extensions import make_dsn
 
 from plancast.postgres.connection import writable
-from plancast.queries.names import quoted
+from plancast.sql.names import quoted
 
 
 @contextmanager

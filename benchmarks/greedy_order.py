@@ -5,10 +5,10 @@ It is greedy operator ordering (Fegaras, 1998), on the estimates that plancast i
 
 from itertools import combinations
 
+from plancast.planner.flatten import Flattener
+from plancast.planner.join_rows import joined_rows, link
+from plancast.planner.planner import Planner, StatementPlanner
 from plancast.plans.tree import PlanNode
-from plancast.search.flatten import Flattener
-from plancast.search.join_rows import joined_rows, link
-from plancast.search.planner import Planner, StatementPlanner
 from plancast.sql.query import Query
 from plancast.sql.walk import terms_of
 

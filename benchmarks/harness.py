@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from plancast.models.graph.model import GraphModel
-from plancast.queries.catalog import Catalog
+from plancast.sql.catalog import Catalog
 
 # A process inherits its parent's peak memory, so each command gets a small parent of its own.
 _LAUNCHER = """

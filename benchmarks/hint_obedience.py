@@ -7,6 +7,8 @@ import psycopg2
 from harness import print_header, print_row
 
 from plancast.advice.pinning import pin
+from plancast.planner.candidates import candidates
+from plancast.planner.planner import Planner
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.node_types import JOINS
 from plancast.plans.tree import read_plan
@@ -14,8 +16,6 @@ from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only
 from plancast.postgres.load import load_tables
 from plancast.postgres.statistics import read_catalog
-from plancast.search.candidates import candidates
-from plancast.search.planner import Planner
 from plancast.sql.binder import bind
 from plancast.sql.printer import explainable
 from plancast.workloads.generator.generate import generate_queries

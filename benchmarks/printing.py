@@ -13,9 +13,9 @@ from plancast.postgres.explain import explain
 from plancast.postgres.load import load_tables
 from plancast.postgres.statement import single_select
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.errors import QueryError
-from plancast.queries.names import quoted
 from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
+from plancast.sql.names import quoted
 from plancast.sql.printer import sql_of
 from plancast.workloads.cosql import read_cosql
 from plancast.workloads.readers.statements import split_statements

@@ -6,11 +6,11 @@ Each folder has schema.sql and queries/*.sql. Rows are optional.
 from databases import load_database
 
 from plancast.evaluation.examples import encode_examples
+from plancast.planner.planner import Planner
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.explain import explain_queries
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.errors import QueryError
-from plancast.search.planner import Planner
+from plancast.sql.errors import QueryError
 from plancast.vectorizers.graph import vectorize_all
 from plancast.workloads.readers.workload import read_workload
 

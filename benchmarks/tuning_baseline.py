@@ -12,7 +12,7 @@ import pandas as pd
 from plancast.advice.recipes import NO_JIT, off
 from plancast.advice.stored import Entry
 from plancast.postgres.timing import stopwatch
-from plancast.queries.catalog import Catalog
+from plancast.sql.catalog import Catalog
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.journal import Finished, open_journal
 from plancast.tuning.scheduler import Tuner

@@ -17,7 +17,7 @@ def pytest_addoption(parser):
         "--rewrite-facts", action="store_true", help="Write what is proved to tests/sql/facts."
     )
     parser.addoption(
-        "--rewrite-plans", action="store_true", help="Write EXPLAIN's plans to tests/search/plans."
+        "--rewrite-plans", action="store_true", help="Write EXPLAIN's plans to tests/planner/plans."
     )
     parser.addoption(
         "--rewrite-cases",

@@ -57,6 +57,8 @@ def test_a_module_imports_none_from_a_later_row():
     [
         ("kedro kedro_datasets mlflow dask distributed", KEDRO_ROW),
         ("psycopg2", ("postgres/",)),
+        ("sqlglot", ("workloads/sqlite/",)),
+        ("postgast google", ("sql/parser.py",)),
         ("tensorflow keras", ("models/backend.py",)),
         ("onnxruntime", ("models/graph/model.py",)),
     ],

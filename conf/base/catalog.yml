@@ -51,7 +51,7 @@ statistics:
   filepath: ${globals:data}/02_intermediate/statistics.json
   dataset:
     type: plancast.runtime.formats.Struct
-    holds: plancast.queries.catalog.Catalog
+    holds: plancast.sql.catalog.Catalog
   preview: tables
   metadata: *ingested
 

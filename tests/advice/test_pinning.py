@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from plancast.advice.pinning import CannotPin, pin
 from plancast.advice.safety import why_unsafe
+from plancast.planner.candidates import candidates
+from plancast.planner.planner import Planner
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode, read_plan
 from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain
-from plancast.search.candidates import candidates
-from plancast.search.planner import Planner
 from plancast.sql.binder import bind
 from plancast.sql.printer import explainable
 from plancast.sql.walk import joins_of

@@ -4,8 +4,8 @@ import pytest
 from plancast.advice.safety import Hazard, risks, why_unsafe
 from plancast.postgres.connection import roll_back, writable
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.catalog import Catalog
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
 
 JOINED = "FROM sale s JOIN client c ON c.client_id = s.client_id"
 LEFT = "FROM client c LEFT JOIN city t ON t.city_id = c.city_id"

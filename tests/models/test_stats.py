@@ -16,10 +16,10 @@ from plancast.models.stats.adapter import Stats
 from plancast.models.stats.choices import LABELS, ROLES, STEPS, batch_of
 from plancast.models.stats.examples import answer, examples_of
 from plancast.models.stats.settings import StatsSettings
+from plancast.planner.planner import Planner
 from plancast.postgres.explain import explain_queries
-from plancast.queries.catalog import Catalog
-from plancast.search.planner import Planner
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
 from plancast.vectorizers.stats.features import METHODS
 from plancast.vectorizers.stats.tokens import Vectorized
 from plancast.workloads.generator.generate import generate_queries

@@ -11,8 +11,8 @@ from plancast.plans.tree import read_plan
 from plancast.postgres.connection import writable
 from plancast.postgres.explain import explain_queries
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
 from plancast.sql.printer import sql_of
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings

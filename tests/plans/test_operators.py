@@ -1,8 +1,8 @@
 import pytest
 
 from plancast.plans.operators import input_text, operator_set_key, operators_of
-from plancast.queries.catalog import Catalog, Column, Table
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog, Column, Table
 
 
 def table(name, columns, schema="public", **more):

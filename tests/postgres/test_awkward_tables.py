@@ -5,20 +5,20 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from plancast.vectorizers.query import vectorize
 from psycopg2.extensions import make_dsn
 
+from plancast.planner.blind_spots import blind_spot, statistics_warnings
+from plancast.planner.candidates import CandidatePlan
+from plancast.planner.planner import Planner
 from plancast.plans.examples import encode_example
 from plancast.plans.tree import read_plan
 from plancast.postgres.connection import read_only
 from plancast.postgres.explain import explain
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.aliases import with_unique_aliases
-from plancast.queries.build import build_graph
-from plancast.queries.errors import QueryError
-from plancast.search.blind_spots import blind_spot, statistics_warnings
-from plancast.search.candidates import CandidatePlan
-from plancast.search.planner import Planner
-from plancast.vectorizers.graph import vectorize
+from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
+from plancast.sql.printer import explainable
 
 # `orders` itself is not analyzed, as under autovacuum. Its partitions' names are out of order.
 SCHEMA = """
@@ -89,9 +89,9 @@ def plans(dsn, catalog):
     with read_only(dsn) as connection:
 
         def both(sql):
-            graph = build_graph(sql, catalog)
-            ours = CandidatePlan(Planner(catalog).search(graph).cheapest, {}).plan()
-            return ours, read_plan(explain(connection, with_unique_aliases(graph), {}))
+            query = bind(sql, catalog)
+            ours = CandidatePlan(Planner(catalog).search(query).cheapest, {}).plan()
+            return ours, read_plan(explain(connection, explainable(query), {}))
 
         yield both
 
@@ -124,7 +124,7 @@ def test_the_plan_is_the_servers(plans, catalog, sql):
     ours, theirs = plans(sql)
     assert outline(ours) == outline(theirs)
     assert ours.cost == pytest.approx(theirs.cost, rel=0.05, abs=0.1)
-    assert blind_spot(build_graph(sql, catalog)) is None
+    assert blind_spot(bind(sql, catalog)) is None
 
 
 def test_a_hash_leaves_one_partition_which_is_not_named(plans):
@@ -136,7 +136,7 @@ def test_a_hash_leaves_one_partition_which_is_not_named(plans):
 def test_small_partitions_are_read_in_parallel_together(dsn):
     cheap = make_dsn(dsn, options="-c parallel_setup_cost=10")
     catalog, sql = read_catalog(cheap), "SELECT count(*) FROM orders WHERE total > 5"
-    ours = CandidatePlan(Planner(catalog).search(build_graph(sql, catalog)).cheapest, {}).plan()
+    ours = CandidatePlan(Planner(catalog).search(bind(sql, catalog)).cheapest, {}).plan()
     with read_only(cheap) as connection:
         assert outline(ours) == outline(read_plan(explain(connection, sql, {})))
     assert ("Append", True, None, None) in outline(ours)
@@ -174,7 +174,7 @@ def test_the_partitions_that_the_server_reads_are_read_in_its_order(plans, one, 
     ],
 )
 def test_what_cannot_be_seen_is_named(catalog, sql, reason):
-    assert reason in blind_spot(build_graph(sql, catalog))
+    assert reason in blind_spot(bind(sql, catalog))
 
 
 SEEDS = [
@@ -192,8 +192,8 @@ def test_a_damaged_query_gets_a_plan_or_a_query_error(catalog, seed, position, r
     words = seed.split()
     words[position : position + removed] = [word]
     try:
-        graph = build_graph(" ".join(words), catalog)
-        plan = vectorize(Planner(catalog), graph).candidates[0].plan()
+        query = bind(" ".join(words), catalog)
+        plan = vectorize(Planner(catalog), query).candidates[0].plan()
     except QueryError:
         assert removed or word
     else:
@@ -208,7 +208,7 @@ def test_the_user_is_warned_of_what_spoils_plans(catalog):
 
 def labels(dsn, catalog, sql):
     with read_only(dsn) as connection:
-        plan = explain(connection, with_unique_aliases(build_graph(sql, catalog)), {})
+        plan = explain(connection, explainable(bind(sql, catalog)), {})
     return encode_example(sql, json.dumps(plan), catalog, "operator_impl", False).target
 
 

@@ -17,8 +17,8 @@ from plancast.postgres.explain import explain, explain_queries
 from plancast.postgres.programs import find_programs
 from plancast.postgres.statement import single_select
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.errors import QueryError
-from plancast.queries.names import quoted
+from plancast.sql.errors import QueryError
+from plancast.sql.names import quoted
 
 SCHEMA = """
 CREATE TABLE t (id int PRIMARY KEY, word text, day date);

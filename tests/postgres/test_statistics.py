@@ -4,7 +4,7 @@ from psycopg2.extensions import make_dsn
 
 from plancast.postgres.drift import find_drift
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.catalog import Catalog, ForeignKey
+from plancast.sql.catalog import Catalog, ForeignKey
 
 SCHEMA = """
 CREATE SCHEMA app;

@@ -9,9 +9,9 @@ import psycopg2
 
 from plancast.advice.safety import ordered_columns, why_unsafe
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.errors import QueryError
 from plancast.rewrites.rewrite import changes_by
 from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.tuning.candidate import Candidate
 from tests.rewrites.random_queries import random_query

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from plancast.queries.catalog import Catalog, Column, Table
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog, Column, Table
+from plancast.sql.errors import QueryError
 from plancast.sql.parser import MAX_CHARACTERS
 from plancast.sql.printer import CannotPrint, sql_of
 from plancast.sql.relations import MAX_RELATIONS

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from psycopg2.extensions import make_dsn
 
+from plancast.planner.planner import Planner
 from plancast.plans.examples import target_text
 from plancast.plans.operators import operators_of
 from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
-from plancast.search.planner import Planner
 from plancast.sql.binder import bind
 from plancast.sql.printer import sql_of
 from plancast.vectorizers.graph import vectorize

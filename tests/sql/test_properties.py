@@ -10,8 +10,8 @@ from psycopg2.extensions import make_dsn
 
 from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.catalog import Catalog, IndexKey
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog, IndexKey
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Column
 from plancast.sql.walk import outer_columns

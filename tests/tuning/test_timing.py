@@ -11,8 +11,8 @@ from psycopg2.extensions import make_dsn
 from plancast.postgres.connection import ServerError
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, Stopwatch, TimedOut, stopwatch
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
 from plancast.tuning.compare import KEPT_BYTES, Result
 from plancast.tuning.proof import Prover
 

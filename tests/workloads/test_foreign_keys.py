@@ -1,6 +1,6 @@
 import pytest
 
-from plancast.queries.catalog import (
+from plancast.sql.catalog import (
     Catalog,
     Column,
     ForeignKey,

@@ -15,8 +15,8 @@ from plancast.errors import PlancastError
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.explain import explain_queries
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.catalog import Catalog
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
 from plancast.sql.tree import Scan
 from plancast.sql.walk import equality_of
 from plancast.workloads.generator.foreign_keys import find_links

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from plancast.errors import PlancastError
 from plancast.postgres.connection import read_only
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.sql.parser import parse_select
 from plancast.workloads.readers import statements
 from plancast.workloads.readers.parameters import filled, read_parameters

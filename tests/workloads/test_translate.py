@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from plancast.postgres.connection import read_only
 from plancast.postgres.load import load_tables
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.workloads.sqlite.database import read_database
 from plancast.workloads.sqlite.scope import describe
 from plancast.workloads.sqlite.translate import translate

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from plancast.queries.catalog import Catalog, Column, Table
+from plancast.sql.catalog import Catalog, Column, Table
 from plancast.sql.query import Query
 from plancast.sql.tree import Call, Scan, Subquery
 from plancast.sql.walk import walk

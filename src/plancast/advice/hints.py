@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from plancast.plans.join_tree import JoinTree, ranges_under
 from plancast.plans.tree import PlanNode
-from plancast.queries.names import quoted
+from plancast.sql.names import quoted
 from plancast.sql.query import Query
 from plancast.sql.tree import Range, Sublink
 from plancast.sql.walk import is_aggregated, walk

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from plancast.advice.stored import Bound, Entry
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import Slot, filler, fingerprint
 
 _NO_SPACE = str.maketrans("", "", " \t\n\r\f\v")

@@ -6,10 +6,10 @@ from plancast.advice.hints import MOST_SEARCHED, hint_comment
 from plancast.errors import PlancastError
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
-from plancast.queries.errors import QueryError
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.layouts import Layout, Layouts
 from plancast.rewrites.rewrite import changed
+from plancast.sql.errors import QueryError
 from plancast.sql.printer import explainable, sql_of
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query

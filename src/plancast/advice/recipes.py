@@ -7,12 +7,12 @@ from msgspec import structs
 
 from plancast.advice.hints import comment
 from plancast.advice.pinning import Advice, laid_out
+from plancast.planner.planner import Planner
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
-from plancast.queries.catalog import Catalog
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.layouts import Among, Layout, Layouts
-from plancast.search.planner import Planner
+from plancast.sql.catalog import Catalog
 from plancast.sql.printer import explainable
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query

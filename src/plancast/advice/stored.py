@@ -9,9 +9,9 @@ from plancast.advice.assumptions import Assumptions, assumptions_of
 from plancast.advice.pinning import Advice
 from plancast.advice.safety import Hazard, why_unsafe
 from plancast.errors import PlancastError
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 
 FILE = "advice.jsonl"
 CATALOG = "catalog.json"  # the database as it was tuned

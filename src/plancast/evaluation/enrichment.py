@@ -5,7 +5,7 @@ import pandas as pd
 from plancast.evaluation.examples import with_keys
 from plancast.evaluation.settings import SplitSettings
 from plancast.evaluation.splits import held_out_keys, trainable_databases
-from plancast.queries.catalog import Catalog
+from plancast.sql.catalog import Catalog
 from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import GeneratorSettings
 

@@ -7,9 +7,9 @@ import pandas as pd
 from plancast.models.training import Progress
 from plancast.plans.examples import Example, encode_example
 from plancast.plans.operators import is_nested, operator_set_key, operators_of
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 
 
 def with_keys(queries: pd.DataFrame, catalog: Catalog) -> pd.DataFrame:

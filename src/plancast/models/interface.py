@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from plancast.models.training import Progress
-    from plancast.queries.catalog import Catalog
+    from plancast.sql.catalog import Catalog
 
 QUESTION_COLUMNS = ["database", "sql", "input", "kinds"]
 

@@ -19,9 +19,9 @@ from plancast.folders import read_folder, write_folder
 from plancast.models.interface import QUESTION_COLUMNS, Model, Questions
 from plancast.models.registry import GROUP, models
 from plancast.plans.examples import encode_input, task_operators
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from plancast.plans.node_types import GATHERS, JOINS
 from plancast.plans.operators import Operator
 from plancast.plans.tree import PlanNode
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query, has_parts
 from plancast.sql.tree import (
     Block,

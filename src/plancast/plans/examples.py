@@ -6,9 +6,9 @@ from plancast.plans.alignment import Alignment
 from plancast.plans.encodings import implementation_text, order_text, plan_text, raw_plan_text
 from plancast.plans.operators import Operator, input_text, is_nested, operator_set_key, operators_of
 from plancast.plans.tree import PlanNode, read_plan
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 
 TARGETS = {

@@ -9,7 +9,7 @@ from plancast.errors import PlancastError
 from plancast.postgres.connection import read_only
 from plancast.postgres.drift import find_drift
 from plancast.postgres.statistics import read_catalog
-from plancast.queries.catalog import Catalog
+from plancast.sql.catalog import Catalog
 
 _DIFFERENCES_SHOWN = 5
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from plancast.queries.catalog import Catalog, Column, Index, Statistics, Table
+from plancast.sql.catalog import Catalog, Column, Index, Statistics, Table
 
 # Smaller changes are within the noise of ANALYZE's sample, or seldom change a plan.
 _FACTOR = 2.0

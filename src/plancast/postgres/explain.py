@@ -25,10 +25,10 @@ from plancast.postgres.connection import (
     set_local,
 )
 from plancast.postgres.statement import single_select
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import LimitError, QueryError
-from plancast.queries.names import quoted
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import LimitError, QueryError
+from plancast.sql.names import quoted
 from plancast.sql.printer import sql_of
 
 Plan = dict[str, Any]

@@ -8,7 +8,7 @@ from psycopg2.extensions import cursor as Cursor
 
 from plancast.errors import PlancastError
 from plancast.postgres.connection import writable
-from plancast.queries.names import clipped, quoted
+from plancast.sql.names import clipped, quoted
 from plancast.workloads.tables import SQL_TYPES, Columns, TableData, Tables
 
 # ANALYZE samples 300 rows for each unit of the highest statistics target.

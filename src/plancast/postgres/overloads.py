@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 from psycopg2.extensions import cursor as Cursor
 
-from plancast.queries.catalog import Function
+from plancast.sql.catalog import Function
 from plancast.sql.signatures import CAST, Signature, Type
 
 # A type that shares its name with one of PostgreSQL's own must not pass for it.

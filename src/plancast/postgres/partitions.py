@@ -6,7 +6,7 @@ from typing import Any
 
 from psycopg2.extensions import cursor as Cursor
 
-from plancast.queries.catalog import Partition, Partitioning
+from plancast.sql.catalog import Partition, Partitioning
 from plancast.sql.parser import Token, text_of, tokenize
 
 _KEYS = """

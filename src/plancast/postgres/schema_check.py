@@ -8,7 +8,7 @@ from psycopg2.extensions import cursor as Cursor
 from plancast.advice.assumptions import AssumedTable, Assumptions
 from plancast.postgres.connection import message_of
 from plancast.postgres.statistics import read_definitions
-from plancast.queries.names import quoted
+from plancast.sql.names import quoted
 from plancast.sql.quoting import sql_string
 
 _MOST_REMEMBERED = 256

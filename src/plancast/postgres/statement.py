@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from plancast.queries.errors import QueryError
-from plancast.queries.names import quoted
+from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import edited
+from plancast.sql.names import quoted
 from plancast.sql.parser import Token, text_of, tokenize_select
 
 _LITERAL_TYPES = ("date", "interval", "time", "timestamp", "timestamptz")

@@ -11,7 +11,7 @@ from plancast.postgres.connection import read_only
 from plancast.postgres.definitions import definitions_digest
 from plancast.postgres.overloads import TYPE_NAME, read_overloads
 from plancast.postgres.partitions import read_partitionings
-from plancast.queries.catalog import Catalog, Column, ForeignKey, Index, IndexKey, Statistics, Table
+from plancast.sql.catalog import Catalog, Column, ForeignKey, Index, IndexKey, Statistics, Table
 
 _SETTINGS = r"""
 SELECT name, setting FROM pg_settings

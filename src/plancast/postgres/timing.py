@@ -26,8 +26,8 @@ from plancast.postgres.connection import (
     set_local,
 )
 from plancast.postgres.statement import single_select
-from plancast.queries.errors import QueryError
-from plancast.queries.names import quoted
+from plancast.sql.errors import QueryError
+from plancast.sql.names import quoted
 
 
 class Reader(Protocol):

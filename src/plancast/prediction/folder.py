@@ -9,7 +9,7 @@ from plancast.errors import PlancastError
 from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
 from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import KIND, SpeedModel
-from plancast.queries.catalog import Catalog
+from plancast.sql.catalog import Catalog
 
 _VERSION = 1
 _SUBFOLDER = "predictor"

@@ -5,10 +5,10 @@ from typing import Literal
 from plancast.advice.pinning import Advice, CannotPin, hinted, pin
 from plancast.advice.safety import why_unsafe
 from plancast.models.graph.model import Ranking
+from plancast.planner.candidates import CandidatePlan
+from plancast.planner.planner import Planner
 from plancast.plans.tree import PlanNode
 from plancast.prediction.risk import rows_at_risk
-from plancast.search.candidates import CandidatePlan
-from plancast.search.planner import Planner
 
 Advise = Literal["auto", "always"]
 

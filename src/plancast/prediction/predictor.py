@@ -12,12 +12,12 @@ import msgspec
 from plancast.advice.pinning import Advice
 from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel
+from plancast.planner.blind_spots import blind_spot
+from plancast.planner.planner import Planner
 from plancast.plans.tree import PlanNode
 from plancast.prediction.policy import Advise, advice_for
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
-from plancast.search.blind_spots import blind_spot
-from plancast.search.planner import Planner
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.vectorizers.graph import CANDIDATES
 from plancast.workloads.readers.statements import Statement

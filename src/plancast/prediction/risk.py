@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from plancast.plans.alignment import relation_read
 from plancast.plans.node_types import AGGREGATES, JOINS
 from plancast.plans.tree import PlanNode
-from plancast.queries.catalog import Statistics
 from plancast.rewrites.join_graph import equal_columns
+from plancast.sql.catalog import Statistics
 from plancast.sql.query import Query, declared
 from plancast.sql.tree import Range, Select
 from plancast.sql.walk import predicates_of

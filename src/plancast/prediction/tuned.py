@@ -8,9 +8,9 @@ from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import Situation, SpeedModel
 from plancast.prediction.policy import Advise
 from plancast.prediction.predictor import Prediction, Predictor, as_far_as_known, not_understood
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.workloads.readers.statements import Statement
 
 

@@ -13,11 +13,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from plancast.plans.join_tree import Joins, Ranges
-from plancast.queries.names import clipped
 from plancast.rewrites.join_graph import JoinGraph
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.rewrite import Rewrite, types_of
 from plancast.sql.binder import MAX_COLUMNS
+from plancast.sql.names import clipped
 from plancast.sql.properties import Facts
 from plancast.sql.query import declared
 from plancast.sql.tree import (

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query, declared
 from plancast.sql.tree import Block, Column, Node, Param, Select, Subquery

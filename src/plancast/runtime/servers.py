@@ -15,7 +15,7 @@ from plancast.runtime.console import say
 
 if TYPE_CHECKING:
     from plancast.postgres.copies import Server
-    from plancast.queries.catalog import Catalog
+    from plancast.sql.catalog import Catalog
     from plancast.workloads.tables import Tables
 
 

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import LimitError
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import LimitError
 from plancast.sql.parser import Syntax, parse_select, too_deep
 from plancast.sql.placeholders import numbered
 from plancast.sql.query import Query

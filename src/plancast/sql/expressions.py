@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.parser import Syntax
 from plancast.sql.quoting import operator_text, sql_name
 from plancast.sql.scope import Entry, Scope

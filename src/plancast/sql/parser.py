@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from plancast.queries.errors import LimitError, QueryError
+from plancast.sql.errors import LimitError, QueryError
 
 MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 100
@@ -102,7 +102,7 @@ def parse_select(sql: str) -> Syntax:
 
     >>> parse_select("select a from where")
     Traceback (most recent call last):
-    plancast.queries.errors.QueryError: syntax error
+    plancast.sql.errors.QueryError: syntax error
     """
     data = _encoded(sql)
     if len(sql) > _MAX_DEPTH or sql.count("(") > MAX_NESTING:

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
 from plancast.sql.expression_text import ExpressionPrinter
 from plancast.sql.parser import tokenize_select, too_deep
 from plancast.sql.placeholders import POSITIONAL

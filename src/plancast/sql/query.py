@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
 
-from plancast.queries import catalog as schema
-from plancast.queries.names import NAME_BYTES, clipped
+from plancast.sql import catalog as schema
+from plancast.sql.names import NAME_BYTES, clipped
 from plancast.sql.tree import (
     Block,
     Column,

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from plancast.queries.names import quoted
+from plancast.sql.names import quoted
 from plancast.sql.parser import tokenize
 
 

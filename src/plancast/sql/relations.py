@@ -3,9 +3,9 @@
 from itertools import islice
 from typing import Any
 
-from plancast.queries import catalog as catalogs
-from plancast.queries.catalog import Catalog, Table
-from plancast.queries.errors import LimitError, QueryError
+from plancast.sql import catalog as catalogs
+from plancast.sql.catalog import Catalog, Table
+from plancast.sql.errors import LimitError, QueryError
 from plancast.sql.expressions import ExpressionBinder
 from plancast.sql.parser import Syntax, parse_select
 from plancast.sql.query import declared

@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from plancast.queries.catalog import Table
+from plancast.sql.catalog import Table
 
 WHOLE_ROW, STAR = "", "*"  # the names of the columns `t` and `t.*`
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
-from plancast.queries.catalog import Catalog
+from plancast.sql.catalog import Catalog
 from plancast.sql.query import declared
 from plancast.sql.signatures import UNTYPED, ArgumentTypes, Resolver, Signature
 from plancast.sql.tree import (

@@ -13,8 +13,8 @@ from plancast.plans.tree import read_plan
 from plancast.postgres.drift import find_drift
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Interrupted, Run, TimedOut, stopwatch
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
 from plancast.tuning.journal import Verdict
 from plancast.tuning.proof import ATTEMPTS, Prover
 from plancast.tuning.settings import ProofSettings

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from plancast.advice.stored import Values
 from plancast.postgres.timing import Stopwatch, TimedOut
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.sql.printer import sql_of
 from plancast.sql.query import Query, declared
 from plancast.sql.tree import (

@@ -7,9 +7,9 @@ from msgspec import structs
 
 from plancast.advice.safety import why_unsafe
 from plancast.advice.stored import FILE, TOLERATED, Entry, read_entries
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import fingerprint
 from plancast.tuning.journal import Verdict
 from plancast.tuning.outcomes import Outcome

@@ -12,7 +12,7 @@ from plancast.errors import PlancastError
 from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
 from plancast.plans.render import printable
 from plancast.prediction.folder import check_model_folder
-from plancast.queries.catalog import Catalog
+from plancast.sql.catalog import Catalog
 from plancast.tuning.journal import is_journal
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.report import render_report

@@ -14,8 +14,8 @@ from plancast.advice.stored import Entry
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import read_plan
 from plancast.postgres.timing import Interrupted, Run, TimedOut
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
 from plancast.tuning.earlier import HELD_WORTH, worth
 from plancast.tuning.journal import Journal, Trial, Verdict
 from plancast.tuning.outcomes import Outcome

@@ -16,8 +16,8 @@ from plancast.errors import PlancastError
 from plancast.folders import refuse_foreign
 from plancast.postgres.copies import Identity
 from plancast.postgres.drift import find_drift
-from plancast.queries.catalog import Catalog
 from plancast.rewrites.rewrite import Premise
+from plancast.sql.catalog import Catalog
 from plancast.tuning.candidate import Step
 
 FILE = "measurements.jsonl"  # Each further server has its own, as in measurements.2.jsonl.

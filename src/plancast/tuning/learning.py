@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from plancast.advice.recipes import RECIPES, Planners, QueryRecipes
 from plancast.models.graph.model import GraphModel
 from plancast.models.graph.speed import Situation, SpeedModel
-from plancast.queries.catalog import Catalog
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
 from plancast.tuning.outcomes import RecipeTimes
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from plancast.postgres.timing import Interrupted
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.walk import joins_of
 from plancast.tuning.moves.proposer import Proposer
 from plancast.tuning.outcomes import RecipeTimes

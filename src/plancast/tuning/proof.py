@@ -8,7 +8,7 @@ from statistics import mean, median
 from plancast.advice.safety import ordered_columns
 from plancast.advice.stored import Bound, Entry, Values
 from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.tuning.compare import Result, tolerances
 from plancast.tuning.draws import draw_values

@@ -14,7 +14,7 @@ from plancast.models.training import Progress
 from plancast.postgres.copies import Server
 from plancast.postgres.timing import stopwatch
 from plancast.prediction.predictor import Predictor
-from plancast.queries.catalog import Catalog
+from plancast.sql.catalog import Catalog
 from plancast.tuning.earlier import EarlierAdvice
 from plancast.tuning.export import check_folder
 from plancast.tuning.journal import Finished, Journal, Share, journal_names, open_journal

@@ -7,8 +7,8 @@ from contextlib import suppress
 from plancast.advice.safety import why_unsafe
 from plancast.advice.stored import TOLERATED, Entry
 from plancast.postgres.timing import Interrupted
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.finalists import LARGE_GAIN, Finalists
 from plancast.tuning.moves.settings import SettingMoves

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Protocol
 
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.rows import KeyedTree
 from plancast.tuning.trials import Planned, Trials

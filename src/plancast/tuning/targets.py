@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from plancast.advice.stored import Entry, Values
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import Fingerprint, Slot, edited, fingerprint
 from plancast.sql.parser import MAX_CHARACTERS
 from plancast.workloads.readers.parameters import filled

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from plancast.advice.stored import Values
 from plancast.plans.tree import explained_nodes, read_plan
 from plancast.postgres.timing import Explained, Run, Stopwatch, TimedOut
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.journal import Journal, Trial

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
-from plancast.search.candidates import CandidatePlan, candidates
-from plancast.search.paths import FUZZ, Path
-from plancast.search.planner import Planner, Search
+from plancast.planner.candidates import CandidatePlan, candidates
+from plancast.planner.paths import FUZZ, Path
+from plancast.planner.planner import Planner, Search
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 
 CANDIDATES = 8

@@ -14,7 +14,7 @@ import pandas as pd
 from msgspec import Struct
 
 from plancast.errors import PlancastError
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.workloads.sqlite.database import read_database
 from plancast.workloads.sqlite.scope import describe
 from plancast.workloads.sqlite.translate import translate

@@ -14,10 +14,10 @@ import numpy as np
 from plancast.folders import read_folder, write_folder
 from plancast.models.graph.ranking import Calibration, probabilities
 from plancast.models.training import History
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
-from plancast.search.candidates import CandidatePlan
-from plancast.search.planner import Planner, Search
+from plancast.planner.candidates import CandidatePlan
+from plancast.planner.planner import Planner, Search
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.vectorizers.graph import Choice, batch_of, vectorize_all
 

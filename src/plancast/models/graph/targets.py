@@ -6,12 +6,12 @@ import pandas as pd
 
 from plancast.models.graph.model import GraphModel, Ranking
 from plancast.models.training import Progress
+from plancast.planner.candidates import CandidatePlan
+from plancast.planner.planner import Planner
 from plancast.plans.alignment import Alignment
 from plancast.plans.examples import TARGETS, task_operators
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
-from plancast.search.candidates import CandidatePlan
-from plancast.search.planner import Planner
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 
 _NO_ANSWER: tuple[str | float, ...] = ("",) * (2 * len(TARGETS)) + (0.0,)  # counts as wrong
 

@@ -15,10 +15,10 @@ from plancast.models.graph.network import SIGNATURE, GraphNetwork, export
 from plancast.models.graph.ranking import NEVER, Calibration, probabilities, restrained
 from plancast.models.graph.settings import GraphSettings
 from plancast.models.training import Progress, epoch_metrics, run_epochs
+from plancast.planner.planner import Planner
 from plancast.plans.tree import read_plan
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
-from plancast.search.planner import Planner
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.vectorizers.graph import CANDIDATES, Batch, batch_of, vectorize_all
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plancast.planner.problem import Base
 from plancast.plans.alignment import NO_NODE, Alignment
 from plancast.plans.node_types import JOINS
 from plancast.plans.operators import Operator
 from plancast.plans.tree import PlanNode
-from plancast.search.problem import Base
 from plancast.sql.tree import Range
 from plancast.sql.walk import relations_of
 from plancast.vectorizers.stats.features import METHODS, SCANS

@@ -15,11 +15,11 @@ from plancast.models.stats.choices import (
     possible_splits,
     steps_of,
 )
+from plancast.planner.paths import Path
+from plancast.planner.problem import Base, Clause
+from plancast.planner.set_operations import is_recursive
 from plancast.plans.alignment import NO_NODE
 from plancast.plans.tree import PlanNode
-from plancast.search.paths import Path
-from plancast.search.problem import Base, Clause
-from plancast.search.set_operations import is_recursive
 from plancast.sql.tree import SetOp
 from plancast.vectorizers.stats.features import METHODS
 from plancast.vectorizers.stats.outline import Outline

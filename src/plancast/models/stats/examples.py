@@ -10,12 +10,12 @@ import pandas as pd
 from plancast.models.interface import Questions
 from plancast.models.stats.choices import TokenExample, choices_of
 from plancast.models.stats.decoding import Scorer, decode
+from plancast.planner.planner import Planner
 from plancast.plans.examples import target_text, task_operators
 from plancast.plans.tree import read_plan
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
-from plancast.search.planner import Planner
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.sql.tree import Scan
 from plancast.vectorizers.stats.tokens import TokenBatch, Tokens, Vectorized
 

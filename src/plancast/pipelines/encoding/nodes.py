@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from plancast.evaluation.settings import SplitSettings
-    from plancast.queries.catalog import Catalog
     from plancast.runtime.servers import Servers
+    from plancast.sql.catalog import Catalog
     from plancast.workloads.generator.settings import GeneratorSettings
     from plancast.workloads.tables import Tables
 

@@ -9,9 +9,9 @@ from plancast.runtime.console import say, step
 if TYPE_CHECKING:
     import pandas as pd
 
-    from plancast.queries.catalog import Catalog
     from plancast.runtime.parameters import WorkloadSettings
     from plancast.runtime.servers import Servers
+    from plancast.sql.catalog import Catalog
     from plancast.workloads.generator.settings import GeneratorSettings
     from plancast.workloads.tables import Tables
 
@@ -37,8 +37,8 @@ def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[s
 
 def read_statistics(tables: Tables, servers: Servers, workload: str) -> Catalog:
     """Load and analyze any tables, then read all that PostgreSQL's planner knows of them."""
+    from plancast.planner.blind_spots import statistics_warnings
     from plancast.postgres.statistics import read_catalog
-    from plancast.search.blind_spots import statistics_warnings
 
     with step("Loading and analyzing the tables" if tables.databases else "Reading statistics"):
         catalog = read_catalog(*servers.holding(tables, workload))

@@ -12,7 +12,7 @@ from plancast.runtime.reuse import reusable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from plancast.queries.catalog import Catalog
+    from plancast.sql.catalog import Catalog
 
 _ATTENTION_MAPS = 3
 _LEGIBLE_INPUT = 220  # characters

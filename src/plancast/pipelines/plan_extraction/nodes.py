@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from plancast.postgres.copies import Server
-    from plancast.queries.catalog import Catalog
     from plancast.runtime.servers import Servers
+    from plancast.sql.catalog import Catalog
     from plancast.workloads.tables import Tables
 
 _REASONS_SHOWN = 3

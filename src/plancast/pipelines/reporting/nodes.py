@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from plancast.evaluation.settings import SplitSettings
     from plancast.models.repeats import Repeats
-    from plancast.queries.catalog import Catalog
+    from plancast.sql.catalog import Catalog
 
 
 def describe_workload(

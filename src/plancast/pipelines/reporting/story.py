@@ -95,7 +95,7 @@ def example(model: SqlModel, table: pd.DataFrame) -> pd.DataFrame:
     """Short test queries with several operators. Where their text is private, one is made up."""
     import pandas as pd
 
-    from plancast.queries.names import quoted
+    from plancast.sql.names import quoted
 
     if "sql" in table:
         ranked = table.assign(single=table["complexity"] < 2, length=table["sql"].str.len())

@@ -11,10 +11,10 @@ from plancast.runtime.reuse import reusable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from plancast.queries.catalog import Catalog
     from plancast.runtime.mlflow_run import Report
     from plancast.runtime.parameters import WorkloadSettings
     from plancast.runtime.servers import Servers
+    from plancast.sql.catalog import Catalog
     from plancast.tuning.outcomes import Tuned
     from plancast.tuning.settings import TuneSettings
     from plancast.workloads.generator.settings import GeneratorSettings

@@ -6,9 +6,9 @@ from random import Random
 from typing import get_args
 
 from plancast.plans.join_tree import Joins, JoinTree, Ranges
-from plancast.queries.errors import QueryError
 from plancast.rewrites.join_order import PINNED, grouping, hosts, regrafted
 from plancast.rewrites.layouts import Among, Layout, Layouts
+from plancast.sql.errors import QueryError
 from plancast.sql.tree import Scan
 from plancast.tuning.candidate import Candidate
 

@@ -18,16 +18,16 @@ from plancast.advice.recipes import (
     off,
 )
 from plancast.advice.safety import Hazard, risks
+from plancast.planner.candidates import candidates
+from plancast.planner.observed import Observed
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
 from plancast.prediction.predictor import Predictor
-from plancast.queries.errors import QueryError
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.layouts import Layouts
 from plancast.rewrites.rewrite import Rule
 from plancast.rewrites.rules import RULES
-from plancast.search.candidates import candidates
-from plancast.search.observed import Observed
+from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.moves.layouts import LayoutMoves

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-from plancast.queries.errors import QueryError
 from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.join_order import join_order
 from plancast.rewrites.rewrite import Rule, changes_by
+from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.tuning.candidate import Candidate
 

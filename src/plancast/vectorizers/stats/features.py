@@ -3,10 +3,10 @@
 from itertools import takewhile
 from math import exp, log, log1p
 
+from plancast.planner.distribution import whole_rows
+from plancast.planner.join_rows import JoinClauses, inner_share, matched_share
+from plancast.planner.problem import Base, Clause, Var, combined, distinct_groups, shared_length
 from plancast.plans.alignment import NO_NODE
-from plancast.search.distribution import whole_rows
-from plancast.search.join_rows import JoinClauses, inner_share, matched_share
-from plancast.search.problem import Base, Clause, Var, combined, distinct_groups, shared_length
 from plancast.sql.tree import Column, Sublink
 from plancast.sql.walk import outer_columns, parts_in, terms_of
 from plancast.vectorizers.stats.indexes import (

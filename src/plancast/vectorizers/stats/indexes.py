@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from plancast.queries.catalog import Index
-from plancast.search.distribution import whole_rows
-from plancast.search.problem import Base, Clause, Problem, combined
+from plancast.planner.distribution import whole_rows
+from plancast.planner.problem import Base, Clause, Problem, combined
+from plancast.sql.catalog import Index
 
 
 class IndexUse(NamedTuple):

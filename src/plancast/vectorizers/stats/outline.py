@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from plancast.queries.errors import QueryError
-from plancast.search.distribution import whole_rows
-from plancast.search.grouping_planner import GroupingPlanner
-from plancast.search.paths import Path
-from plancast.search.planner import Planner, StatementPlanner
-from plancast.search.preprocess import outputs_of
-from plancast.search.problem import Problem, combined, distinct_groups
-from plancast.search.set_operations import union_branches
+from plancast.planner.distribution import whole_rows
+from plancast.planner.grouping_planner import GroupingPlanner
+from plancast.planner.paths import Path
+from plancast.planner.planner import Planner, StatementPlanner
+from plancast.planner.preprocess import outputs_of
+from plancast.planner.problem import Problem, combined, distinct_groups
+from plancast.planner.set_operations import union_branches
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.sql.tree import Block, Expr, SetOp, Values
 from plancast.sql.walk import aggregates_in

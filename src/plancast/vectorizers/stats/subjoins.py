@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from plancast.queries.errors import QueryError
-from plancast.search.join_rows import JoinClauses, joined_rows, legal_link
-from plancast.search.problem import Base, Problem, Var
+from plancast.planner.join_rows import JoinClauses, joined_rows, legal_link
+from plancast.planner.problem import Base, Problem, Var
+from plancast.sql.errors import QueryError
 
 MAX_RELATIONS = 24
 # Every sub-join of up to 8 relations fits. In a wider block, those with the fewest rows stay.

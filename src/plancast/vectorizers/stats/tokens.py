@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plancast.search.planner import Planner
+from plancast.planner.planner import Planner
 from plancast.sql.query import Query
 from plancast.vectorizers.stats.features import SPLIT_NUMBERS, SUBJOIN_NUMBERS, Features
 from plancast.vectorizers.stats.outline import Outliner

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from random import Random
 
-from plancast.queries.names import quoted
+from plancast.sql.names import quoted
 from plancast.sql.quoting import sql_name
 from plancast.workloads.generator.columns import family
 from plancast.workloads.generator.joins import FromClause, FromEntry

@@ -1,6 +1,6 @@
 """What a column's type and statistics allow a query to do with it."""
 
-from plancast.queries.catalog import Catalog, Column, Table
+from plancast.sql.catalog import Catalog, Column, Table
 
 # Any two types of one family can be compared, sorted and grouped.
 _TYPES = {

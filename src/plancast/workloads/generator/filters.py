@@ -5,7 +5,7 @@ from bisect import bisect_left
 from itertools import accumulate
 from random import Random
 
-from plancast.queries.catalog import Column, Statistics
+from plancast.sql.catalog import Column, Statistics
 from plancast.sql.quoting import sql_string
 from plancast.workloads.generator.columns import family
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from plancast.plans.operators import compared_columns
-from plancast.queries.catalog import Catalog, Table
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog, Table
+from plancast.sql.errors import QueryError
 from plancast.sql.query import Query, declared
 from plancast.sql.tree import Column, Range, Select, Sublink
 from plancast.sql.walk import equality_of, predicates_of, walk

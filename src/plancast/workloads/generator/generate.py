@@ -9,9 +9,9 @@ import pandas as pd
 
 from plancast.errors import PlancastError
 from plancast.plans.operators import operators_of
-from plancast.queries.catalog import Catalog
-from plancast.queries.errors import QueryError
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
 from plancast.workloads.generator.columns import queryable_tables
 from plancast.workloads.generator.foreign_keys import Link, all_links, written_links
 from plancast.workloads.generator.resemblance import shape_of, varied

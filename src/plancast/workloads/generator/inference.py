@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from plancast.queries.catalog import Column, Table
+from plancast.sql.catalog import Column, Table
 from plancast.workloads.generator.columns import (
     distinct_count,
     family,

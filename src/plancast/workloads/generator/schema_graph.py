@@ -7,7 +7,7 @@ from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
-from plancast.queries.catalog import Catalog, Table
+from plancast.sql.catalog import Catalog, Table
 from plancast.workloads.generator.columns import (
     distinct_count,
     is_comparable,

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from msgspec import structs
 
-from plancast.queries.names import quoted
+from plancast.sql.names import quoted
 from plancast.workloads.tables import Columns, Keys, Reference, TableData
 
 _TABLES = """

@@ -5,7 +5,7 @@ from sqlglot.dialects.sqlite import SQLite
 from sqlglot.errors import ErrorLevel, SqlglotError, UnsupportedError
 from sqlglot.tokens import Token, TokenType
 
-from plancast.queries.errors import QueryError
+from plancast.sql.errors import QueryError
 from plancast.sql.quoting import sql_name
 from plancast.workloads.sqlite.affinity import branches, convert_mixed_types, keep_types_apart
 from plancast.workloads.sqlite.grouping import has_aggregate, tighten_grouping

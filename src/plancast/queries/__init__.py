@@ -1,1 +1,0 @@
-"""SQL text to a query graph: relations, joins, filters and blocks."""
