@@ -179,7 +179,7 @@ def test_a_placeholder_keeps_its_place_and_its_type(shop):
 
     assert "part1" in text("name = %s AND size = %s") and "part1" in text("size = $2 AND name = $1")
     assert "part1" not in text("size = %s AND name = %s")
-    assert "part1" not in text("size = $1 AND a.price > $1")
+    assert "JOIN" in (ordered := text("size = $1 AND a.price > $1")) and "part1" not in ordered
 
 
 def test_it_aggregates_where_keys_repeat(shop):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from plancast.advice.recipes import EAGER_PARALLEL, Planners, off
+from plancast.advice.stored import read_entries
 from plancast.plans.tree import read_plan
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, stopwatch
@@ -178,3 +179,15 @@ def test_times_and_sizes_take_units(settings):
     for wrong in ({"budget": "soon"}, {"budget": "-1s"}, {"max_work_mem": "64"}):
         with pytest.raises(ValidationError):
             parsed(**wrong)
+
+
+def test_a_released_journal_gives_back_its_plans_and_rows(released, library):
+    opened, _ = read_journal((released / FILE).read_bytes(), released)
+    entry = next(each for each in read_entries(released) if not each.values)
+    with stopwatch(library, ["public"]) as watch, open_journal(released, opened.catalog) as journal:
+        query = bind(entry.query, opened.catalog)
+        trials = Trials(Session(watch, opened.catalog, journal), Target(entry.query, 1), query)
+        for trial in journal.trials[trials.key]:
+            trials.note(trial)
+    assert len(trials.by_signature) > 1 and trials.best_ms < trials.default_trial.ms
+    assert trials.rows.by_aliases(query)

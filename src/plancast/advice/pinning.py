@@ -60,7 +60,7 @@ def hinted(query: Query, plan: PlanNode) -> Advice | None:
 
 
 def laid_out(layouts: Layouts, layout: Layout, exact: bool = False) -> tuple[Query, str]:
-    """A query in a layout, and its text. With no text it stays as written, unless `exact`."""
+    """A query in a layout, and its text. Unless `exact`, what has no text is left out."""
     query = layouts.facts.query
     try:
         if changes := layouts.changes(layout, exact):
@@ -68,4 +68,6 @@ def laid_out(layouts: Layouts, layout: Layout, exact: bool = False) -> tuple[Que
     except QueryError as error:
         if exact:
             raise CannotPin(str(error)) from None
+        if layout.places:
+            return laid_out(layouts, Layout(layout.joins))
     return query, explainable(query)

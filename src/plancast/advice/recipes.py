@@ -61,8 +61,8 @@ class QueryRecipes:
 
     def __init__(self, query: Query, plan: PlanNode) -> None:
         self._joins, self._layouts = JoinTree(query, plan).joins, Layouts(Facts(query))
-        # A tuned model has seen early aggregation only in queries with one wide join.
-        is_simple = sum(len(graph.own) > 2 for graph in self._layouts.graphs) < 2
+        # A tuned model has seen early aggregation only with one wide join, and no `%s` to reorder.
+        is_simple = sum(len(g.own) > 2 for g in self._layouts.graphs) < 2 and not query.spellings
         self._places = {
             among: self._layouts.places(self._joins, among) if among and is_simple else {}
             for among in {recipe.aggregates for recipe in RECIPES}
