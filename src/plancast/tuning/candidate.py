@@ -50,7 +50,7 @@ class Candidate:
         for rule, block, rewrite in changes:
             relations = relations_of(*block.from_items) if isinstance(block, Select) else []
             steps += (Step(rule.__name__, tuple(each.range.name for each in relations)),)
-            settings, relies_on = {**rewrite.settings, **settings}, relies_on | rewrite.relies_on
+            settings, relies_on = {**settings, **rewrite.settings}, relies_on | rewrite.relies_on
         return Candidate(query, sql_of(query), settings, steps, relies_on)
 
     def run(self, values: Values) -> Run:

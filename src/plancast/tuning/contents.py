@@ -6,6 +6,7 @@ predicates and grouping mean the same in all of them.
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
+from functools import cache, lru_cache
 from typing import Any
 
 from msgspec.structs import astuple
@@ -14,6 +15,11 @@ from plancast.plans.join_tree import Ranges, ranges_under
 from plancast.sql.query import Query
 from plancast.sql.tree import Column, Const, Expr, Form, Node, Op, Param, Range, Select, Subquery
 from plancast.sql.walk import is_aggregated, joins_of, outer_columns
+
+
+@lru_cache(maxsize=64)  # Most candidates differ from an earlier one in their settings alone.
+def contents_of(query: Query) -> "Contents":
+    return Contents(query)
 
 
 class Contents:
@@ -33,6 +39,7 @@ class Contents:
                 if not (kind == "inner" and self._note_equality(each)):
                     predicates.append((kind, each))
         self._label_by_filters(predicates)
+        self.key, self._known = cache(self._key), cache(self._content)
         self._predicates = [
             (each, self._reads(each), (kind, self._content(each))) for kind, each in predicates
         ]
@@ -45,14 +52,14 @@ class Contents:
             if each.limit or each.distinct is not None or is_aggregated(each)
         ]
 
-    def key(self, ranges: Ranges, is_aggregate: bool = False) -> Hashable:
+    def _key(self, ranges: Ranges, is_aggregate: bool = False) -> Hashable:
         """Equal, in any candidates, for joins or their aggregates that give the same rows."""
 
         def has(own: Range) -> bool:
             return not ranges.isdisjoint(self._under.get(own, ()))
 
         parts: list[Hashable] = [
-            self._content(each)
+            self._known(each)
             for each in ranges
             if not isinstance(self._query.relations[each], Subquery)
         ]
@@ -60,7 +67,7 @@ class Contents:
         for members in self._classes:
             ours = {each for each in members if not isinstance(each, Column) or has(each.range)}
             if len(ours) > 1 and any(isinstance(each, Column) for each in ours):
-                parts.append(frozenset(map(self._content, ours)))
+                parts.append(frozenset(map(self._known, ours)))
                 compared |= ours
         for predicate, reads, content in self._predicates:
             match predicate:

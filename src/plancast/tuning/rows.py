@@ -7,7 +7,7 @@ from plancast.plans.join_tree import JoinTree
 from plancast.plans.node_types import AGGREGATES, GATHERS, JOINS
 from plancast.plans.tree import PlanNode
 from plancast.sql.query import Query
-from plancast.tuning.contents import Contents
+from plancast.tuning.contents import contents_of
 
 _READS_ALL = ("Sort", "Hash")
 
@@ -44,7 +44,7 @@ class KeyedTree(JoinTree):
 
     def __init__(self, query: Query, plan: PlanNode) -> None:
         super().__init__(query, plan)
-        contents = Contents(query)
+        contents = contents_of(query)
         self.keys = {
             node: contents.key(ranges, is_aggregate)
             for node, ranges in self.rows_from.items()
@@ -69,7 +69,7 @@ class KnownRows:
 
     def by_aliases(self, query: Query) -> dict[frozenset[str], float]:
         """The rows that are known of one query's relations and joins, for the planner."""
-        contents, ranges = Contents(query), {alias: r for r, alias in query.aliases.items()}
+        contents, ranges = contents_of(query), {alias: r for r, alias in query.aliases.items()}
         known = sorted((each for each in self._aliases if each <= ranges.keys()), key=sorted)
         keys = {each: contents.key(frozenset(ranges[alias] for alias in each)) for each in known}
         return {each: self.seen[key] for each, key in keys.items() if key in self.seen}
