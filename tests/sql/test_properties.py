@@ -8,6 +8,7 @@ import msgspec
 import pytest
 from psycopg2.extensions import make_dsn
 
+from plancast.advice.assumptions import assumptions_of
 from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
 from plancast.sql.binder import bind
@@ -265,6 +266,12 @@ def test_a_subquery_knows_its_outer_columns(catalog):
 def test_a_function_has_the_columns_that_the_catalog_gives_it(catalog, call, columns):
     facts = Facts(bind(f"SELECT * FROM {call}", catalog))
     assert {each.name: facts.type_of(each.expr) for each in facts.query.root.outputs} == columns
+
+
+def test_advice_assumes_nothing_of_an_overload_that_it_does_not_call(catalog):
+    assumptions = assumptions_of(bind("SELECT round(v), sure(i) FROM odd", catalog))
+    assert assumptions.functions == ("sure",)
+    assert assumptions.broken_in(catalog) is None
 
 
 def test_the_catalog_has_whole_indexes_and_knows_which_foreign_keys_prove(catalog):

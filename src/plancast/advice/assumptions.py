@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from plancast.sql.catalog import Catalog, Column, Table
+from plancast.sql.properties import Facts
 from plancast.sql.query import Query
 from plancast.sql.tree import Call, Scan, Subquery
 from plancast.sql.walk import walk
@@ -70,20 +71,15 @@ def assumptions_of(query: Query) -> Assumptions:
         if own.table and isinstance(each, Scan | Subquery):
             written: Lookup = "qualified" if each.qualified else "search_path"
             relations.append(_described(own.table, "view" if own in query.hidden else written))
-    names = {each.name for each in walk(query.root) if isinstance(each, Call)}
-    known = query.catalog.functions
-    functions = sorted(name for name in names if name in known and known[name].user_defined)
+    facts, calls = Facts(query), (each for each in walk(query.root) if isinstance(each, Call))
+    functions = sorted({each.name for each in calls if not facts.is_built_in(each)})
     return Assumptions(tuple(dict.fromkeys(relations)), tuple(functions))
 
 
 def _described(table: Table, lookup: Lookup) -> AssumedTable:
     columns = tuple((each.name, _type(each)) for each in table.columns)
     not_null = tuple(each.name for each in table.columns if each.not_null)
-    keys = tuple(
-        tuple(sorted(filter(None, index.columns)))
-        for index in table.indexes
-        if index.unique and not index.partial and None not in index.columns
-    )
+    keys = tuple(tuple(sorted(key)) for key in table.keys)
     kind = "view" if table.definition else "table"
     return AssumedTable(
         table.schema, table.name, lookup, kind, columns, not_null, keys, table.definition

@@ -60,6 +60,7 @@ _SUMS = ("sum", "avg", *SPREADS)
 _FLOAT_SUMS = ("corr", "covar_", "regr_")
 _EXACT_TYPES = (*INTEGERS, "numeric", "interval", "money")
 _WHOLE_FRAME = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
+_BLOCKS = (Select, SetOp, Values)
 _PICKS = "values that may be equal and yet differ"
 _MEETS = "can fail on rows that another plan meets"
 
@@ -90,13 +91,14 @@ def ordered_columns(query: Query) -> list[int]:
 def _risks(facts: Facts) -> Iterator[Risk]:
     query = facts.query
     nodes = [each for each in walk(query.root) if type(each) not in (Column, Const)]
-    called = [risk for node in nodes for risk in _effects(facts, node)]
+    runners = Node if facts.resolver.has_own_operators else (Call, Lock, Opaque)
+    called = [risk for each in nodes if isinstance(each, runners) for risk in _effects(facts, each)]
     # A tree that may not mean what the text did may hide any hazard.
     called += [Risk(Hazard.EFFECTS, query.doubt)] if query.doubt else []
     yield from sorted(called, key=lambda risk: risk.hazard is not Hazard.EFFECTS)
     roles = {id(each.query): each.kind for each in nodes if isinstance(each, Sublink)}
     final = set(map(id, _final_blocks(query, query.root)))
-    for block in {id(each): each for each in nodes if isinstance(each, Block)}.values():
+    for block in {id(each): each for each in nodes if isinstance(each, _BLOCKS)}.values():
         yield from _choices(facts, block, roles.get(id(block)))
         if isinstance(block, Select):
             for part in (

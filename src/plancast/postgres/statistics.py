@@ -104,8 +104,9 @@ SELECT i.indrelid, i.indexrelid, c.relname, i.indkey::int2[],
        (SELECT json_agg(json_build_array(
                    CASE attribute WHEN 0 THEN pg_get_indexdef(c.oid, n::int, false) ELSE '' END,
                    options & 1 > 0, options & 2 > 0,
-                   CASE WHEN opcdefault AND (opcintype = a.atttypid OR t.typname <> 'citext')
-                             IS NOT FALSE THEN '' ELSE opcname END,
+                   CASE WHEN o.opcdefault AND o.oid = ALL (
+                       SELECT oid FROM pg_opclass WHERE opcdefault AND opcmethod = m.oid
+                       AND opcintype IN (t.oid, t.typbasetype)) THEN '' ELSE o.opcname END,
                    CASE WHEN l.oid = coalesce(a.attcollation, 100) THEN ''
                         ELSE coalesce(collname, '') END) ORDER BY n)
         FROM unnest(i.indkey::int2[], i.indoption::int2[], i.indclass::oid[], i.indcollation::oid[])

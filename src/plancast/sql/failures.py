@@ -38,6 +38,7 @@ RANKS = ("rank", "dense_rank", "percent_rank", "cume_dist")
 
 _TEXT = ("text", "varchar", "bpchar", "name", "citext", UNTYPED)
 _INTEGER = (*INTEGERS, UNTYPED)
+_PLAIN = {*_TEXT, *_INTEGER}
 _CONTAINERS = ("inet", "cidr", "numrange", *RANGES)
 _PRINTABLE = (*_TEXT, *NUMBERS, *MOMENTS, "bool", "uuid", "time", "timetz", "interval", "inet")
 _LIKES = ("~~", "!~~", "~~*", "!~~*")
@@ -123,6 +124,8 @@ class Failures:
         return None
 
     def _never_fails(self, expr: Expr) -> bool:
+        if isinstance(expr, Op) and not expr.quantifier and self._type_of(expr.args[0]):
+            return self._is_safe(expr.name, expr.args, expr)  # It compares no rows.
         match expr:
             case Call(name, args):
                 return bool(self._types.signatures(expr)) and self._is_safe(name, args, expr)
@@ -190,6 +193,8 @@ class Failures:
         One side of a known type is enough: the other is then cast to its family, or rejected.
         """
         types = set(map(self._type_of, values))
+        if types <= _PLAIN:
+            return True
         typed = types - {None, UNTYPED}
         if not all(map(self._is_comparable, typed)) or (None in types and not typed):
             return False
