@@ -18,7 +18,7 @@ from plancast.tuning.journal import Finished, open_journal
 from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import targets_of
-from plancast.tuning.trials import Session, Trials
+from plancast.tuning.trials import ServerSession, Trials
 
 JOINS = ("nestloop", "hashjoin", "mergejoin")
 SCANS = ("seqscan", "indexscan", "indexonlyscan")
@@ -53,7 +53,7 @@ def tune_settings_alone(
         stopwatch(dsn, catalog.search_path) as watch,
         open_journal(settings.folder, catalog) as journal,
     ):
-        tuner = Tuner(Session(watch, catalog, journal), EnableSettings(catalog), settings)
+        tuner = Tuner(ServerSession(watch, catalog, journal), EnableSettings(catalog), settings)
         outcomes = tuner.tune(targets_of(queries))
         journal.add(Finished())
     return [each.entry for each in outcomes]

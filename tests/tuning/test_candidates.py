@@ -28,7 +28,7 @@ from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.rows import KeyedTree, KnownRows
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target, targets_of
-from plancast.tuning.trials import Session, Trials
+from plancast.tuning.trials import ServerSession, Trials
 
 
 def targets(*statements, **columns):
@@ -153,7 +153,7 @@ def test_a_new_rule_chains_with_itself_with_layouts_and_with_settings(tmp_path, 
     )
     with stopwatch(dsn, ["public"]) as watch, open_journal(tmp_path, catalog) as journal:
         trials = Trials(
-            Session(watch, catalog, journal), Target(slow(1), 1), bind(slow(1), catalog)
+            ServerSession(watch, catalog, journal), Target(slow(1), 1), bind(slow(1), catalog)
         )
         *_, opening = proposer.openings(trials)
         assert opening.steps == (Step("doubly_negated", ("a", "b", "c")),)
@@ -186,7 +186,9 @@ def test_a_released_journal_gives_back_its_plans_and_rows(released, library):
     entry = next(each for each in read_entries(released) if not each.values)
     with stopwatch(library, ["public"]) as watch, open_journal(released, opened.catalog) as journal:
         query = bind(entry.query, opened.catalog)
-        trials = Trials(Session(watch, opened.catalog, journal), Target(entry.query, 1), query)
+        trials = Trials(
+            ServerSession(watch, opened.catalog, journal), Target(entry.query, 1), query
+        )
         for trial in journal.trials[trials.key]:
             trials.note(trial)
     assert len(trials.by_signature) > 1 and trials.best_ms < trials.default_trial.ms

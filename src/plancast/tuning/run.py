@@ -26,7 +26,7 @@ from plancast.tuning.processes import run_side_by_side
 from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target, targets_of
-from plancast.tuning.trials import Session
+from plancast.tuning.trials import ServerSession
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,10 +56,10 @@ class ServerRun:
         return open_journal(self.settings.folder, self.catalog, identity, self.journal_name)
 
     @contextmanager
-    def session(self) -> Iterator[Session]:
+    def session(self) -> Iterator[ServerSession]:
         catalog = self.catalog
         with stopwatch(self.server.dsn, catalog.search_path) as watch, self.journal() as journal:
-            yield Session(watch, catalog, journal)
+            yield ServerSession(watch, catalog, journal)
 
     def tune(self, targets: list[Target], progress: Progress | None = None) -> Tuned:
         proposer, settings = self.proposer(), self.settings

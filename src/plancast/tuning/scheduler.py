@@ -17,7 +17,7 @@ from plancast.tuning.proof import Prover
 from plancast.tuning.search import Proposals, TargetSearch
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target
-from plancast.tuning.trials import Session, Trials
+from plancast.tuning.trials import ServerSession, Trials
 
 _RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.5
 _PROOF_MARGIN = 1.4
@@ -34,7 +34,7 @@ class _LeftAlone(QueryError):
 class Tuner:
     def __init__(
         self,
-        session: Session,
+        session: ServerSession,
         proposals: Proposals,
         settings: TuneSettings,
         progress: Callable[[int, int], None] | None = None,

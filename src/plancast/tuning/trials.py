@@ -46,7 +46,7 @@ class Measurement(NamedTuple):
 
 
 @dataclass
-class Session:
+class ServerSession:
     """The connection, catalog and journal that all the targets on one server share."""
 
     stopwatch: Stopwatch
@@ -57,7 +57,7 @@ class Session:
 class Trials:
     """The runs of one target. Raises QueryError for a target that PostgreSQL cannot plan."""
 
-    def __init__(self, session: Session, target: Target, query: Query) -> None:
+    def __init__(self, session: ServerSession, target: Target, query: Query) -> None:
         self.target, self._session, self.query = target, session, query
         written = Candidate.written(query)
         self.values: list[Values] = self._spread_of_values(written) if target.uses else [()]
