@@ -59,6 +59,7 @@ class JoinGraph:
             if sublink and (ranges := ranges_under(sublink.query, self.query)):
                 self.semi_joins[ranges], self.needs[ranges] = each, reads
         self.classes = equal_columns(equalities)
+        self._class_ranges = [frozenset(c.range for c in members) for members in self.classes]
         self.parts = [*self.entries, *self.semi_joins]
 
     def reads(self, node: Node) -> Ranges:
@@ -103,7 +104,8 @@ class JoinGraph:
             movable.pop(self.semi_joins.get(right, TRUE), None)
         late: list[Expr] = [
             Op("=", pair)
-            for members in self.classes
+            for members, ranges in zip(self.classes, self._class_ranges, strict=True)
+            if len(ranges) < len(members) or len(self.entries) < len(self.own)
             for entry in self.entries
             for pair in pairwise([each for each in members if each.range in entry])
         ]
@@ -130,8 +132,7 @@ class JoinGraph:
 
     @cached_property
     def _links(self) -> list[Ranges]:
-        links = [frozenset(column.range for column in members) for members in self.classes]
-        links += [part | needs for part, needs in self.needs.items()]
+        links = self._class_ranges + [part | needs for part, needs in self.needs.items()]
         return links + [reads for _, reads in self.conditions if len(reads) > 1]
 
     def _take_apart(self, item: FromItem, left_join: Join | None = None) -> Ranges:
@@ -172,21 +173,27 @@ class JoinGraph:
         of the two is written first, to keep the estimates near those of the query as written.
         """
         found: list[Expr] = []
-        for members in self.classes:
-            firsts = [next((c for c in members if c.range in side), None) for side in (left, right)]
-            if all(firsts):
-                found.append(Op("=", tuple(each for each in members if each in firsts)))
+        for members, ranges in zip(self.classes, self._class_ranges, strict=True):
+            if not (ranges.isdisjoint(right) or ranges.isdisjoint(left)):
+                first, *others = (
+                    each for each in members if each.range in left or each.range in right
+                )
+                opposite = right if first.range in left else left
+                found.append(Op("=", (first, next(c for c in others if c.range in opposite))))
         return found
 
 
 def equal_columns(predicates: Iterable[Expr]) -> list[list[Column]]:
     """The classes of columns that some predicates make equal, as process_equivalence lists them."""
-    classes: list[list[Column]] = []
-    for pair in filter(None, map(equality_of, predicates)):
-        touched = [each for column in pair for each in classes if column in each]
-        merged = dict.fromkeys(column for each in [*touched, pair] for column in each)
-        classes = [each for each in classes if each not in touched] + [list(merged)]
-    return classes
+    class_of: dict[Column, list[Column]] = {}
+    for left, right in filter(None, map(equality_of, predicates)):
+        if left not in class_of:
+            left, right = (right, left) if right in class_of else (left, right)
+        kept, joining = class_of.setdefault(left, [left]), class_of.get(right, [right])
+        if kept is not joining:
+            kept += joining
+            class_of |= dict.fromkeys(joining, kept)
+    return list({id(each): each for each in class_of.values()}.values())
 
 
 def _semi_join(condition: Expr) -> Sublink | None:

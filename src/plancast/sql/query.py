@@ -10,6 +10,7 @@ from plancast.sql.names import NAME_BYTES, clipped
 from plancast.sql.tree import (
     Block,
     Column,
+    Const,
     Cte,
     CteRef,
     Expr,
@@ -114,7 +115,7 @@ class Query:
         for each in children(node):
             if type(each) is Column:
                 self.used[each.range].add(each.name)
-            else:
+            elif type(each) is not Const:
                 self._note(each, inner, in_view or is_view)
         if kind is Param:
             self.has_placeholders = True

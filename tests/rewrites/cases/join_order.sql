@@ -39,7 +39,7 @@ SELECT * FROM sale JOIN visit USING (client_id, item_id) JOIN client c ON c.id =
 --> SELECT sale.client_id, visit.item_id, sale.id, sale.price, sale.quantity, sale.paid,
 -->   visit.day, visit.is_paid, c.*
 --> FROM sale
---> JOIN visit ON sale.item_id = visit.item_id AND sale.client_id = visit.client_id
+--> JOIN visit ON sale.client_id = visit.client_id AND sale.item_id = visit.item_id
 --> JOIN client c ON sale.client_id = c.id
 --> (and 2 more)
 
