@@ -7,6 +7,7 @@ tune:
   max_queries: 200       # the costliest are tuned, and the rest left alone
   patience: 300          # plans in a row with no gain, after which a query's search ends
   practice_share: 0.2    # of the budget, with a model: generated queries are run to teach it
+  ties: same             # or any: advice may return other rows among those that tie
   proof:
     timeout: 60s         # for any one statement
     min_speedup: 1.15    # a clear gain is this ratio,

@@ -9,8 +9,11 @@ from plancast.sql.catalog import Catalog
 
 JOINED = "FROM sale s JOIN client c ON c.client_id = s.client_id"
 LEFT = "FROM client c LEFT JOIN city t ON t.city_id = c.city_id"
+ORDERED = "(SELECT * FROM sale ORDER BY sale_id DESC LIMIT 40)"
 
 SAFE = [
+    f"SELECT coalesce(json_agg(t), '[]') FROM {ORDERED} t",
+    f"WITH s AS {ORDERED} SELECT json_agg(t), count(*) FROM (SELECT * FROM s) t",
     f"SELECT * {JOINED} ORDER BY c.name",
     f"SELECT * {JOINED} ORDER BY s.price, s.sale_id LIMIT 3 OFFSET 2",
     f"SELECT c.name, s.price + 1 {JOINED} ORDER BY 1, s.price + 1 LIMIT 3",
@@ -55,7 +58,7 @@ UNSAFE = {
         "SELECT (twin).jitter FROM lease",
         "SELECT (SELECT max(s.price)) FROM sale s",
     ],
-    Hazard.RESULT: [
+    Hazard.TIES: [
         f"SELECT * {JOINED} LIMIT 3",
         f"SELECT * {JOINED} ORDER BY c.client_id OFFSET 3",
         "SELECT * FROM city ORDER BY code LIMIT 3",
@@ -80,8 +83,12 @@ UNSAFE = {
         "SELECT tag FROM city GROUP BY tag",
         "SELECT min(tag) FROM city",
         "SELECT * FROM (SELECT tag FROM city) t UNION SELECT name FROM client",
-        "SELECT day FROM sale GROUP BY day HAVING sum(weight) > 3",
-        "SELECT day, sum(weight) w FROM sale GROUP BY day ORDER BY w, day LIMIT 3",
+        "SELECT json_agg(t) FROM (SELECT * FROM sale ORDER BY price) t",
+        f"SELECT json_agg(t) FROM {ORDERED} t, item",
+        f"SELECT json_agg(t) FROM {ORDERED} t GROUP BY day",
+        f"SELECT json_agg(t), count(DISTINCT day) FROM {ORDERED} t",
+        f"SELECT json_agg(t) FROM {ORDERED} t WHERE item_id IN (SELECT size FROM item)",
+        f"SELECT json_agg(t) FROM (SELECT DISTINCT * FROM {ORDERED} s) t",
     ],
     Hazard.ERROR: [
         f"SELECT 1 {JOINED} WHERE date_trunc(name, day) = '2020-01-01'",
@@ -98,6 +105,8 @@ UNSAFE = {
     Hazard.ROUNDING: [
         f"SELECT sum(s.weight) {JOINED}",
         "SELECT avg(w) FROM (SELECT price w FROM sale UNION ALL SELECT weight FROM sale) s",
+        "SELECT day FROM sale GROUP BY day HAVING sum(weight) > 3",
+        "SELECT day, sum(weight) w FROM sale GROUP BY day ORDER BY w, day LIMIT 3",
         "SELECT corr(price, item_id) FROM sale",
     ],
     Hazard.VIEW: ["SELECT * FROM bought, item"],
@@ -150,7 +159,7 @@ def test_equal_values_are_alike_only_where_that_is_known(shop, value):
         f"SELECT DISTINCT v FROM (SELECT {value} AS v FROM lease l) t",
     ):
         found = {risk.hazard for risk in risks(bind(sql, shop[1]))}
-        assert (Hazard.RESULT in found) == (value in LOOKALIKES), sql
+        assert (Hazard.TIES in found) == (value in LOOKALIKES), sql
 
 
 @pytest.mark.parametrize(
@@ -185,7 +194,7 @@ def test_equal_values_are_alike_only_where_that_is_known(shop, value):
     ],
 )
 def test_a_choice_among_equal_values_is_found_wherever_it_shows(shop, sql, is_safe):
-    assert hazards(shop, sql) == (set() if is_safe else {Hazard.RESULT})
+    assert hazards(shop, sql) == (set() if is_safe else {Hazard.TIES})
 
 
 @pytest.mark.parametrize(
@@ -199,6 +208,10 @@ def test_a_choice_among_equal_values_is_found_wherever_it_shows(shop, sql, is_sa
         *("(l.client_id, nick) IN (SELECT item_id, label FROM item)", "lease_id & 4 = 4"),
         *("lease_id = SOME ('{1}')", "CASE state WHEN 'open' THEN fee END > 1", "doc IS NULL"),
         *("lease_id > ALL (SELECT size FROM item)", "replace(nick, 'a', 'b') = 'c'"),
+        *("(stamp AT TIME ZONE 'UTC')::date = '2020-01-01'", "10 / nullif(lease_id, 0) > 1"),
+        *("CASE WHEN fee > 0 THEN round(rate / fee, 2) END > 1", "share / nullif(share, 0.0) > 1"),
+        "CASE WHEN fee IS NULL OR 0 = lease_id THEN 0 ELSE 10 / lease_id::numeric END > 1",
+        "CASE lease_id WHEN 0 THEN NULL ELSE 10 % lease_id END > 1",
     ],
 )
 def test_what_is_known_never_to_fail_passes(shop, condition):
@@ -213,6 +226,12 @@ def test_what_is_known_never_to_fail_passes(shop, condition):
         *("host = c.city_id", "host IN (1, 2)", "host <=> 1", "len(nick) = 1", "upper(host) = 1"),
         *("share / 2 > 1", "rate::fee > 1", "nick LIKE 'a\\'", "(l.client_id).twice = 2"),
         *("ARRAY[tags, tags] = tags", "stamp + term > now()", "length(nick::bytea, 'UTF8') = 1"),
+        *("CASE WHEN fee >= 0 THEN 1 / fee END > 1", "CASE WHEN fee > 0 THEN 1 / rate END > 1"),
+        *("CASE WHEN fee > 0 THEN 1 ELSE 1 / fee END > 1", "1 / nullif(fee, 1) > 1"),
+        *("CASE WHEN fee > 0 OR rate > 0 THEN 1 / fee END > 1", "1 / nullif(fee, 0)::int > 1"),
+        *("CASE WHEN fee = 0 AND rate = 0 THEN 1 ELSE 1 / fee END > 1", "fee <> 0 AND 1 / fee > 1"),
+        "CASE WHEN fee > 0 THEN 1 / fee END > 1 / fee",
+        "stamp AT TIME ZONE nick > '2020-01-01'",
     ],
 )
 def test_anything_else_can_fail(shop, condition):

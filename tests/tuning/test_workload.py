@@ -20,7 +20,6 @@ from plancast.tuning.journal import FILE, Trial, Verdict, open_journal, read_jou
 from plancast.tuning.proof import Prover
 
 LEFT_ALONE = {
-    "SELECT * FROM a LIMIT 3": "total order",
     "SELECT nextval('counter')": "volatile",
     "SELECT * FROM b FOR UPDATE": "locks",
     "SELECT sneaky()": "read-only",

@@ -1,8 +1,8 @@
-"""The one check that another plan for a query gives the same result."""
+"""The one check of what another plan for a query may change."""
 
 from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from plancast.sql.dependencies import Properties, Ties
 from plancast.sql.derivation import has_grouping_sets
@@ -19,7 +19,6 @@ from plancast.sql.tree import (
     FunctionScan,
     Lock,
     Node,
-    Op,
     Opaque,
     Select,
     SetOp,
@@ -29,7 +28,7 @@ from plancast.sql.tree import (
     Values,
     Window,
 )
-from plancast.sql.types import COMPARISONS, INTEGERS
+from plancast.sql.types import INTEGERS
 from plancast.sql.walk import (
     aggregates_in,
     blocks_in,
@@ -38,12 +37,13 @@ from plancast.sql.walk import (
     relations_of,
     terms_of,
     walk,
+    windows_in,
 )
 
 
 class Hazard(Enum):
     EFFECTS = auto()  # running the query may change or lock something
-    RESULT = auto()  # another plan may give other rows
+    TIES = auto()  # another plan may pick other rows, or another order, among equals
     ERROR = auto()  # another plan may meet a row on which an expression fails
     ROUNDING = auto()  # another plan may give other last digits
     VIEW = auto()  # pinning would freeze joins that the text does not show
@@ -52,6 +52,19 @@ class Hazard(Enum):
 class Risk(NamedTuple):
     hazard: Hazard
     reason: str
+    block: Select | SetOp | None = None  # whose ORDER BY would settle a tie,
+    call: Call | None = None  # unless it is that of this aggregate or window in the block
+
+
+# What SQL leaves open, by the names that stored advice has for them.
+Open = Literal["ties", "errors", "rounding"]
+OPEN: dict[Open, Hazard] = {
+    "ties": Hazard.TIES,
+    "errors": Hazard.ERROR,
+    "rounding": Hazard.ROUNDING,
+}
+# Whether advice must return the rows that the query as written does, or any that it could.
+TiePolicy = Literal["same", "any"]
 
 
 _COUNTS = ("count", "bool_and", "bool_or", "every", "bit_and", "bit_or", "bit_xor", "regr_count")
@@ -68,6 +81,12 @@ _MEETS = "can fail on rows that another plan meets"
 def why_unsafe(query: Query, tolerated: Collection[Hazard] = ()) -> str | None:
     """Why the query's plan must be left alone, or None if any plan gives the same result."""
     return next((risk.reason for risk in risks(query) if risk.hazard not in tolerated), None)
+
+
+def left_open(query: Query) -> tuple[Open, ...]:
+    """What another plan may settle differently, so that advice for the query rests on it."""
+    found = {risk.hazard for risk in risks(query)}
+    return tuple(name for name, hazard in OPEN.items() if hazard in found)
 
 
 def risks(query: Query) -> Iterator[Risk]:
@@ -131,7 +150,7 @@ def _effects(facts: Facts, node: Node) -> Iterator[Risk]:
         case Call(name) if any(
             s.kind != "function" and not is_trusted(s) for s in facts.signatures(node)
         ):
-            yield Risk(Hazard.RESULT, f"the aggregate {name}() may depend on the order of rows")
+            yield Risk(Hazard.TIES, f"the aggregate {name}() may depend on the order of rows")
         case _ if facts.runs_volatile(node):
             yield Risk(Hazard.EFFECTS, "it may call a volatile operator or cast")
 
@@ -145,14 +164,14 @@ def _choices(facts: Facts, block: Block, role: str | None) -> Iterator[Risk]:
     cuts = skips or (block.limit and not block.with_ties)
     if cuts and role != "exists" and not _settles(facts.before(block, "limit"), order):
         clause = "LIMIT" if block.limit else "OFFSET"
-        yield Risk(Hazard.RESULT, f"{clause} has no total order; add a unique key to ORDER BY")
+        yield Risk(Hazard.TIES, f"{clause} has no total order", block)
     if role == "array" and not _settles(facts.before(block, "limit"), order):
-        yield Risk(Hazard.RESULT, "ARRAY(SELECT ...) has no total order; add one with ORDER BY")
+        yield Risk(Hazard.TIES, "ARRAY(SELECT ...) has no total order", block)
     on = block.distinct if isinstance(block, Select) else None
     if on and not _settles(facts.before(block, "distinct"), [*on, *order]):
-        yield Risk(Hazard.RESULT, "DISTINCT ON has no total order; add a unique key to ORDER BY")
+        yield Risk(Hazard.TIES, "DISTINCT ON has no total order", block)
     if _merges_lookalikes(facts, block):
-        yield Risk(Hazard.RESULT, f"it keeps any one of {_PICKS}")
+        yield Risk(Hazard.TIES, f"it keeps any one of {_PICKS}")
 
 
 def _sorted_by(order: Iterable[SortKey]) -> list[Expr]:
@@ -185,62 +204,64 @@ def _call(facts: Facts, select: Select, node: Node) -> Iterator[Risk]:
     """The risks of an aggregate or a window function."""
     if isinstance(node, Opaque) and (node.is_aggregate or node.kind.endswith("Agg")):
         name = node.kind.lower().replace("json", "json_")
-        yield Risk(Hazard.RESULT, f"{name}() may depend on the order of rows")
+        yield Risk(Hazard.TIES, f"{name}() may depend on the order of rows")
     if not isinstance(node, Call) or not (node.is_aggregate or node.over):
         return
     name = node.name
     ignores_order = name in (*_COUNTS, *_EXTREMES, *_SUMS) or name.startswith(_FLOAT_SUMS)
     if ignores_order or node.within_group:
-        yield from _inexact(facts, select, node)
+        yield from _inexact(facts, node)
     if window := node.over:
         if name in RANKS or (ignores_order and not _counts_rows(window)):
             return
         if not facts.before(select, "window").is_key(
             [*window.partition, *_sorted_by(window.order)]
         ):
-            yield Risk(
-                Hazard.RESULT, f"the window of {name}() has no total order; add a unique key"
-            )
+            yield Risk(Hazard.TIES, f"the window of {name}() has no total order", select, node)
     elif not (ignores_order or node.within_group):
         keys = [*(() if has_grouping_sets(select) else select.group), *_sorted_by(node.order)]
-        if not _settles(facts.before(select, "group"), keys, node.args):
-            yield Risk(Hazard.RESULT, f"{name}() has no total order; give it one with ORDER BY")
+        if _settles(facts.before(select, "group"), keys, node.args):
+            return
+        if not (source := _ordered_input(facts.query, select)):
+            yield Risk(Hazard.TIES, f"{name}() has no total order", select, node)
+        elif not _settles(facts.before(source, "limit"), _sorted_by(source.order)):
+            yield Risk(Hazard.TIES, f"the subquery of {name}() has no total order", source)
+
+
+def _ordered_input(query: Query, select: Select) -> Select | SetOp | None:
+    """The subquery in whose order a SELECT's aggregates get their rows under every plan."""
+    calls = aggregates_in(*terms_of(select))
+    # The server may sort the input of all aggregates for the sake of one.
+    if any(isinstance(each, Call) and (each.order or each.distinct) for each in calls):
+        return None
+    while not select.group and not any(map(blocks_in, select.where)):
+        relations = relations_of(*select.from_items)
+        source = query.source(relations[0]) if len(relations) == 1 else None
+        if isinstance(source, Select | SetOp) and source.order:
+            return source
+        if not isinstance(source, Select) or source.distinct is not None:
+            break
+        if windows_in(*terms_of(select := source)):
+            break
+    return None
 
 
 def _counts_rows(window: Window) -> bool:
     return window.frame.startswith("ROWS") and not window.frame.startswith(_WHOLE_FRAME)
 
 
-def _inexact(facts: Facts, select: Select, call: Call) -> Iterator[Risk]:
+def _inexact(facts: Facts, call: Call) -> Iterator[Risk]:
     name = call.name
     if name in _COUNTS or name in RANKS or not all(map(is_trusted, facts.signatures(call))):
         return
     if name in _SUMS or name.startswith(_FLOAT_SUMS):
         if name not in _SUMS or not all(facts.type_of(each) in _EXACT_TYPES for each in call.args):
-            is_shown = select is facts.query.root and _is_only_shown(select, call)
-            hazard = Hazard.ROUNDING if is_shown else Hazard.RESULT
-            yield Risk(hazard, f"{name}() of floating-point values depends on the order of rows")
+            reason = f"{name}() of floating-point values depends on the order of rows"
+            yield Risk(Hazard.ROUNDING, reason, call=call)
     else:
         picked = [key.expr for key in call.order] if call.within_group else call.args
         if not all(map(facts.equal_values_are_alike, picked)):
-            yield Risk(Hazard.RESULT, f"{name}() picks among {_PICKS}")
-
-
-def _is_only_shown(root: Select, call: Call) -> bool:
-    """Whether a value goes straight to the result, so that its last digits decide nothing."""
-    cut_by = [key.expr for key in root.order] if root.limit or root.offset else []
-    tests = [part for term in terms_of(root) for part in walk(term, False) if _is_test(part)]
-    deciding = (part for each in (*root.having, *cut_by, *tests) for part in walk(each, False))
-    return root.distinct is None and call not in deciding
-
-
-def _is_test(node: Node) -> bool:
-    if isinstance(node, Op):
-        return node.name in COMPARISONS
-    kind = getattr(node, "kind", "")
-    return isinstance(node, Window) or not {"in", "between", "is", "of", "any", "all"}.isdisjoint(
-        kind.split()
-    )
+            yield Risk(Hazard.TIES, f"{name}() picks among {_PICKS}")
 
 
 def _final_blocks(query: Query, block: Block) -> Iterator[Block]:

@@ -1,5 +1,6 @@
 """advice.jsonl: one line for each query of a tuned workload."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,21 +8,29 @@ import msgspec
 
 from plancast.advice.assumptions import Assumptions, assumptions_of
 from plancast.advice.pinning import Advice
-from plancast.advice.safety import Hazard, why_unsafe
+from plancast.advice.safety import OPEN, Hazard, Open, TiePolicy, left_open, why_unsafe
 from plancast.errors import PlancastError
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
+from plancast.sql.query import Query
 
 FILE = "advice.jsonl"
 CATALOG = "catalog.json"  # the database as it was tuned
 VERSION = 2
 
-# Floats are compared with a tolerance, and a view's query can still be given settings.
-TOLERATED = (Hazard.ROUNDING, Hazard.VIEW)
+# What SQL leaves open is measured, and a view's query can still be given settings.
+TOLERATED = (*OPEN.values(), Hazard.VIEW)
 
 Values = tuple[str | None, ...]  # one for each placeholder, in PostgreSQL's text form
 Bound = dict[int, str | None]  # values for some of the placeholders, by their numbers
+
+_CAVEATS: dict[Open, str] = {
+    "ties": "The query leaves ties open. The rows agreed when measured, and may not on other data.",
+    "errors": "An expression can fail, and may meet other rows. On an error, run the original.",
+    "rounding": "The last digits of a floating-point sum may differ from the original's.",
+}
+_ANY_TIES = "The query leaves ties open, and this may return other rows among them (--ties any)."
 
 
 class Entry(msgspec.Struct):
@@ -39,7 +48,18 @@ class Entry(msgspec.Struct):
     default_plan: dict[str, Any] | None = None
     assumes: Assumptions | None = None  # Advice without them is never applied, and has a note.
     only_for: list[Bound] | None = None  # unless a template's advice serves any values
+    rests_on: tuple[Open, ...] = ()  # what SQL leaves open in the query, if there is advice
+    ties: TiePolicy = "same"  # "any" if the advice was allowed to break ties its own way
     version: int = VERSION
+
+    def why_unsafe(self, query: Query) -> str | None:
+        """A hazard of its query that the advice was not proven under, if there is one."""
+        return why_unsafe(query, [Hazard.VIEW, *(OPEN[each] for each in self.rests_on)])
+
+    def caveats(self) -> Iterator[str]:
+        """A sentence for each thing that the advice rests on."""
+        for each in self.rests_on:
+            yield _ANY_TIES if (each, self.ties) == ("ties", "any") else _CAVEATS[each]
 
 
 class _Stamp(msgspec.Struct):
@@ -86,7 +106,7 @@ def read_snapshot(folder: Path) -> Catalog | None:
 
 
 def _migrate(entries: list[Entry], catalog: Catalog | None) -> None:
-    """Give advice of format 1 its assumptions, if today's safety check passes it."""
+    """Give advice of format 1 its assumptions. Its promise had no room for ties or errors."""
     for entry in entries:
         entry.version = VERSION
         if not entry.advice:
@@ -95,8 +115,8 @@ def _migrate(entries: list[Entry], catalog: Catalog | None) -> None:
             if catalog is None:
                 raise QueryError(f"there is no {CATALOG} beside it to tell what it assumes")
             query = bind(entry.query, catalog)
-            if reason := why_unsafe(query, TOLERATED):
+            if reason := why_unsafe(query, (Hazard.ROUNDING, Hazard.VIEW)):
                 raise QueryError(f"it is not safe: {reason}")
-            entry.assumes = assumptions_of(query)
+            entry.assumes, entry.rests_on = assumptions_of(query), left_open(query)
         except QueryError as error:
             entry.note = str(error)

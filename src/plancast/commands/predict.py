@@ -28,10 +28,19 @@ from plancast.errors import PlancastError
     show_default=True,
     help="Advise where it should save time, or wherever it is safe.",
 )
+@click.option(
+    "--ties",
+    type=click.Choice(["same", "any"]),
+    default="same",
+    show_default=True,
+    help="With any, advice may return other rows where a query leaves ties open, as LIMIT may.",
+)
 @click.option("-k", default=1, show_default=True, help="How many of the likeliest plans to show.")
 @click.option("--dsn", help="Tell if this database has drifted from the model's snapshot.")
 @click.argument("file", type=click.File(encoding="utf-8-sig"))
-def predict(model: Path, form: str, advise: Any, k: int, dsn: str | None, file: TextIO) -> None:
+def predict(
+    model: Path, form: str, advise: Any, ties: Any, k: int, dsn: str | None, file: TextIO
+) -> None:
     """Predict PostgreSQL's plan for each statement in FILE (- for standard input)."""
     from plancast.plans.render import printable_lines
     from plancast.prediction.formats import FORMATS
@@ -49,7 +58,7 @@ def predict(model: Path, form: str, advise: Any, k: int, dsn: str | None, file: 
         raise PlancastError(f"{name} holds no statement. Give a file of SQL queries.")
     gc.freeze()  # The catalog stays to the end, and need not be searched for garbage.
     shown = printable_lines if sys.stdout.isatty() else str
-    for prediction in predictor.stream(statements, advise, k):
+    for prediction in predictor.stream(statements, advise, k, ties):
         # Without `color`, click would cut what looks like a terminal's codes out of literals.
         click.echo(shown(FORMATS[form](prediction)), color=True)
 

@@ -30,6 +30,12 @@ import click
     "--max-work-mem", metavar="SIZE", help="Let advice raise work_mem to this, as in 64MB."
 )
 @click.option(
+    "--ties",
+    type=click.Choice(["same", "any"]),
+    help="Where a query leaves ties open, as LIMIT may, advice must return the same rows as now, "
+    "or any that the query allows.  [default: same]",
+)
+@click.option(
     "--out",
     required=True,
     metavar="DIR",
@@ -44,6 +50,7 @@ def tune(
     budget: str | None,
     timeout: str | None,
     max_work_mem: str | None,
+    ties: str | None,
     out: Path,
     params: str,
 ) -> None:
@@ -61,6 +68,7 @@ def tune(
         "tune.budget": budget,
         "tune.proof.timeout": timeout,
         "tune.max_work_mem": max_work_mem,
+        "tune.ties": ties,
     }
     given = {name: value for name, value in options.items() if value is not None}
     run_on_source(["tune"], dsns, queries, out, params, given=given)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import psycopg2
 from psycopg2.extensions import TRANSACTION_STATUS_IDLE, encodings
 from psycopg2.extensions import cursor as Cursor
 
@@ -33,7 +34,8 @@ class Advisor:
     def execute(self, cursor: Any, sql: Any, parameters: Any = None) -> bool:
         """Run a statement, and return whether advice was applied.
 
-        It is applied only while the schema is as it assumes. The settings end as they began.
+        It is applied only while the schema is as it assumes, and if it fails the statement runs as
+        written. The settings end as they began.
         """
         sent = cursor.mogrify(sql, parameters).decode(encodings[cursor.connection.encoding])
         for match in self._matcher.matches(sent):
@@ -53,25 +55,34 @@ class Advisor:
 
 
 def _apply(cursor: Any, match: Match, check: SchemaCheck) -> str | None:
-    """Run the advice, or else return the assumption that is broken."""
+    """Run the advice, or else return the assumption that is broken, or how it failed."""
     assert match.entry.advice
     connection, settings = cursor.connection, match.entry.advice.settings
+    if cursor.name and "errors" in match.entry.rests_on:
+        return "it can fail, and a named cursor would fail only as it is read"
     with connection.cursor(cursor_factory=Cursor) as aside:
         # SET LOCAL needs a transaction. Even under autocommit, one may begin with any statement.
         if connection.autocommit and _is_idle(connection):
             aside.execute("SELECT")
         is_alone = connection.autocommit and _is_idle(connection)
         shown = "".join(f", current_setting({sql_string(name)})" for name in settings)
+        begin = "BEGIN" if is_alone else "SAVEPOINT plancast_advice"
         try:
             # A select list is computed in order, and so reads the settings before it sets them.
-            aside.execute(
-                f"{'BEGIN;' * is_alone}{check.lock}SELECT {check.stamp}{shown}{_set(settings)}"
-            )
+            aside.execute(f"{begin};{check.lock}SELECT {check.stamp}{shown}{_set(settings)}")
             stamp, *values = aside.fetchall()[0]
-            if not (problem := check.problem(aside, stamp)):
-                cursor.execute(match.sql)
-            if settings and not is_alone:
-                aside.execute(f"SELECT 1{_set(dict(zip(settings, values, strict=False)))}")
+            end = f"SELECT 1{_set(dict(zip(settings, values, strict=False)))}"
+            try:
+                if not (problem := check.problem(aside, stamp)):
+                    cursor.execute(match.sql)
+            except psycopg2.DatabaseError as error:
+                # A timeout, a lock or a lost server is no fault of the advice.
+                if isinstance(error, psycopg2.OperationalError) or cursor.name or connection.closed:
+                    raise
+                problem = f"it failed with {type(error).__name__}"  # The message may quote a row.
+                end = "ROLLBACK TO plancast_advice"
+            if not is_alone:
+                aside.execute(f"{end};RELEASE plancast_advice")
         finally:
             if is_alone and not connection.closed:
                 aside.execute("COMMIT")

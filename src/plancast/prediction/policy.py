@@ -3,12 +3,14 @@
 from typing import Literal
 
 from plancast.advice.pinning import Advice, CannotPin, hinted, pin
-from plancast.advice.safety import why_unsafe
+from plancast.advice.safety import Hazard, TiePolicy, why_unsafe
+from plancast.advice.ties import how_to_settle
 from plancast.models.graph.model import Ranking
 from plancast.planner.candidates import CandidatePlan
 from plancast.planner.planner import Planner
 from plancast.plans.tree import PlanNode
 from plancast.prediction.risk import rows_at_risk
+from plancast.sql.query import Query
 
 Advise = Literal["auto", "always"]
 
@@ -25,7 +27,7 @@ _ROWS_FOR_A_BETTER_ORDER = 100_000
 
 
 def advice_for(
-    planner: Planner, ranking: Ranking, plan: PlanNode, advise: Advise
+    planner: Planner, ranking: Ranking, plan: PlanNode, advise: Advise, ties: TiePolicy
 ) -> tuple[Advice | None, str | None]:
     """The advice, and why there is none or it falls short."""
     query, search = ranking.query, ranking.search
@@ -42,7 +44,7 @@ def advice_for(
             return None, "PostgreSQL plans this query quickly by itself"
         if ranking.competitive < _CONFIDENT:
             return None, "not confident that the predicted plan is as good as PostgreSQL's"
-    if reason := why_unsafe(query):
+    if reason := why_no_advice(query, ties):
         return None, reason
     if advise == "auto" and _is_too_risky(ranking, plan):
         return None, "a wrong estimate could cost more time than pinning the order would save"
@@ -52,6 +54,15 @@ def advice_for(
         if advise == "always" and (advice := hinted(query, plan)):
             return advice, f"only the hints hold the plan; the text cannot pin it, since {error}"
         return None, f"the text cannot pin the plan, since {error}"
+
+
+def why_no_advice(query: Query, ties: TiePolicy) -> str | None:
+    """Why advice that nothing has measured could change a query's result, if it could."""
+    if not why_unsafe(query):
+        return None
+    if (reason := why_unsafe(query, [Hazard.TIES])) or ties == "any":
+        return reason
+    return f"{how_to_settle(query)}. --ties any accepts any of the tied rows"
 
 
 def _is_too_risky(ranking: Ranking, plan: PlanNode) -> bool:

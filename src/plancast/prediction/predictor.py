@@ -10,6 +10,7 @@ from typing import Any, overload
 import msgspec
 
 from plancast.advice.pinning import Advice
+from plancast.advice.safety import TiePolicy, left_open
 from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel
 from plancast.planner.blind_spots import blind_spot
@@ -24,6 +25,7 @@ from plancast.workloads.readers.statements import Statement
 
 UNMEASURED = "unmeasured advice, from estimates alone; `plancast tune` measures"
 
+_ANY_TIES = "it may return other rows among ties"
 _CHUNK = 16
 
 
@@ -61,41 +63,58 @@ class Predictor:
         self.planner = Planner(catalog)
 
     @overload
-    def predict(self, sql: str, advise: Advise = ..., k: int = ...) -> Prediction: ...  # type: ignore[overload-overlap]
+    def predict(  # type: ignore[overload-overlap]
+        self, sql: str, advise: Advise = ..., k: int = ..., ties: TiePolicy = ...
+    ) -> Prediction: ...
     @overload
     def predict(
-        self, sql: Iterable[str], advise: Advise = ..., k: int = ...
+        self, sql: Iterable[str], advise: Advise = ..., k: int = ..., ties: TiePolicy = ...
     ) -> list[Prediction]: ...
     def predict(
-        self, sql: str | Iterable[str], advise: Advise = "auto", k: int = 1
+        self,
+        sql: str | Iterable[str],
+        advise: Advise = "auto",
+        k: int = 1,
+        ties: TiePolicy = "same",
     ) -> Prediction | list[Prediction]:
         """Predict for one statement or for several, with up to `k` plans for each.
 
-        A statement that cannot be understood gets a note, and raises nothing.
+        A statement that cannot be understood gets a note, and raises nothing. With `ties="any"`,
+        advice may return other rows among those that a query leaves tied.
         """
         texts = [sql] if isinstance(sql, str) else sql
-        predictions = list(self.stream((Statement(text, 1, 1, "") for text in texts), advise, k))
+        predictions = list(
+            self.stream((Statement(text, 1, 1, "") for text in texts), advise, k, ties)
+        )
         return predictions[0] if isinstance(sql, str) else predictions
 
     def stream(
-        self, statements: Iterable[Statement], advise: Advise = "auto", k: int = 1
+        self,
+        statements: Iterable[Statement],
+        advise: Advise = "auto",
+        k: int = 1,
+        ties: TiePolicy = "same",
     ) -> Iterator[Prediction]:
         """The same for the statements of a file, so that notes give their place in it."""
         if advise not in ("auto", "always"):
             raise PlancastError(f'advise must be "auto" or "always", not {advise!r}.')
+        if ties not in ("same", "any"):
+            raise PlancastError(f'ties must be "same" or "any", not {ties!r}.')
         if not 1 <= k <= CANDIDATES:
             raise PlancastError(f"k must be from 1 to {CANDIDATES}, not {k}.")
-        return self._in_chunks(iter(statements), advise, k)
+        return self._in_chunks(iter(statements), advise, k, ties)
 
     def _in_chunks(
-        self, statements: Iterator[Statement], advise: Advise, k: int
+        self, statements: Iterator[Statement], advise: Advise, k: int, ties: TiePolicy
     ) -> Iterator[Prediction]:
         while chunk := list(islice(statements, _CHUNK)):
             with _collector_paused():
-                answers = list(self._answers(chunk, advise, k))
+                answers = list(self._answers(chunk, advise, k, ties))
             yield from answers
 
-    def _answers(self, statements: list[Statement], advise: Advise, k: int) -> Iterator[Prediction]:
+    def _answers(
+        self, statements: list[Statement], advise: Advise, k: int, ties: TiePolicy
+    ) -> Iterator[Prediction]:
         rankings = self.model.rank_all(
             self.planner, ((each.text, self.catalog) for each in statements)
         )
@@ -105,12 +124,14 @@ class Predictor:
                 continue
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
             (plan, confidence), *alternatives = plans
-            advice, note = advice_for(self.planner, ranking, plan, advise)
+            advice, note = advice_for(self.planner, ranking, plan, advise, ties)
             prediction = Prediction(statement.text, plan, confidence, note, advice, alternatives)
-            yield as_far_as_known(prediction, ranking.query, advise)
+            yield as_far_as_known(prediction, ranking.query, advise, ties)
 
 
-def as_far_as_known(prediction: Prediction, query: Query, advise: Advise) -> Prediction:
+def as_far_as_known(
+    prediction: Prediction, query: Query, advise: Advise, ties: TiePolicy
+) -> Prediction:
     """Say what is not known: advice is unmeasured, and a plan may be only a guess."""
     if reason := blind_spot(query):
         advice = prediction.advice if advise == "always" else None
@@ -119,7 +140,8 @@ def as_far_as_known(prediction: Prediction, query: Query, advise: Advise) -> Pre
         )
         prediction = Prediction(prediction.query, prediction.plan, None, note, advice)
     if prediction.advice:
-        prediction.note = "; ".join(filter(None, [prediction.note, UNMEASURED]))
+        tied = _ANY_TIES if ties == "any" and "ties" in left_open(query) else None
+        prediction.note = "; ".join(filter(None, [prediction.note, tied, UNMEASURED]))
     return prediction
 
 

@@ -1,6 +1,6 @@
 """Which expressions are known to raise no error, whatever the row. Any other may."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from plancast.sql.lookalikes import RANGES, Lookalikes
@@ -21,7 +21,7 @@ from plancast.sql.tree import (
     Sublink,
 )
 from plancast.sql.types import COMPARISONS, FLOATS, INTEGERS, MOMENTS, NUMBERS, Types, results_of
-from plancast.sql.walk import walk
+from plancast.sql.walk import children, operands, walk
 
 
 class _Takes(NamedTuple):
@@ -70,7 +70,8 @@ _COMPARABLE = {*NUMBERS, "bpchar", "citext", "interval", "jsonb", "numrange"}
 _UNITS = ("second", "minute", "hour", "day", "week", "month", "quarter", "year")
 _FLOAT_DIGITS = 38  # A numeric of more may not fit a real.
 _COMPUTED = (Op, Form, Call, Cast, Sublink, Opaque)
-_ZERO = Const("integer", "0")
+# The comparisons of a value with zero that rule zero out by being true, and by not being true.
+_EXCLUDE_ZERO, _INCLUDE_ZERO = ("<>", "<", ">"), ("=", "<=", ">=")
 
 
 def is_trusted(routine: Signature) -> bool:
@@ -110,6 +111,31 @@ class Failures:
         if isinstance(node, Call):
             return f"{node.name}()"
         return "a cast" if isinstance(node, Cast) else "an operator"
+
+    def guarded(self, case: Form) -> Iterator[Op]:
+        """The divisions in a CASE that are reached only if their divisor is not zero."""
+        subject, args = (
+            (case.args[0], case.args[1:]) if case.kind == "case of" else (None, case.args)
+        )
+        passed: list[Expr] = []  # not zero, since the conditions so far were not true
+        for i in range(0, len(args), 2):
+            *when, result = args[i : i + 2]
+            tests = [Op("=", (subject, each)) if subject else each for each in when]
+            nonzero = [*passed, *self._beside_zero(operands("and", *tests), _EXCLUDE_ZERO)]
+            for each in _divisions(result):
+                if _numeric_core(each.args[1]) in nonzero and self._divides_numbers(each):
+                    yield each
+            passed += self._beside_zero(operands("or", *tests), _INCLUDE_ZERO)
+
+    def _beside_zero(self, tests: Sequence[Expr], names: Collection[str]) -> Iterator[Expr]:
+        for test in tests:
+            is_plain = isinstance(test, Op) and test.name in names and not test.quantifier
+            if is_plain and self._types.is_built_in(test) and any(map(_is_zero, children(test))):
+                yield from (_numeric_core(e) for e in children(test) if not _is_zero(e))
+
+    def _divides_numbers(self, division: Op | Call) -> bool:
+        """Whether only zero is a bad divisor. A quotient is trusted to fit its type."""
+        return self._type_of(division) in NUMBERS and self._types.is_built_in(division)
 
     def _generated(self, column: Column) -> str | None:
         """The virtual generated column whose expression may run as this one is read."""
@@ -168,8 +194,10 @@ class Failures:
                 )
             case "%", _ if all(each in _TEXT for each in types):  # pg_trgm's
                 return True
-            case "/" | "%", (_, Form("nullif", (_, zero))):
-                return zero == _ZERO and self._type_of(expr) == "numeric"
+            case "timezone", (Const(), _):
+                return types[1] in MOMENTS
+            case "/" | "%", (_, by) if _is_null_for_zero(_numeric_core(by)):
+                return self._divides_numbers(expr)
             case "/" | "%", (_, Const("integer" | "numeric", by)):
                 is_large = by.replace(".", "").isdigit() and float(by) >= 1
                 return is_large and self._type_of(expr) in (*INTEGERS, "numeric")
@@ -217,6 +245,31 @@ class Failures:
     def _is_comparable(self, of: str | None) -> bool:
         """Whether a type's values always compare. Arrays and rows of json, for one, do not."""
         return self._lookalikes.are_absent_from(of) or (of or "").removeprefix("_") in _COMPARABLE
+
+
+def _is_zero(value: Node) -> bool:
+    is_number = isinstance(value, Const) and value.kind in ("integer", "numeric")
+    return is_number and not value.value.strip("0.")  # type: ignore[attr-defined]
+
+
+def _is_null_for_zero(value: Expr) -> bool:
+    return isinstance(value, Form) and value.kind == "nullif" and _is_zero(value.args[1])
+
+
+def _numeric_core(value: Node) -> Expr:
+    """A number without the casts that cannot round it to zero."""
+    while isinstance(value, Cast) and value.type in ("numeric", *FLOATS) and "(" not in value.text:
+        value = value.arg
+    return value  # type: ignore[return-value]
+
+
+def _divisions(node: Node) -> Iterator[Op]:
+    """The divisions that run only when an expression does, as those in an aggregate do not."""
+    if isinstance(node, Op) and node.name in ("/", "%") and len(node.args) == 2:
+        yield node
+    is_call = isinstance(node, Call) and not (node.is_aggregate or node.over)
+    for each in children(node) if is_call or isinstance(node, Op | Form | Cast) else ():
+        yield from _divisions(each)
 
 
 def _ends_in_escape(pattern: Expr) -> bool:

@@ -36,6 +36,7 @@ from plancast.sql.tree import (
     Scan,
     Select,
     SetOp,
+    SortKey,
     Subquery,
     Values,
     column_keys,
@@ -77,6 +78,13 @@ def sql_of(query: Query) -> str:
         is_placed = "its placeholders would change places" if positional else ""
         raise CannotPrint(is_placed or "its text would mean something else")
     return text
+
+
+def order_text(query: Query, keys: Sequence[SortKey]) -> str:
+    """Sort keys of a query on one line, for a message."""
+    printer = _Printer(query)
+    texts = (printer.sort_key(key, printer.expr(key.expr)) for key in keys)
+    return ", ".join(texts).replace(_BREAK, " ")
 
 
 def explainable(query: Query) -> str:

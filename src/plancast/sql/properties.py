@@ -1,5 +1,6 @@
 """All that is proved of one query, each fact worked out when it is first asked for."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import permutations
@@ -118,7 +119,13 @@ class Facts(Types):
 
     def can_fail(self, node: Node, into_blocks: bool = True) -> str | None:
         """The first part that may raise an error for some rows and not for others, in words."""
+        guarded = Counter[int]()  # A rule may have put one node in several places.
         for each in walk(node, into_blocks):
+            if isinstance(each, Form) and each.kind in ("case", "case of"):
+                guarded |= Counter(map(id, self._failures.guarded(each)))
+            if guarded[id(each)]:
+                guarded[id(each)] -= 1
+                continue
             if isinstance(each, Sublink) and each.kind == "scalar":
                 rows = self.of(each.query)
                 if rows.max_rows not in (0, 1) and rows.outer_columns:

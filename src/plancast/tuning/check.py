@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from plancast.advice.safety import Hazard, why_unsafe
+from plancast.advice.safety import why_unsafe
 from plancast.advice.stored import TOLERATED, Entry, read_entries, read_snapshot
 from plancast.plans.render import node_title
 from plancast.plans.tree import read_plan
@@ -21,7 +22,6 @@ from plancast.tuning.settings import ProofSettings
 
 _CHANGED_BY = 1.5
 _NODES_NAMED = 3
-_ALL_BUT_EFFECTS = set(Hazard) - {Hazard.EFFECTS}
 
 State = Literal["holds", "FAILS", "not measured"]
 
@@ -66,8 +66,9 @@ class Check:
         query = bind(entry.query, self._catalog)
         # The file may have been edited.
         rewritten = bind(entry.advice.sql, self._catalog)
-        if reason := why_unsafe(query, TOLERATED) or why_unsafe(rewritten, _ALL_BUT_EFFECTS):
+        if reason := entry.why_unsafe(query) or why_unsafe(rewritten, TOLERATED):
             return "FAILS", [f"it is no longer safe: {reason}"]
+        prover = replace(prover, ties=entry.ties)
         for attempt in range(1, ATTEMPTS + 1):
             if (verdict := prover.prove_again(query, entry, attempt)).is_final:
                 break
@@ -75,7 +76,7 @@ class Check:
             if verdict.only_for == entry.only_for:
                 return "holds", [f"{verdict.advised_ms:,.1f} ms against {verdict.default_ms:,.1f}"]
             return "FAILS", ["it is applied to values that it may slow down; tune again"]
-        if verdict.finding != "refuted":
+        if not verdict.is_lost:
             return "not measured", [verdict.problem or ""]
         return "FAILS", [verdict.problem or "", *_changes(entry, verdict, prover)]
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
+from plancast.advice.safety import left_open
 from plancast.sql.query import Query, declared
 from plancast.sql.tree import Select
 from plancast.sql.walk import branches_of, columns_of
@@ -21,7 +22,7 @@ class Result:
 
     def __init__(self, ordered: Sequence[int]) -> None:
         self.ordered = ordered
-        self.bytes = 0
+        self.count = self.bytes = 0
         self.rows: list[bytes] | None = []
         self._bag = 0
         self._sequence = blake2b()
@@ -31,7 +32,7 @@ class Result:
         if self.ordered:
             cells = _cells(row)
             self._sequence.update(b"\t".join([cells[i] for i in self.ordered]) + b"\n")
-        self.bytes += len(row)
+        self.count, self.bytes = self.count + 1, self.bytes + len(row)
         if self.rows is not None and self.bytes <= KEPT_BYTES:
             self.rows.append(row)
         else:
@@ -64,6 +65,8 @@ class Result:
 
 def tolerances(query: Query, columns: list[tuple[str, int]], of_double: float) -> dict[int, float]:
     """The relative tolerance of each floating-point column, by the type that it is summed in."""
+    if "rounding" not in left_open(query):
+        return {}
     selects = [each for each in branches_of(query.root) if isinstance(each, Select)]
 
     def is_from_real(i: int) -> bool:

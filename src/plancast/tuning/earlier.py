@@ -5,8 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from plancast.advice.safety import why_unsafe
-from plancast.advice.stored import FILE, TOLERATED, Entry, read_entries
+from plancast.advice.stored import FILE, Entry, read_entries
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
@@ -99,6 +98,6 @@ def _why_not(entry: Entry, catalog: Catalog) -> str | None:
         query = bind(entry.query, catalog)
     except QueryError:
         return None  # It may be another database's, and is never applied to this one.
-    if reason := why_unsafe(query, TOLERATED):
+    if reason := entry.why_unsafe(query):
         return f"it is not safe: {reason}"
     return entry.assumes.broken_in(catalog) if entry.assumes else entry.note

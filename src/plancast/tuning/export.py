@@ -110,6 +110,7 @@ def _heading(entry: Entry) -> Iterator[str]:
 
 
 def _terms(entry: Entry) -> Iterator[str]:
+    yield from entry.caveats()
     if entry.only_for:
         yield "Use it ONLY for these values. It may be slower for others: run those as written."
         for values in entry.only_for:

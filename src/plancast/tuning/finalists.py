@@ -10,6 +10,7 @@ from msgspec import structs
 from plancast.advice.assumptions import assumptions_of
 from plancast.advice.hints import hint_comment
 from plancast.advice.pinning import Advice
+from plancast.advice.safety import left_open
 from plancast.advice.stored import Entry
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import read_plan
@@ -30,6 +31,7 @@ _CUSTOM_PLAN = {"plan_cache_mode": "force_custom_plan"}
 _FINALISTS, _FINAL_ROUNDS, _FINAL_BELOW_MS = 4, 5, 50
 _UNFINISHED_TAKES = 4  # times its cut-off, as a guess
 _MOST_SETBACKS = 3  # of each kind: plans that fail, and plans that serve some values only
+_MOST_TIED = 8  # plans that give other rows among ties
 _MOST_VALUES = 200
 _EARLIER = "earlier"  # in place of a signature, for the advice that the folder held before
 
@@ -39,12 +41,19 @@ class Finalists:
 
     def __init__(self, trials: Trials, prover: Prover, journal: Journal) -> None:
         self.trials, self._prover, self._journal = trials, prover, journal
-        self._terms = repr((trials.values, prover.settings))
+        self._terms = repr((trials.values, prover.settings, prover.ties))
+        for each in self._tied:
+            trials.disqualify(each.signature)
 
     @property
     def proven(self) -> Verdict | None:
         """The best advice so far. Of two verdicts on one plan, the later counts."""
-        latest = {each.signature: each for each in self._verdicts if each.finding == "proven"}
+        latest: dict[str, Verdict] = {}
+        for each in self._verdicts:
+            if each.finding == "proven":
+                latest[each.signature] = each
+            elif each.is_lost and not each.default_ms:  # It failed, or gave other rows.
+                latest.pop(each.signature, None)
         return max(latest.values(), key=worth, default=None)
 
     @property
@@ -63,6 +72,8 @@ class Finalists:
         verdicts, ran = self._verdicts, self.trials.by_signature
         failed = [v for v in verdicts if v.finding == "refuted" and not v.default_ms]
         if len(failed) >= _MOST_SETBACKS or any(v.finding == "unmeasured" for v in verdicts):
+            return []
+        if len(self._tied) >= _MOST_TIED:
             return []
         timed = [v for v in verdicts if v.is_final and v.default_ms and v.signature in ran]
         held = [ran[v.signature].ms for v in timed if v.only_for]
@@ -119,6 +130,8 @@ class Finalists:
             verdict = prover.prove_again(trials.query, trials.target.earlier, attempt)
         verdict.target, verdict.terms, verdict.signature = trials.key, self._terms, signature
         self._journal.add(verdict)
+        if verdict.finding == "tied":
+            trials.disqualify(signature)
 
     def widen(self) -> None:
         """Try advice that is for some values only on the log's other values, commonest first."""
@@ -129,9 +142,15 @@ class Finalists:
         with suppress(TimedOut, Interrupted):
             for values in sorted(target.uses, key=lambda each: -target.uses[each])[:_MOST_VALUES]:
                 if (own := bound(values, only_for[0])) not in only_for:
-                    with suppress(QueryError):
-                        if self._prover.gains(target.sql, advised, values, proven.default_ms or 0):
+                    usual_ms = proven.default_ms or 0
+                    try:
+                        if self._prover.gains(self.trials.query, advised, values, usual_ms):
                             only_for.append(own)
+                    except QueryError as error:
+                        problem = f"a run failed: {error}"
+                        lost = structs.replace(proven, finding="refuted", default_ms=None)
+                        self._journal.add(structs.replace(lost, problem=problem))
+                        return
         if only_for != proven.only_for:
             self._journal.add(structs.replace(proven, only_for=only_for))
 
@@ -160,6 +179,8 @@ class Finalists:
             entry.note = f"no clearly faster plan was found (plans run: {outcome.plans_run:,})"
         if self.saving_ms and not (last and (last.compared or last.finding == "refuted")):
             outcome.unverified_ms = trials.best_ms / sets
+        if tied := [trials.by_signature[v.signature].ms / sets for v in self._tied]:
+            self._note_ties(outcome, min(tied))
         outcome.refutation, outcome.supersedes = self._refutation, not self._earlier_stands
         return outcome
 
@@ -167,6 +188,11 @@ class Finalists:
     def _verdicts(self) -> list[Verdict]:
         every = self._journal.verdicts.get(self.trials.key, ())
         return [each for each in every if each.terms == self._terms]
+
+    @property
+    def _tied(self) -> list[Verdict]:
+        ran = self.trials.by_signature
+        return [each for each in self._verdicts if each.finding == "tied" and each.signature in ran]
 
     @property
     def _default_ms(self) -> float:
@@ -182,7 +208,7 @@ class Finalists:
 
     @property
     def _refutation(self) -> str | None:
-        return next((v.problem for v in self._about(_EARLIER) if v.finding == "refuted"), None)
+        return next((v.problem for v in self._about(_EARLIER) if v.is_lost), None)
 
     @property
     def _earlier_stands(self) -> bool:
@@ -190,7 +216,7 @@ class Finalists:
         earlier, proven = self.trials.target.earlier, self.proven
         if not (earlier and earlier.advice):
             return False
-        if any(each.finding in ("proven", "refuted") for each in self._about(_EARLIER)):
+        if any(each.finding == "proven" or each.is_lost for each in self._about(_EARLIER)):
             return False
         if not proven:
             return True
@@ -211,6 +237,17 @@ class Finalists:
     def _is_clear(self, ms: float) -> bool:
         return self._prover.is_gain(self._default_ms, ms)
 
+    def _note_ties(self, outcome: Outcome, ms: float) -> None:
+        """Report a plan that only ties keep from being the advice."""
+        entry = outcome.entry
+        if entry.advised_ms and not self._prover.is_gain(entry.advised_ms, ms):
+            return
+        before = (
+            f"{entry.default_ms:,.1f}" if entry.default_ms else f"over {outcome.cut_off_ms:,.1f}"
+        )
+        entry.note = f"a plan took {ms:,.1f} ms against {before}, but {self._tied[0].problem}"
+        outcome.is_tied, outcome.unverified_ms = True, ms
+
     def _advise(self, entry: Entry, verdict: Verdict) -> None:
         trials, (sql, settings, plan) = self.trials, (verdict.sql, verdict.settings, verdict.plan)
         ran = trials.by_signature.get(verdict.signature)
@@ -218,6 +255,8 @@ class Finalists:
         entry.advised_ms, entry.only_for = verdict.advised_ms, verdict.only_for
         entry.values = verdict.values if trials.target.uses else []
         entry.assumes = assumptions_of(trials.query)
+        entry.rests_on = left_open(trials.query)
+        entry.ties = self._prover.ties if "ties" in entry.rests_on else "same"
         tree = JoinTree(bind(sql, trials.query.catalog), read_plan(plan or {}))
         entry.advice = Advice(sql, settings, hint_comment(tree, settings))
 

@@ -25,7 +25,8 @@ VERSION = 1
 _BEGINNING = b'{"type":"opened","version":'
 
 # "open": another proof may decide it. "unmeasured": none can, under the same limits.
-Finding = Literal["proven", "refuted", "open", "unmeasured"]
+# "tied": it gave other rows, in a query whose ties allow that.
+Finding = Literal["proven", "refuted", "tied", "open", "unmeasured"]
 
 
 class Opened(msgspec.Struct, tag="opened"):
@@ -71,6 +72,11 @@ class Verdict(Record, tag="verdict"):
     advised_ms: float | None = None
     values: list[Values] = []  # those that the times are for
     only_for: list[Bound] | None = None
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the advice was shown not to hold."""
+        return self.finding in ("refuted", "tied")
 
     @property
     def is_final(self) -> bool:

@@ -5,16 +5,19 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import mean, median
 
-from plancast.advice.safety import ordered_columns
+from plancast.advice.safety import TiePolicy, left_open, ordered_columns
 from plancast.advice.stored import Bound, Entry, Values
+from plancast.advice.ties import how_to_settle
 from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
 from plancast.sql.errors import QueryError
+from plancast.sql.printer import explainable
 from plancast.sql.query import Query
 from plancast.tuning.compare import Result, tolerances
 from plancast.tuning.draws import draw_values
 from plancast.tuning.journal import Finding, Verdict
 from plancast.tuning.settings import ProofSettings
 from plancast.tuning.targets import written_out
+from plancast.tuning.ties import only_ties_differ
 from plancast.tuning.trials import compact, outline
 
 # A proof that noise or an interruption left open is made again, each time with more rounds.
@@ -41,6 +44,7 @@ class Prover:
     stopwatch: Stopwatch
     settings: ProofSettings
     left_ms: Callable[[], float]
+    ties: TiePolicy = "same"
     leniency: float = 1  # divides the gain that is asked for, and multiplies the loss that is borne
 
     @property
@@ -90,6 +94,8 @@ class Prover:
             verdict.finding = "proven"
         except _Unproven as reason:
             verdict.finding, verdict.problem = reason.finding, str(reason)
+            if verdict.values:  # It lost on a drawn value, and so its times set no bar.
+                verdict.default_ms = verdict.advised_ms = None
         except Interrupted as error:
             verdict.finding, verdict.problem = "open", f"it was interrupted: {error}"
         except TimedOut:
@@ -114,10 +120,20 @@ class Prover:
             verdict.only_for = entry.only_for  # It may have been widened to more values.
         return verdict
 
-    def gains(self, sql: str, advised: Run, values: Values, usual_ms: float) -> bool:
-        """Whether proven advice is clearly faster for one more set of values."""
-        old, new = self._race(Run(sql, {}, values), advised._replace(values=values), usual_ms)
-        return new < math.inf and self.is_gain(old, new)
+    def gains(self, query: Query, advised: Run, values: Values, usual_ms: float) -> bool:
+        """Whether proven advice holds, and is clearly faster, for one more set of values.
+
+        Raises QueryError if it fails where the query as written does not.
+        """
+        default, advised = Run(explainable(query), {}, values), advised._replace(values=values)
+        try:
+            old, new = self._race(default, advised, usual_ms)
+            is_faster = new < math.inf and self.is_gain(old, new)
+            return is_faster and bool(self._agree(query, default, advised, math.inf))
+        except QueryError as error:
+            if self._failure(default, [values], error)[0] == "refuted":
+                raise
+            return False
 
     def _limit_ms(self) -> float:
         if (left := self.left_ms()) <= 0:
@@ -151,12 +167,33 @@ class Prover:
             raise self._too_late(runs[1], late, limit) from None
         allowed = tolerances(query, new.columns, self.settings.float_tolerance)
         same = new.columns == old.columns and new.reader.equals(old.reader, allowed)
+        if same is False and new.columns == old.columns and "ties" in left_open(query):
+            if self.ties == "same":
+                remedy = f"{how_to_settle(query)}. --ties any accepts any of the tied rows"
+                raise _Unproven("tied", f"it gave other rows, and {remedy}")
+            same = only_ties_differ(
+                query, runs, (new.reader, old.reader), allowed, self.stopwatch, self._limit_ms()
+            )
+            if not same:
+                raise _Unproven("tied", "it gave other rows, and they are not shown to be ties")
         if same is None:
             reason = "the result has too many rows to compare its floats with a tolerance"
             raise _Unproven("unmeasured", reason)
         if not same:
             raise _Unproven("refuted", "the faster plan gave another result")
         return old.ms, new.ms, old.reader.rows is not None
+
+    def _agree(self, query: Query, default: Run, advised: Run, most_ms: float) -> bool | None:
+        """Whether ties leave the result as it must be. None if that takes too long to tell."""
+        brief = replace(self, left_ms=lambda: min(self.left_ms(), most_ms))
+        try:
+            if "ties" in left_open(query):
+                brief._compare(query, default, advised, tuple(default.values))
+        except _Unproven as reason:
+            return False if reason.finding in ("tied", "refuted") else None
+        except TimedOut:
+            return None
+        return True
 
     def _too_late(self, baseline: Run, late: TimedOut, limit_ms: float) -> _Unproven:
         reason = "the results could not be compared in the time allowed; raise "
@@ -247,7 +284,7 @@ class Prover:
             for values, varied in sets:
                 if held.isdisjoint(varied):
                     runs = baseline._replace(values=values), advised._replace(values=values)
-                    if harms := self._harms(*runs, verdict):
+                    if harms := self._harms(query, *runs, verdict):
                         held.update(varied)
                     if harms is not None and any(values[n - 1] is not None for n in varied):
                         tried.update(varied)
@@ -257,8 +294,8 @@ class Prover:
             own = [bound(values, held) for values in verdict.values]
             verdict.only_for = [each for i, each in enumerate(own) if each not in own[:i]]
 
-    def _harms(self, default: Run, advised: Run, verdict: Verdict) -> bool | None:
-        """None for values that the query as written cannot take."""
+    def _harms(self, query: Query, default: Run, advised: Run, verdict: Verdict) -> bool | None:
+        """Whether advice is slower or gives other rows. None if the query fails as written."""
         try:
             plan = outline(self.stopwatch.explain(default, self._limit_ms()))
         except QueryError:
@@ -268,9 +305,14 @@ class Prover:
                 return False
             # A loss has to show twice, so that a moment of load does not narrow the advice.
             races = (self._race(default, advised, verdict.default_ms or 0) for _ in range(2))
-            return all(new == math.inf or self._is_slower(([old], [new])) for old, new in races)
-        except QueryError:
-            return True
+            if all(new == math.inf or self._is_slower(([old], [new])) for old, new in races):
+                return True
+            return self._agree(query, default, advised, _SHORTEST_RACE_MS) is False
+        except QueryError as error:
+            finding, problem = self._failure(default, [tuple(default.values)], error)
+            if finding == "refuted":
+                raise _Unproven(finding, problem) from None
+            return None
 
     def _race(self, default: Run, advised: Run, usual_ms: float) -> tuple[float, float]:
         """The best times of a few rounds. The slower is cut off, and is then infinite."""

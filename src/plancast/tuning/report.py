@@ -59,8 +59,10 @@ def _advised(number: int, outcome: Outcome, longest: float) -> str:
         values += f"It is only for {len(entry.only_for)} logged sets, as others may run slower. "
     if outcome.earlier == "kept":
         values += "Kept from an earlier run, with its times. "
+    values += "".join(f"{escape(each)} " for each in entry.caveats())
+    rests_on = f"<em>({', '.join(entry.rests_on)})</em> " if entry.rests_on else ""
     return f"""
-<details><summary><b>{number}</b><code>{escape(entry.query[:200])}</code>
+<details><summary><b>{number}</b><code>{rests_on}{escape(entry.query[:200])}</code>
 <span>{duration(entry.default_ms)}</span><span>{duration(entry.advised_ms)}</span>
 <b>{entry.default_ms / entry.advised_ms:.1f}&times;</b><span>{bars}</span></summary>
 <p>{runs}{values}{_worst_estimate(entry.default_plan)}</p>
@@ -83,7 +85,8 @@ def _listed(outcomes: Numbered) -> str:
             if (ms := entry.default_ms)
             else ""
         )
-        found = f"A plan took {duration(ms)}, but " if (ms := outcome.unverified_ms) else ""
+        ms = None if outcome.is_tied else outcome.unverified_ms  # The note on ties has the times.
+        found = f"A plan took {duration(ms)}, but " if ms else ""
         rows.append(
             f"<tr><th>{number}<td><code>{escape(entry.query[:200])}</code><td class=number>{time}"
             f"<td>{found}{escape(entry.note or '')}"

@@ -40,7 +40,7 @@ class Tuner:
         progress: Callable[[int, int], None] | None = None,
     ) -> None:
         self.session, self.proposals, self.settings = session, proposals, settings
-        self.prover = Prover(session.stopwatch, settings.proof, self.left_ms)
+        self.prover = Prover(session.stopwatch, settings.proof, self.left_ms, settings.ties)
         self.trials: list[Trials] = []
         self._progress = progress
         self._notes: dict[Target, str] = {}

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from plancast.advice.safety import TiePolicy
 from plancast.workloads.generator.settings import GeneratorSettings
 
 _SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "": 1}
@@ -48,6 +49,7 @@ class TuneSettings(BaseModel):
     max_queries: int = Field(ge=1, le=100_000)
     patience: int = Field(ge=1)
     practice_share: float = Field(ge=0, le=0.9)
+    ties: TiePolicy = "same"
     proof: ProofSettings
     demo: GeneratorSettings
 

@@ -31,6 +31,11 @@ def summary(tuned: Tuned) -> Iterator[str]:
         yield f"Not timed ({count:,}): {note}."
     if held := sum(each.only_for is not None for each in tuned.advised):
         yield f"The advice for {held:,} is for logged values only, as it may slow the others."
+    if tied := sum(each.is_tied for each in tuned.outcomes):
+        yield (
+            f"For {tied:,}, a faster plan gave other rows where the query leaves ties open. The"
+            " report has the ORDER BY that would settle them; --ties any accepts any of the rows."
+        )
     if tuned.role_limit_ms:
         yield f"The role's own timeout held each statement to {duration(tuned.role_limit_ms)}."
     yield from _earlier(tuned)

@@ -67,6 +67,7 @@ class Trials:
         self.rows = KnownRows()
         self.by_signature: dict[str, Trial] = {}
         self.finished: list[Measurement] = []  # the few fastest, in order
+        self.disqualified: set[str] = set()  # the signatures of plans that gave other rows
         self.key = hashlib.sha256(repr((target.sql, self.searched)).encode()).hexdigest()[:16]
 
     @property
@@ -114,11 +115,18 @@ class Trials:
     def note(self, trial: Trial, candidate: Candidate | None = None) -> None:
         """Learn from a trial of this run, or from one in the journal."""
         self.by_signature[trial.signature] = trial
-        if trial.finished and trial.plan:
+        if trial.finished and trial.plan and trial.signature not in self.disqualified:
             candidate = candidate or self.candidate(trial)
             self.rows.learn(tree := KeyedTree(candidate.query, read_plan(trial.plan)))
             every = [*self.finished, Measurement(trial, candidate, tree)]
             self.finished = sorted(every, key=lambda each: each.trial.ms)[:_FASTEST_KEPT]
+
+    def disqualify(self, signature: str) -> None:
+        """Stop counting a plan among the fastest, so that slower ones are run to their end."""
+        self.disqualified.add(signature)
+        self.finished = [each for each in self.finished if each.trial.signature != signature]
+        if not self.finished and (default := self.default_trial):
+            self.note(default)
 
     def candidate(self, trial: Trial) -> Candidate:
         """A trial's candidate, read back from its text."""
