@@ -88,15 +88,15 @@ def test_no_path_is_costed_or_searched_to_answer(model, plans, catalog):
         with cProfile.Profile() as profile:
             action()
         functions = [(Path(file), name) for file, _, name in pstats.Stats(profile).stats]
-        own = [(file.stem, name) for file, name in functions if file.parent.name == "search"]
+        own = [(file.stem, name) for file, name in functions if file.parent.name == "planner"]
         reads_settings = ("__init__", "number", "penalty", "_time_zone")
         return {module for module, name in own if name not in reads_settings}
 
     queries = pd.DataFrame({"database": plans["database"][0], "sql": [NESTED, *plans["sql"][:60]]})
-    costing = {"costs", "scans", "methods", "joins", "rels", "grouping"}
+    costing = {"costs", "scans", "join_paths", "joins", "rels", "aggregates"}
     assert costing <= called(lambda: Planner(catalog).search(bind(NESTED, catalog)))
     used = called(lambda: model.predict(Questions(queries, "operator_impl", catalog, False)))
-    assert "links" in used and used.isdisjoint({*costing, "orders", "candidates"})
+    assert "join_rows" in used and used.isdisjoint({*costing, "orders", "candidates"})
 
 
 @pytest.mark.parametrize(
