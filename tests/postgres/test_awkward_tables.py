@@ -5,7 +5,7 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plancast.vectorizers.query import vectorize
+from plancast.vectorizers.graph import vectorize
 from psycopg2.extensions import make_dsn
 
 from plancast.planner.blind_spots import blind_spot, statistics_warnings
