@@ -5,7 +5,6 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plancast.vectorizers.graph import vectorize
 from psycopg2.extensions import make_dsn
 
 from plancast.planner.blind_spots import blind_spot, statistics_warnings
@@ -19,6 +18,7 @@ from plancast.postgres.statistics import read_catalog
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.sql.printer import explainable
+from plancast.vectorizers.graph import vectorize
 
 # `orders` itself is not analyzed, as under autovacuum. Its partitions' names are out of order.
 SCHEMA = """

@@ -92,7 +92,7 @@ def test_the_network_learns_where_the_formulas_are_wrong(lahman):
         2,
     )
     model = train_graph_model(
-        plans[:350], plans[350:400], catalog, SETTINGS.model_copy(update={"learning_rate": 0.01}), 0
+        plans[:250], plans[250:400], catalog, SETTINGS.model_copy(update={"learning_rate": 0.01}), 0
     )
     predicted = predict_targets(model, plans[400:], catalog, all_operators=False)
     by_index = predicted["operator_impl_by_cost"].isin(["index_scan", "bitmap_scan"])
@@ -177,8 +177,8 @@ def test_hints_never_switch_compilation_on(folder):
 
 def test_an_order_that_the_text_cannot_hold_is_not_pinned_as_another(folder):
     sql = (
-        "SELECT 1 FROM batting b JOIN fielding f USING (playerid) WHERE b.playerid IN"
-        " (SELECT playerid FROM halloffame WHERE votes > 550)"
+        "SELECT 1 FROM (SELECT playerid FROM batting JOIN fielding USING (playerid)) s"
+        " JOIN halloffame USING (playerid) WHERE votes > 550"
     )
     prediction = plancast.load(folder).predict(sql, advise="always")
     assert (prediction.advice.sql, prediction.advice.settings) == (sql, {})

@@ -18,6 +18,9 @@ class JoinClauses:
 def legal_link(problem: Problem, left: int, right: int) -> tuple[JoinClauses, bool] | None:
     """What joins two sets, and whether they swap sides; None if they may not: `join_is_legal`."""
     both, found, swapped, complete = left | right, None, False, True
+    for barrier in problem.barriers:
+        if both & barrier and both & ~barrier and barrier & ~both:
+            return None
     for special in problem.specials:
         whole = special.left | special.right
         if not special.right & both or not both & ~special.right:

@@ -103,8 +103,6 @@ class _JoinSearch:
         promising = left.kept and right.kept and _floor(left, right) <= ceiling * SLACK
         if rel and not promising:
             return
-        if any(mask & each and mask & ~each and each & ~mask for each in problem.barriers):
-            return
         if not (legal := legal_link(problem, left.mask, right.mask)):
             return
         link, swapped = legal

@@ -70,8 +70,6 @@ def subjoins_of(problem: Problem) -> list[SubJoin]:
 
 def _add_split(problem: Problem, left: SubJoin, right: SubJoin, made: dict[int, SubJoin]) -> None:
     mask = left.mask | right.mask
-    if any(mask & each and mask & ~each and each & ~mask for each in problem.barriers):
-        return
     if not (legal := legal_link(problem, left.mask, right.mask)):
         return
     link, swapped = legal
