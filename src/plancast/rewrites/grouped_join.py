@@ -1,0 +1,145 @@
+"""Compute a correlated aggregate once for all keys, and LEFT JOIN the result.
+
+A key with no rows has no group. Its aggregates are then null, as they were, and a count is made 0.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from plancast.rewrites.building import ZERO, ranges_of, substituted_outside_blocks, wrapped
+from plancast.rewrites.rewrite import Rewrite
+from plancast.rewrites.subqueries import (
+    can_rearrange,
+    is_guarded,
+    may_fail,
+    moves_freely,
+    one_row_aggregate,
+    per_row,
+    together_then_alone,
+    with_conditions,
+)
+from plancast.sql.failures import SPREADS
+from plancast.sql.properties import Facts
+from plancast.sql.tree import Block, Call, Expr, Form, Join, Op, Range, Select, Sublink, Subquery
+from plancast.sql.walk import (
+    blocks_in,
+    joined_by,
+    operands,
+    outer_columns,
+    parts_in,
+    ranges_read,
+)
+
+_NULL_IF_EMPTY = {"sum", "avg", "min", "max", "bool_and", "bool_or", "every", *SPREADS}
+_NULL_IF_EMPTY |= {"string_agg", "array_agg", "json_agg", "jsonb_agg"}
+_NULL_IF_EMPTY |= {"percentile_cont", "percentile_disc"}
+
+
+class Grouped(NamedTuple):
+    """A subquery with a row for each key, of which `on` matches at most one."""
+
+    subquery: Subquery
+    on: tuple[Expr, ...]
+    values: dict[Expr, Expr]  # for each aggregate, after a LEFT JOIN
+
+
+def grouped_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
+    if not isinstance(node, Select):
+        return
+    places, own, found = per_row(node), ranges_of(*node.from_items), []
+    for sublink in dict.fromkeys(parts_in(Sublink, *places)):
+        inner = one_row_aggregate(sublink.query, facts) if sublink.kind == "scalar" else None
+        if not inner or len(inner[0].outputs) > 1:
+            continue
+        rows, calls = inner
+        if is_guarded(sublink, places) and may_fail(replace(rows, outputs=()), facts):
+            continue
+        if group := grouped(rows, calls, own, facts):
+            value = substituted_outside_blocks(rows.outputs[0].expr, group.values)
+            found.append((sublink, value, group))
+    if found and can_rearrange(node, facts):
+        yield from together_then_alone(found, lambda some: joined_instead(node, some))
+
+
+def grouped(
+    rows: Select, calls: Sequence[Call], outer: Collection[Range], facts: Facts
+) -> Grouped | None:
+    """Aggregates over some rows for every key, if only equalities tie those to `outer`.
+
+    Conditions meet other rows now. One that can fail is a hazard of the query as written already.
+    """
+    own, local, links = ranges_of(*rows.from_items), [], {}
+    for each in (part for condition in rows.where for part in _factored(condition)):
+        if ranges_read(each).isdisjoint(outer):
+            local.append(each)
+        elif ranges_read(each).isdisjoint(own) and not blocks_in(each):
+            links[each] = None
+        elif key := key_of(each, own, facts):
+            links[each] = key
+        else:
+            return None
+    keys = tuple(dict.fromkeys(filter(None, links.values())))
+    if not keys or not all(c.name == "count" or c.name in _NULL_IF_EMPTY for c in calls):
+        return None
+    select = Select(rows.ctes, rows.from_items, tuple(local), group=keys)
+    subquery, columns = wrapped("per_key", select, [*keys, *calls])
+    if any(column.range in outer for column in outer_columns(subquery)):
+        return None
+    if may_fail(replace(subquery.query, where=(), group=(), outputs=()), facts):
+        return None
+    if any(may_fail(each, facts) for each in calls):
+        return None
+    on = tuple(substituted_outside_blocks(each, columns) for each in links)
+    values: dict[Expr, Expr] = {
+        call: Form("coalesce", (columns[call], ZERO)) if call.name == "count" else columns[call]
+        for call in calls
+    }
+    return Grouped(subquery, on, values)
+
+
+def key_of(condition: Expr, own: Collection[Range], facts: Facts) -> Expr | None:
+    """The side of an equality that reads `own`, if the other side picks one group of its values."""
+    if not isinstance(condition, Op) or condition.name != "=" or condition.quantifier:
+        return None
+    for key, other in (condition.args, condition.args[::-1]):
+        reads = ranges_read(key)
+        if not (reads and all(e in own for e in reads) and ranges_read(other).isdisjoint(own)):
+            continue
+        is_exact = (key, other) in facts.pins(condition) or (
+            facts.type_of(key) == facts.type_of(other)
+            and facts.is_built_in(condition)
+            and all(map(facts.equal_values_are_identical, condition.args))
+        )
+        if is_exact and moves_freely(key, facts) and not blocks_in(other):
+            return key
+    return None
+
+
+def joined_instead(select: Select, found: Sequence[tuple[Expr, Expr, Grouped]]) -> Select:
+    """The SELECT with each expression replaced by a value, and the subquery of that joined."""
+    select = with_conditions(select, {old: new for old, new, _ in found})
+    for _, _, group in found:
+        select = left_joined(select, group)
+    return select
+
+
+def left_joined(select: Select, group: Grouped) -> Select:
+    """The SELECT with a subquery joined to the first run of FROM entries that has what it reads."""
+    read, items = set().union(*map(ranges_read, group.on)), select.from_items
+    at = [i for i, item in enumerate(items) if not read.isdisjoint(ranges_of(item))]
+    left = reduce(lambda a, b: Join("inner", a, b), items[at[0] : at[-1] + 1])
+    joined = Join("left", left, group.subquery, group.on)
+    return replace(select, from_items=(*items[: at[0]], joined, *items[at[-1] + 1 :]))
+
+
+def _factored(condition: Expr) -> tuple[Expr, ...]:
+    """A condition's conjuncts, once those that every arm of an OR has are taken out."""
+    arms = [operands("and", arm) for arm in operands("or", condition)]
+    common = [each for each in arms[0] if all(each in arm for arm in arms)]
+    rests = [[each for each in arm if each not in common] for arm in arms]
+    if not all(rests):
+        return tuple(common)
+    return (*common, joined_by("or", *(joined_by("and", *rest) for rest in rests)))

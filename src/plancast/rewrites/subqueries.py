@@ -1,0 +1,166 @@
+"""What the rules on subqueries ask of a SELECT, and of the subqueries in its expressions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from plancast.rewrites.building import (
+    as_subquery,
+    flattened,
+    names_every_column,
+    substituted_outside_blocks,
+)
+from plancast.rewrites.rewrite import Rewrite
+from plancast.sql.properties import Facts
+from plancast.sql.signatures import UNTYPED
+from plancast.sql.tree import (
+    Block,
+    Call,
+    Collate,
+    Column,
+    CteRef,
+    Expr,
+    Form,
+    Join,
+    Node,
+    Opaque,
+    Select,
+    Sublink,
+)
+from plancast.sql.walk import (
+    N,
+    aggregates_in,
+    blocks_in,
+    children,
+    is_aggregated,
+    mapped,
+    operands,
+    parts_in,
+    predicates_of,
+    terms_of,
+    walk,
+    windows_in,
+)
+
+T = TypeVar("T")
+
+
+def can_rearrange(select: Select, facts: Facts) -> bool:
+    """Whether its parts may be moved or repeated without a change of meaning or of effect."""
+    is_tied = any(
+        getattr(each, "locks", None) or getattr(each, "sample", None) or _is_worktable(each)
+        for each in walk(select)
+    )
+    return not is_tied and names_every_column(select) and not facts.is_volatile(select)
+
+
+def may_fail(node: Node, facts: Facts) -> bool:
+    """As `Facts.can_fail`, and through the CTEs that it reads."""
+    sources = (facts.query.source(each) for each in walk(node) if isinstance(each, CteRef))
+    return bool(facts.can_fail(node)) or any(may_fail(each, facts) for each in sources if each)
+
+
+def returns_sets(select: Select, facts: Facts) -> bool:
+    return any(map(facts.returns_set, parts_in(Call, *terms_of(select))))
+
+
+def is_scalar(value: Expr, facts: Facts) -> bool:
+    """Whether it has a known type that is no row, so that IS NULL means just what it says."""
+    of = facts.type_of(value)
+    return of != UNTYPED and facts.resolver.category(of) not in (None, "C", "P")
+
+
+def moves_freely(value: Expr, facts: Facts) -> bool:
+    """Whether it has the same type and collation inside a subquery as outside, and holds none."""
+    is_typed = facts.type_of(value) not in (None, UNTYPED)
+    return is_typed and not (parts_in(Collate, value) or blocks_in(value))
+
+
+def rows_of(block: Block, facts: Facts) -> tuple[Select, tuple[Expr, ...]]:
+    """A FROM and WHERE with the block's rows, but for duplicates, and a value for each column."""
+    if isinstance(block, Select):
+        is_shaped = block.distinct or block.limit or block.offset or is_aggregated(block)
+        values = facts.columns(block)
+        is_plain = all(moves_freely(e, facts) and not facts.can_fail(e) for e in values)
+        if is_plain and not (is_shaped or windows_in(*values) or returns_sets(block, facts)):
+            return block, values
+    listed = as_subquery("listed", block)
+    return Select(from_items=(listed,)), tuple(Column(listed.range, c) for c in listed.columns)
+
+
+def compared_by(sublink: Sublink) -> tuple[Expr, ...]:
+    """The values on the left of an IN, ANY or ALL."""
+    assert sublink.tested
+    is_row = isinstance(sublink.tested, Form) and sublink.tested.kind == "row"
+    return tuple(children(sublink.tested)) if is_row else (sublink.tested,)  # type: ignore[arg-type]
+
+
+def tests_in(select: Select) -> Iterator[Expr]:
+    """The operands of AND and OR in WHERE and ON, for which null is as good as false."""
+
+    def below(condition: Expr) -> Iterator[Expr]:
+        if isinstance(condition, Form) and condition.kind in ("and", "or"):
+            for each in condition.args:
+                yield from below(each)
+        else:
+            yield condition
+
+    for each in predicates_of(select):
+        yield from below(each)
+
+
+def per_row(select: Select) -> list[Expr]:
+    """What is computed for each row of FROM, and could read one more relation there."""
+    terms = terms_of(select)
+    return [*select.where, *(aggregates_in(*terms) if is_aggregated(select) else terms)]
+
+
+def one_row_aggregate(block: Block, facts: Facts) -> tuple[Select, list[Call]] | None:
+    """A SELECT that only aggregates all its rows, with inner JOINs flattened, and its calls."""
+    if not isinstance(block, Select) or block.group or block.having or block.order:
+        return None
+    values = facts.columns(block)
+    calls = list(dict.fromkeys(aggregates_in(*values)))
+    if not calls or block.limit or block.offset or block.distinct or windows_in(*values):
+        return None
+    if any(isinstance(each, Opaque) or not facts.is_built_in(each) for each in calls):
+        return None
+    if returns_sets(block, facts) or not all(moves_freely(e, facts) for e in (*values, *calls)):
+        return None
+    items, conditions = flattened(block)
+    flat = replace(block, from_items=tuple(items), where=tuple(conditions), distinct=None)
+    return flat, calls  # type: ignore[return-value]
+
+
+def is_guarded(part: Expr, within: Sequence[Expr]) -> bool:
+    """Whether a CASE, COALESCE or FILTER may keep a part of some expressions from being run."""
+    guards: list[Expr] = [each for each in parts_in(Call, *within) if each.filter]
+    guards += [e for e in parts_in(Form, *within) if e.kind in ("case", "case of", "coalesce")]
+    return any(part in walk(guard, into_blocks=False) for guard in guards)
+
+
+def with_conditions(select: Select, replacements: dict[Expr, Expr]) -> Select:
+    """The SELECT with parts replaced, and each AND and OR as flat as the binder makes it."""
+    return _flat(substituted_outside_blocks(select, replacements))
+
+
+def together_then_alone(
+    found: Sequence[T], make: Callable[[Sequence[T]], Block]
+) -> Iterator[Rewrite]:
+    """A rewrite of all the places that were found, and then of each."""
+    for chosen in [found] * bool(found) + [[each] for each in found] * (len(found) > 1):
+        yield Rewrite(make(chosen))
+
+
+def _flat(node: N) -> N:
+    new = mapped(node, lambda each: each if isinstance(each, Block) else _flat(each))
+    if isinstance(new, Form) and new.kind in ("and", "or"):
+        return replace(new, args=operands(new.kind, *new.args))
+    if isinstance(new, Select):
+        return replace(new, where=operands("and", *new.where), having=operands("and", *new.having))
+    return replace(new, on=operands("and", *new.on)) if isinstance(new, Join) else new
+
+
+def _is_worktable(node: Node) -> bool:
+    return isinstance(node, CteRef) and node.is_worktable

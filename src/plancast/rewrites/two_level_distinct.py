@@ -1,0 +1,72 @@
+"""Find an aggregate's DISTINCT values with a GROUP BY, which may hash and run in parallel.
+
+PostgreSQL itself always sorts them, in one process. Other aggregates are computed in two steps.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from plancast.rewrites.building import (
+    ZERO,
+    aggregate,
+    cast,
+    ranges_of,
+    substituted_outside_blocks,
+    wrapped,
+)
+from plancast.rewrites.rewrite import Rewrite
+from plancast.rewrites.semi_join import IDEMPOTENT
+from plancast.rewrites.subqueries import can_rearrange, moves_freely, returns_sets
+from plancast.sql.derivation import has_grouping_sets
+from plancast.sql.properties import Facts
+from plancast.sql.tree import Block, Call, Expr, Form, Select
+from plancast.sql.types import INTEGERS
+from plancast.sql.walk import aggregates_in, ranges_read, terms_of
+
+_EXACT = (*INTEGERS, "numeric")
+
+
+def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
+    if not isinstance(node, Select) or has_grouping_sets(node):
+        return
+    found = list(dict.fromkeys(aggregates_in(*terms_of(node))))
+    calls = [each for each in found if isinstance(each, Call) and _has_two_steps(each, facts)]
+    counted = {each.args[0] for each in calls if each.distinct}
+    if len(counted) != 1 or len(calls) < len(found) or returns_sets(node, facts):
+        return
+    own, (value,) = ranges_of(*node.from_items), counted
+    keys = tuple(dict.fromkeys([*node.group, value]))
+    if not all(moves_freely(key, facts) and ranges_read(key) & own for key in keys):
+        return
+    rows = Select(from_items=node.from_items, where=node.where, group=keys)
+    subquery, columns = wrapped(
+        "distinct_rows", rows, [*keys, *(c for c in calls if not c.distinct)]
+    )
+    results: dict[Expr, Expr] = {key: columns[key] for key in node.group}
+    for call in calls:
+        if call.distinct:
+            results[call] = replace(call, distinct=False, args=(columns[value],))
+        else:
+            results[call] = _second_step(call, columns[call], facts)
+    above = substituted_outside_blocks(replace(node, from_items=(), where=()), results)
+    if not any(ranges_read(each) & own for each in terms_of(above)) and can_rearrange(node, facts):
+        yield Rewrite(replace(above, from_items=(subquery,)))
+
+
+def _has_two_steps(call: Call, facts: Facts) -> bool:
+    if call.order or not facts.is_built_in(call) or not moves_freely(call, facts):
+        return False
+    if call.distinct and call.filter:
+        return False
+    if call.name == "sum" or (call.name == "avg" and call.distinct):
+        return facts.type_of(call.args[0]) in _EXACT
+    return call.name in ("count", *IDEMPOTENT)
+
+
+def _second_step(call: Call, partial: Expr, facts: Facts) -> Expr:
+    if call.name in IDEMPOTENT:
+        return aggregate(call.name, partial)
+    total: Expr = aggregate("sum", partial)
+    total = Form("coalesce", (total, ZERO)) if call.name == "count" else total
+    return cast(total, "int8") if facts.type_of(call) == "int8" else total

@@ -1,0 +1,45 @@
+-- Some.
+SELECT id FROM client c WHERE (SELECT count(*) FROM sale WHERE client_id = c.id) > 0
+--> SELECT c.id
+--> FROM client c
+--> WHERE EXISTS (SELECT 1 FROM sale WHERE sale.client_id = c.id)
+
+-- None, of a column that may be null.
+SELECT id, 0 = (SELECT count(item_id) FILTER (WHERE quantity > 1) FROM sale WHERE client_id = c.id) FROM client c
+--> SELECT c.id,
+-->   NOT EXISTS (
+-->     SELECT 1
+-->     FROM sale
+-->     WHERE sale.client_id = c.id
+-->       AND sale.item_id IS NOT NULL
+-->       AND sale.quantity > 1
+-->   ) AS "?column?"
+--> FROM client c
+
+-- At least three.
+SELECT id FROM client c WHERE 3 <= (SELECT count(*) FROM sale WHERE client_id = c.id)
+--> SELECT c.id
+--> FROM client c
+--> WHERE EXISTS (SELECT 1 FROM sale WHERE sale.client_id = c.id OFFSET 2)
+
+-- Fewer than two.
+SELECT id FROM client c WHERE (SELECT count(*) FROM visit WHERE client_id = c.id) < 2
+--> SELECT c.id
+--> FROM client c
+--> WHERE NOT EXISTS (SELECT 1 FROM visit WHERE visit.client_id = c.id OFFSET 1)
+
+-- Always true.
+SELECT id FROM client c WHERE (SELECT count(*) FROM sale WHERE client_id = c.id) >= 0
+--> no match
+
+-- With groups, no row gives null and not 0.
+SELECT id FROM client c WHERE (SELECT count(*) FROM sale WHERE client_id = c.id GROUP BY client_id) = 0
+--> no match
+
+-- Two rows may have one value.
+SELECT id FROM client c WHERE (SELECT count(DISTINCT item_id) FROM sale WHERE client_id = c.id) > 1
+--> no match
+
+-- An exact count.
+SELECT id FROM client c WHERE (SELECT count(*) FROM sale WHERE client_id = c.id) = 1
+--> no match

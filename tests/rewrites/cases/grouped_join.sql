@@ -1,0 +1,79 @@
+-- A count keeps its zero.
+SELECT id, (SELECT count(*) FROM sale WHERE client_id = c.id) FROM client c
+--> SELECT c.id, COALESCE(per_key.count, 0) AS count
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT sale.client_id, count(*)
+-->   FROM sale
+-->   GROUP BY sale.client_id
+--> ) per_key ON per_key.client_id = c.id
+
+-- Above its group's average.
+SELECT s.id FROM sale s, item i WHERE i.id = s.item_id AND s.price > (SELECT avg(price) * 1.2 FROM sale t WHERE t.client_id = s.client_id)
+--> SELECT s.id
+--> FROM sale s
+--> LEFT JOIN (
+-->   SELECT t.client_id, avg(t.price)
+-->   FROM sale t
+-->   GROUP BY t.client_id
+--> ) per_key ON per_key.client_id = s.client_id,
+-->   item i
+--> WHERE i.id = s.item_id
+-->   AND s.price > per_key.avg * 1.2
+
+-- What is computed from the aggregates sees the empty group too.
+SELECT id, (SELECT coalesce(max(quantity), -1) + count(item_id) FROM sale WHERE client_id = c.id AND c.score > 1) FROM client c
+--> SELECT c.id, COALESCE(per_key.max, -1) + COALESCE(per_key.count, 0)
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT sale.client_id, max(sale.quantity), count(sale.item_id)
+-->   FROM sale
+-->   GROUP BY sale.client_id
+--> ) per_key ON per_key.client_id = c.id AND c.score > 1
+
+-- Keys from two tables, under an aggregate.
+SELECT sum((SELECT count(*) FROM visit v WHERE v.client_id = c.id AND v.item_id = i.id)) FROM client c, item i
+--> SELECT sum(COALESCE(per_key.count, 0))
+--> FROM client c
+--> CROSS JOIN item i
+--> LEFT JOIN (
+-->   SELECT v.client_id, v.item_id, count(*)
+-->   FROM visit v
+-->   GROUP BY v.client_id, v.item_id
+--> ) per_key ON per_key.client_id = c.id AND per_key.item_id = i.id
+
+-- Each arm of an OR has the key.
+SELECT id FROM client c WHERE (SELECT min(id) FROM sale WHERE (client_id = c.id AND quantity = 1) OR (client_id = c.id AND item_id = 2)) < 3
+--> SELECT c.id
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT sale.client_id, min(sale.id)
+-->   FROM sale
+-->   WHERE sale.quantity = 1 OR sale.item_id = 2
+-->   GROUP BY sale.client_id
+--> ) per_key ON per_key.client_id = c.id
+--> WHERE per_key.min < 3
+
+-- An inequality.
+SELECT id, (SELECT count(*) FROM sale WHERE client_id = c.id AND quantity > c.score) FROM client c
+--> no match
+
+-- The aggregate reads the outer row.
+SELECT id, (SELECT max(greatest(quantity, c.score)) FROM sale WHERE client_id = c.id) FROM client c
+--> no match
+
+-- It could divide by zero for a key that nobody asks for.
+SELECT id, (SELECT sum(10 / quantity) FROM sale WHERE client_id = c.id) FROM client c
+--> no match
+
+-- A CASE guards a condition that can fail.
+SELECT CASE WHEN score = 9 THEN (SELECT count(*) FROM sale WHERE client_id = c.id AND 1 / quantity = 1) END FROM client c
+--> no match
+
+-- Two bigints may equal one float.
+SELECT id, (SELECT count(*) FROM visit WHERE item_id = i.weight) FROM item i
+--> no match
+
+-- HAVING may leave no row.
+SELECT id, (SELECT count(*) FROM sale WHERE client_id = c.id HAVING count(*) > 1) FROM client c
+--> no match
