@@ -35,6 +35,8 @@ class _Generator:
 
     def select(self, depth, outer=()):
         """A SELECT and the types of its columns, of which the first is an integer."""
+        if depth == 2 and self.chance(0.15):
+            return self.pick((self.fan_out, self.joined_groups, self.siblings))()
         text, scope = self.source(depth, outer)
         outputs = [(self.integer(scope), "int8"), *self.random.sample(scope, self.pick((0, 1)))]
         head, shape = "SELECT", self.random.random()
@@ -50,6 +52,60 @@ class _Generator:
             outputs.append((self.scalar(scope, depth - 1), "int8"))
         listed = ", ".join(f"{value} AS c{i}" for i, (value, _) in enumerate(outputs))
         return f"{head} {listed} {text}", [kind for _, kind in outputs]
+
+    def fan_out(self):
+        """Aggregates for each row of one table, over others that are joined to it."""
+        text, core = self.relation(0, [])
+        scope, calls = core, []
+        for _ in range(self.pick((1, 2, 2, 3))):
+            entry, own = self.relation(0, [])
+            link = f"{self.integer(own)} = {self.integer(self.pick((core, core, scope)))}"
+            more = f" AND {self.predicate(own + core, 0)}" * self.chance(0.2)
+            text += f" {self.pick(('JOIN', 'LEFT JOIN', 'LEFT JOIN'))} {entry} ON {link}{more}"
+            counted = f"count(DISTINCT {self.pick(own)[0]})", "int8"
+            scope, calls = scope + own, [*calls, self.pick((counted, self.aggregate(own)))]
+        text += f" WHERE {self.predicate(scope, 0)}" * self.chance(0.3)
+        keys = [(core[0][0], "int8"), *self.random.sample(scope, self.pick((0, 0, 1)))]
+        text += f" GROUP BY {', '.join(key for key, _ in keys)}"
+        text += f" HAVING {calls[0][0]} IS NOT NULL" * self.chance(0.2)
+        return self.listing(keys + calls, f"FROM {text}")
+
+    def joined_groups(self):
+        """Tables joined to a subquery's groups or window partitions."""
+        (left, outer), (text, scope) = self.source(0, ()), self.source(0, ())
+        left, _, where = left.partition(" WHERE ")
+        key, other, alias = self.integer(scope), self.integer(scope), f"t{next(self.numbers)}"
+        value, clause = self.pick(
+            (
+                ("count(*)", f" GROUP BY {self.pick((key, f'{key}, {other}'))}"),
+                (f"count({other}) OVER (PARTITION BY {self.pick((key, key, other))})", ""),
+            )
+        )
+        link = f"{alias}.{self.pick('kkkn')} = {self.integer(outer)}"
+        entry = f"(SELECT {key} AS k, {value} AS n {text}{clause}) {alias}"
+        if "," in left.replace(", 0)", ""):
+            rest = f"{left}, {entry} WHERE {link}" + f" AND {where}" * bool(where)
+        else:
+            rest = f"{left} {self.pick(('', 'LEFT ', 'LEFT ', 'RIGHT '))}JOIN {entry} ON {link}"
+            rest += f" WHERE {where or self.predicate(outer, 0)}"
+        return self.listing([(self.integer(outer), "int8"), (f"{alias}.n", "int8")], rest)
+
+    def siblings(self):
+        """Scalar subqueries over one table, or an EXISTS with an inequality."""
+        (text, outer), (entry, own) = self.source(0, ()), self.relation(0, [])
+        link = self.pick(("true", *[f"{self.integer(own)} = {self.integer(outer)}"] * 2))
+        outputs = [(self.integer(outer), "int8")]
+        for call, kind in (self.aggregate(own) for _ in range(self.pick((2, 3)))):
+            where = link + f" AND {self.predicate(own, 0)}" * self.chance(0.7)
+            outputs.append((f"(SELECT {call} FROM {entry} WHERE {where})", kind))
+        if self.chance(0.5):
+            test = self.pick((" < ", " >= ", " <> ")).join(map(self.integer, (own, outer)))
+            outputs[-1] = f"EXISTS (SELECT FROM {entry} WHERE {link} AND {test})", "bool"
+        return self.listing(outputs, text)
+
+    def listing(self, outputs, rest):
+        listed = ", ".join(f"{value} AS c{i}" for i, (value, _) in enumerate(outputs))
+        return f"SELECT {listed} {rest}", [kind for _, kind in outputs]
 
     def aggregate(self, scope):
         (value, kind), number = self.pick(scope), self.integer(scope)

@@ -1,23 +1,33 @@
 """Aggregate before joining, so that a join meets each key once and not each row.
 
 A subquery keeps one row for each value of the columns that are read later, with the number of rows
-that it stands for. Whatever counts or sums above it multiplies by that number.
+that it stands for. Whatever counts or sums above it multiplies by that number, or by 1 where a
+LEFT JOIN found no match.
 """
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import count
-from typing import Any
 
 from msgspec.structs import replace
 
 from plancast.plans.join_tree import Joins, Ranges
+from plancast.rewrites.building import (
+    COUNT_ROWS,
+    ONE,
+    ZERO,
+    aggregate,
+    cast,
+    ranges_of,
+    substituted_outside_blocks,
+)
 from plancast.rewrites.join_graph import JoinGraph
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.rewrite import Rewrite, types_of
 from plancast.sql.binder import MAX_COLUMNS
 from plancast.sql.names import clipped
+from plancast.sql.nulls import is_null
 from plancast.sql.properties import Facts
 from plancast.sql.query import declared
 from plancast.sql.tree import (
@@ -25,7 +35,6 @@ from plancast.sql.tree import (
     WHOLE_ROW,
     Block,
     Call,
-    Cast,
     Column,
     Const,
     Expr,
@@ -47,7 +56,6 @@ from plancast.sql.walk import (
     columns_of,
     is_aggregated,
     joins_of,
-    mapped,
     outer_columns,
     relations_of,
     substituted,
@@ -83,8 +91,7 @@ def aggregating(graph: JoinGraph, facts: Facts) -> "AggregatingBlock | None":
         set(select.distinct or ()) - {*order} if select.distinct != () else {*order} - {*outputs}
     )
     is_movable = (
-        all(join.kind == "inner" for join in joins_of(*select.from_items))
-        and graph.needs.keys().isdisjoint(graph.entries)
+        not any(isinstance(each, Join) or outer_columns(each) for each in graph.entries.values())
         and not any(isinstance(each, FunctionScan) for each in relations)
         and not any(map(outer_columns, [select, *(b for term in terms for b in blocks_in(term))]))
         and not any(
@@ -111,7 +118,7 @@ def _is_decomposable(call: Call | Opaque, facts: Facts) -> bool:
 
 
 class AggregatingBlock:
-    """A SELECT that aggregates over inner joins, and what each part of its joins must pass on."""
+    """A SELECT that aggregates over joins, and what each part of its joins must pass on."""
 
     def __init__(self, graph: JoinGraph, facts: Facts) -> None:
         self.graph, self.facts, self._terms = graph, facts, terms_of(graph.select)
@@ -123,13 +130,19 @@ class AggregatingBlock:
         }
         outside = dict.fromkeys(self.calls, Const("null", ""))
         self._shown = [
-            c for term in self._terms for c in columns_of(_outside_blocks(term, outside))
+            c for term in self._terms for c in columns_of(substituted_outside_blocks(term, outside))
         ]
         computed = (t for t in self._terms if not isinstance(t, Column))
         self._computed = {
-            c for term in computed for c in columns_of(_outside_blocks(term, outside))
+            c for term in computed for c in columns_of(substituted_outside_blocks(term, outside))
         }
         self._fixed = frozenset(filter(self._is_grouped_by, graph.own))
+        # The conjuncts of each LEFT JOIN, by the relation on its right.
+        self.left_joins = {
+            ranges_of(join.right): join.on
+            for join in joins_of(*graph.select.from_items)
+            if join.kind == "left"
+        }
         self._keys: dict[Ranges, list[Column]] = {}
         self.most_columns = len(set(columns_of(graph.select))) + 2 * len(self.calls) + 1
 
@@ -150,7 +163,14 @@ class AggregatingBlock:
         )
 
     def moves_into(self, call: Call, side: Ranges) -> bool:
+        own = side & self.graph.own
+        if own in self.left_joins and not any(is_null(self.facts, a, own) for a in call.args):
+            return False  # A row with no match would count.
         return bool(self.calls[call]) and self.calls[call] <= side and call not in self._risky
+
+    def filters(self, condition: Expr, right: Ranges) -> bool:
+        """Whether a LEFT JOIN's conjunct reads only the relation on its right."""
+        return self.graph.reads(condition) == right
 
     def keys(self, side: Ranges) -> list[Column]:
         """The columns that the rest of the query reads; none if they cannot be grouped by."""
@@ -161,8 +181,15 @@ class AggregatingBlock:
     def _find_keys(self, side: Ranges) -> list[Column]:
         above: list[Expr] = [each for each, reads in self.graph.conditions if not reads <= side]
         above += [call for call in self.calls if not self.moves_into(call, side)]
-        read = [column for each in above for column in columns_of(each)]
         inside = side & self.graph.own
+        for right, on in self.left_joins.items():
+            if not right < inside:
+                above += [each for each in on if right != inside or not self.filters(each, right)]
+        if inside in self.left_joins:  # WHERE is tested after the nulls are added.
+            if any(column.range in inside for each in self.graph.classes for column in each):
+                return []
+            above += [each for each, _ in self.graph.conditions]
+        read = [column for each in above for column in columns_of(each)]
         keys = dict.fromkeys(each for each in [*self._shown, *read] if each.range in inside)
         if not all(self._can_merge(key, key in read or key in self._computed) for key in keys):
             return []
@@ -201,7 +228,7 @@ class _Source:
 
     item: FromItem
     columns: dict[Column, Column] = field(default_factory=dict)  # for each that is now hidden
-    rows: list[Column] = field(default_factory=list)  # each subquery's count
+    rows: dict[Range, Expr] = field(default_factory=dict)  # each subquery's count
     partials: dict[Call, Column] = field(default_factory=dict)
 
 
@@ -218,20 +245,33 @@ class _Writer:
         source = self._source(self._nested.from_items[0])
         terms = replace(self._nested, ctes=(), from_items=(), where=())
         results = source.columns | {call: self._result(call, source) for call in self.block.calls}
-        terms = mapped(terms, lambda each: _outside_blocks(each, results))
+        terms = substituted_outside_blocks(terms, results)
         where = tuple(substituted(each, source.columns) for each, _ in self._where)
         return replace(terms, ctes=self._nested.ctes, from_items=(source.item,), where=where)
 
     def _source(self, item: FromItem) -> _Source:
         source = _Source(item)
         if isinstance(item, Join):
+            on = self._linking(item) if item.kind == "inner" else item.on
             left, right = self._source(item.left), self._source(item.right)
             columns = left.columns | right.columns
-            on = tuple(substituted(each, columns) for each in item.on)
-            join = Join("inner", left.item, right.item, on)
-            source = _Source(join, columns, left.rows + right.rows, left.partials | right.partials)
+            rows = right.rows
+            if item.kind == "left" and (own := ranges_of(item.right)) in self._places:
+                on = tuple(each for each in on if not self.block.filters(each, own))
+                rows = {part: Form("coalesce", (each, ONE)) for part, each in rows.items()}
+            join = Join(
+                item.kind, left.item, right.item, tuple(substituted(e, columns) for e in on)
+            )
+            source = _Source(join, columns, left.rows | rows, left.partials | right.partials)
         side = self._places.get(frozenset(each.range for each in relations_of(item)))
         return self._aggregated(source, side) if side else source
+
+    def _linking(self, join: Join) -> tuple[Expr, ...]:
+        """An ON's conjuncts. One that only waited for a LEFT JOIN on one side goes to WHERE."""
+        sides, reads = (ranges_of(join.left), ranges_of(join.right)), self.graph.reads
+        waited = [each for each in join.on if any(reads(each) <= side for side in sides)]
+        self._where += [(each, reads(each)) for each in waited]
+        return tuple(each for each in join.on if each not in waited)
 
     def _aggregated(self, source: _Source, side: Ranges) -> _Source:
         block, own, outputs = self.block, Range(next(self._aliases)), dict[str, Expr]()
@@ -242,14 +282,17 @@ class _Writer:
             return Column(own, name)
 
         columns = {k: output(source.columns.get(k, k), visible(k.name)) for k in block.keys(side)}
-        group, rows, partials = tuple(outputs.values()), [], {}
+        group, rows, partials = tuple(outputs.values()), dict[Range, Expr](), {}
         if any(call.name in _COUNTING for call in block.calls):
-            rows.append(output(self._value(_ROWS, source, True), "row_count"))
+            rows[own] = output(self._value(COUNT_ROWS, source, True), "row_count")
         for call in (step for c in block.calls if block.moves_into(c, side) for step in _steps(c)):
             if call not in partials:
                 partials[call] = output(self._value(call, source), call.name)
-        where = [each for each, reads in self._where if reads and reads <= side]
-        self._where = [each for each in self._where if each[0] not in where]
+        if (inside := side & self.graph.own) in block.left_joins:
+            where = [each for each in block.left_joins[inside] if block.filters(each, inside)]
+        else:
+            where = [each for each, reads in self._where if reads and reads <= side]
+            self._where = [each for each in self._where if each[0] not in where]
         for members in self.graph.classes:
             ours = [column for column in members if column.range in side]
             if key := next((columns[each] for each in ours if each in columns), None):
@@ -267,57 +310,37 @@ class _Writer:
     def _value(self, call: Call, source: _Source, has_rows: bool = False) -> Expr:
         """One aggregate, other than avg, over the rows that `source` stands for."""
         partial, moved = source.partials.get(call), substituted(call, source.columns)
-        weights = [each for each in source.rows if not partial or each.range is not partial.range]
+        weights = [n for part, n in source.rows.items() if not partial or part is not partial.range]
         if call.name not in _COUNTING:
-            return _aggregate(call.name, partial) if partial else moved
+            return aggregate(call.name, partial) if partial else moved
         if partial:
-            total = _aggregate("sum", _product([partial, *weights]))
+            total = aggregate("sum", _product([partial, *weights]))
         elif weights:
             values = [
-                _cast(a, "numeric") if call.name == "sum" else Call("num_nonnulls", (a,))
+                cast(a, "numeric") if call.name == "sum" else Call("num_nonnulls", (a,))
                 for a in moved.args
             ]
-            total = replace(_aggregate("sum", _product([*values, *weights])), filter=moved.filter)
+            total = replace(aggregate("sum", _product([*values, *weights])), filter=moved.filter)
         else:
             return moved
         if call.name == "sum":
             return total
-        return _cast(
-            total if has_rows else Form("coalesce", (total, Const("integer", "0"))), "int8"
-        )
+        return cast(total if has_rows else Form("coalesce", (total, ZERO)), "int8")
 
     def _result(self, call: Call, source: _Source) -> Expr:
         value, *divisor = (self._value(step, source) for step in _steps(call))
         if divisor:
-            return Op("/", (_cast(value, "numeric"), *divisor))
+            return Op("/", (cast(value, "numeric"), *divisor))
         is_narrow = call.name == "sum" and self.block.facts.type_of(call.args[0]) in _EXACT[:2]
-        return _cast(value, "int8") if is_narrow else value
-
-
-_ROWS = Call("count", is_aggregate=True, star=True)
+        return cast(value, "int8") if is_narrow else value
 
 
 def _steps(call: Call) -> list[Call]:
     return [replace(call, name=n) for n in ("sum", "count")] if call.name == "avg" else [call]
 
 
-def _aggregate(name: str, value: Expr) -> Call:
-    return Call(name, (value,), is_aggregate=True)
-
-
 def _product(factors: Iterable[Expr]) -> Expr:
     return reduce(lambda left, right: Op("*", (left, right)), factors)
-
-
-def _cast(value: Expr, kind: str) -> Cast:
-    return Cast(value, kind, {"int8": "bigint"}.get(kind, kind))
-
-
-def _outside_blocks(node: Any, replacements: dict[Any, Any]) -> Any:
-    """As `substituted`, but not in a subquery, whose `count(*)` is its own."""
-    if isinstance(node, Block):
-        return node
-    return replacements.get(node) or mapped(node, lambda each: _outside_blocks(each, replacements))
 
 
 def _is_often_null(column: Column) -> bool:

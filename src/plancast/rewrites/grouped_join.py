@@ -71,7 +71,7 @@ def grouped(
 
     Conditions meet other rows now. One that can fail is a hazard of the query as written already.
     """
-    own, local, links = ranges_of(*rows.from_items), [], {}
+    own, local, links = ranges_of(*rows.from_items), [], dict[Expr, Expr | None]()
     for each in (part for condition in rows.where for part in _factored(condition)):
         if ranges_read(each).isdisjoint(outer):
             local.append(each)
@@ -108,7 +108,7 @@ def key_of(condition: Expr, own: Collection[Range], facts: Facts) -> Expr | None
         reads = ranges_read(key)
         if not (reads and all(e in own for e in reads) and ranges_read(other).isdisjoint(own)):
             continue
-        is_exact = (key, other) in facts.pins(condition) or (
+        is_exact = any(pinned == key for pinned, _ in facts.pins(condition)) or (
             facts.type_of(key) == facts.type_of(other)
             and facts.is_built_in(condition)
             and all(map(facts.equal_values_are_identical, condition.args))

@@ -67,9 +67,9 @@ def separate_aggregates(node: Block, facts: Facts) -> Iterator[Rewrite]:
         return
     select = core.into(replace(node, group=(), group_distinct=False))
     if facts.before(select, "group").is_key(node.group) and can_rearrange(node, facts):
-        yield Rewrite(_with_subqueries(select, sides))
-        if joined := _with_joins(select, sides, core, facts):
-            yield Rewrite(joined)
+        forms = [_with_subqueries(select, sides), _with_joins(select, sides, core, facts)]
+        are_few = node.limit or any(len(ranges_read(each)) == 1 for each in core.conditions)
+        yield from map(Rewrite, filter(None, forms if are_few else forms[::-1]))
 
 
 def _can_move(call: Call, facts: Facts) -> bool:

@@ -110,7 +110,37 @@ SELECT sum(i.weight) FROM item i JOIN sale s ON s.item_id = i.id;
 SELECT string_agg(c.name, ',' ORDER BY c.name) FROM client c JOIN sale s ON s.client_id = c.id;
 --> no match
 
-SELECT count(*) FROM client c LEFT JOIN sale s ON s.client_id = c.id;
+-- A row with no match counts once.
+SELECT c.name, count(*), count(v.day), sum(s.quantity), count(coalesce(s.id, 0)) FROM client c LEFT JOIN sale s ON s.client_id = c.id AND s.price > 0 LEFT JOIN visit v ON v.client_id = c.id GROUP BY 1;
+--> SELECT part1.name, COALESCE(sum(part1.row_count), 0)::bigint AS count,
+-->   COALESCE(sum(num_nonnulls(v.day) * part1.row_count), 0)::bigint AS count,
+-->   sum(s.quantity::numeric * part1.row_count)::bigint AS sum,
+-->   COALESCE(sum(num_nonnulls(COALESCE(s.id, 0)) * part1.row_count), 0)::bigint AS count
+--> FROM (
+-->   SELECT c.name, c.id, count(*) AS row_count
+-->   FROM client c
+-->   GROUP BY c.name, c.id
+--> ) part1
+--> LEFT JOIN sale s ON s.client_id = part1.id AND s.price > 0
+--> LEFT JOIN visit v ON v.client_id = part1.id
+--> GROUP BY part1.name
+--> (and 4 more)
+
+-- WHERE sees the nulls of a LEFT JOIN.
+SELECT count(*) FROM visit v LEFT JOIN sale s ON s.client_id = v.client_id, item i WHERE s.item_id IS NULL AND i.id = v.item_id AND coalesce(s.quantity, 0) <= v.client_id;
+--> SELECT COALESCE(sum(part1.row_count), 0)::bigint AS count
+--> FROM (
+-->   SELECT v.client_id, v.item_id, count(*) AS row_count
+-->   FROM visit v
+-->   GROUP BY v.client_id, v.item_id
+--> ) part1
+--> LEFT JOIN sale s ON s.client_id = part1.client_id
+--> JOIN item i ON i.id = part1.item_id
+--> WHERE s.item_id IS NULL
+-->   AND COALESCE(s.quantity, 0) <= part1.client_id
+--> (and 4 more)
+
+SELECT count(*) FROM client c FULL JOIN sale s ON s.client_id = c.id;
 --> no match
 
 SELECT c.name FROM client c JOIN sale s ON s.client_id = c.id;
