@@ -146,7 +146,14 @@ def test_auto_advises_only_where_it_is_safe_and_pays(folder):
     )
     wide, limited, quick, slow = predictor.predict([WIDE, WIDE + " LIMIT 1", chain, slow_chain])
     assert wide.advice and wide.note == UNMEASURED
-    assert limited.advice is None and "LIMIT" in limited.note
+    assert limited.advice is None and "LIMIT" in limited.note and "--ties any" in limited.note
+    tied, failing = predictor.predict(
+        [WIDE + " LIMIT 1", WIDE + " AND 1 / m0.yearid < 1 LIMIT 1"], "always", ties="any"
+    )
+    assert tied.advice and "among ties" in tied.note
+    assert failing.advice is None and "division" in failing.note
+    printed = run(folder, WIDE + " LIMIT 1", "--advise=always", "--ties=any", "--format=sql").stdout
+    assert "among ties" in printed and "BEGIN;" in printed
     assert quick.advice is None and "JOIN chain" in quick.note
     assert slow.advice
     assert predictor.predict(SMALL, advise="always").advice

@@ -35,7 +35,7 @@ def measured(path):
 
 
 def test_a_query_stays_on_its_server_through_a_stop(tmp_path, tune, slow, dsn, second):
-    queries = [slow(1, f"count(*) + {n} AS n{n}") for n in range(3)] + ["SELECT * FROM a LIMIT 3"]
+    queries = [slow(1, f"count(*) + {n} AS n{n}") for n in range(3)] + ["SELECT random()"]
     paths = [tmp_path / name for name in FILES]
 
     def stop(done, total):
@@ -49,7 +49,7 @@ def test_a_query_stays_on_its_server_through_a_stop(tmp_path, tune, slow, dsn, s
 
     tuned = tune(tmp_path, queries[::-1], dsns=[second, dsn])
     assert [each.entry.query for each in tuned.outcomes] == queries[::-1]
-    assert "total order" in tuned.outcomes[0].entry.note
+    assert "volatile" in tuned.outcomes[0].entry.note
     assert len(tuned.advised) == 3 and tuned.resumed_at > 0
     assert all(path.read_bytes().startswith(old) for path, old in zip(paths, kept, strict=True))
     servers, searched, proved = zip(*map(measured, paths), strict=True)

@@ -24,8 +24,8 @@ def how_to_settle(query: Query) -> str:
     facts, parts = Facts(query), []
     for risk in ties_of(query):
         order = risk.block and _total_order(facts, risk.block, risk.call)
-        remedy = f"; ORDER BY {order_text(query, order)} would settle it" if order else ""
-        parts.append(risk.reason + remedy)
+        keys = order and order_text(query, order, None if risk.call else risk.block)
+        parts.append(f"{risk.reason}; ORDER BY {keys} would settle it" if keys else risk.reason)
     return ", and ".join(dict.fromkeys(parts))
 
 

@@ -80,11 +80,13 @@ def sql_of(query: Query) -> str:
     return text
 
 
-def order_text(query: Query, keys: Sequence[SortKey]) -> str:
-    """Sort keys of a query on one line, for a message."""
-    printer = _Printer(query)
-    texts = (printer.sort_key(key, printer.expr(key.expr)) for key in keys)
-    return ", ".join(texts).replace(_BREAK, " ")
+def order_text(query: Query, keys: Sequence[SortKey], block: Select | SetOp | None) -> str:
+    """Sort keys as the query's author would write them: a block's, or else those of a call."""
+    printer = _AuthorsPrinter(query)
+    texts = (
+        printer.key(block, each.expr, True) if block else printer.expr(each.expr) for each in keys
+    )
+    return ", ".join(map(printer.sort_key, keys, texts)).replace(_BREAK, " ")
 
 
 def explainable(query: Query) -> str:
@@ -139,7 +141,7 @@ class _Printer(ExpressionPrinter):
         lines = list(self._with(block.ctes))
         lines += self._select(block) if isinstance(block, Select) else self._set_operation(block)
         if block.order:
-            keys = [self.sort_key(key, self._key(block, key.expr, True)) for key in block.order]
+            keys = [self.sort_key(key, self.key(block, key.expr, True)) for key in block.order]
             lines.append(_listed("ORDER BY", keys))
         if block.limit and not block.with_ties:
             lines.append(f"LIMIT {self.expr(block.limit)}")
@@ -167,7 +169,7 @@ class _Printer(ExpressionPrinter):
     def _select(self, select: Select) -> Iterator[str]:
         head = "SELECT" if select.distinct is None else "SELECT DISTINCT"
         if select.distinct:
-            head += f" ON ({', '.join(self._key(select, key, True) for key in select.distinct)})"
+            head += f" ON ({', '.join(self.key(select, key, True) for key in select.distinct)})"
         yield _listed(head, list(self._outputs(select)))
         if select.from_items:
             yield _listed("FROM", [self._item(each) for each in select.from_items])
@@ -213,7 +215,7 @@ class _Printer(ExpressionPrinter):
         keys = relation.columns if relation else ()
         return tuple([Output(Column(own, key), visible(key), True) for key in keys])
 
-    def _key(self, block: Select | SetOp, key: Expr, outputs_first: bool) -> str:
+    def key(self, block: Select | SetOp, key: Expr, outputs_first: bool) -> str:
         """A key as an output's name or position, where that says it more shortly or more surely."""
         names = block.names
         if isinstance(block, SetOp):
@@ -239,7 +241,7 @@ class _Printer(ExpressionPrinter):
             )
         if isinstance(key, Form) and key.kind == "row":
             return f"ROW({self.listed(key.args)})"
-        return self._key(select, key, False)
+        return self.key(select, key, False)
 
     def _conjuncts(self, conjuncts: Sequence[Expr], gap: str = f"{_BREAK}  AND ") -> str:
         if len(conjuncts) == 1:
@@ -284,6 +286,11 @@ class _Printer(ExpressionPrinter):
             sample = f" {self.expr(relation.sample)}" if relation.sample else ""
             return "ONLY " * relation.only + text + sample
         return text
+
+
+class _AuthorsPrinter(_Printer):
+    def alias(self, own: Range) -> str:
+        return sql_name(own.name)
 
 
 def _is_named(output: Output) -> bool:

@@ -4,15 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
-from plancast.advice.safety import left_open
-from plancast.sql.query import Query, declared
-from plancast.sql.tree import Select
-from plancast.sql.walk import branches_of, columns_of
+from plancast.advice.safety import Hazard, risks
+from plancast.sql.properties import Facts
+from plancast.sql.query import Query
+from plancast.sql.tree import STAR, Column, Expr, Node
+from plancast.sql.walk import walk
 
 # Rows are kept up to this size, for the comparison of floats.
 KEPT_BYTES = 8_000_000
 
-_REAL, _DOUBLE = 700, 701
+_REAL = 700
+_NUMBERS = (_REAL, 701, 1700)  # with double precision and numeric
 # Half a million `real` values, summed in two orders, already differ in the fifth digit.
 _REAL_IS_COARSER_BY = 1e6
 
@@ -64,20 +66,27 @@ class Result:
 
 
 def tolerances(query: Query, columns: list[tuple[str, int]], of_double: float) -> dict[int, float]:
-    """The relative tolerance of each floating-point column, by the type that it is summed in."""
-    if "rounding" not in left_open(query):
-        return {}
-    selects = [each for each in branches_of(query.root) if isinstance(each, Select)]
+    """The relative tolerance of each column that is computed from a sum of floats, by its type."""
+    sums = {risk.call for risk in risks(query) if risk.hazard is Hazard.ROUNDING}
+    facts, allowed = Facts(query), {}
+    shown = facts.columns(query.root)
+    for i, (_, kind) in enumerate(columns if sums else ()):
+        # The columns behind a function's `*` are not known, and may hold any of the sums.
+        own = sums if STAR in query.root.names else sums & _sources(facts, shown[i])
+        if own and kind in _NUMBERS:
+            is_real = any(each and facts.type_of(each) == "float4" for each in own)
+            allowed[i] = of_double * (_REAL_IS_COARSER_BY if is_real or kind == _REAL else 1)
+    return allowed
 
-    def is_from_real(i: int) -> bool:
-        read = (c for each in selects for out in each.outputs[i : i + 1] for c in columns_of(out))
-        return any((own := declared(query.origin(c))) and own.type == "float4" for c in read)
 
-    return {
-        i: of_double * (_REAL_IS_COARSER_BY if kind == _REAL or is_from_real(i) else 1)
-        for i, (_, kind) in enumerate(columns)
-        if kind in (_REAL, _DOUBLE)
-    }
+def _sources(facts: Facts, value: Expr) -> set[Node]:
+    """All that a value is computed from, through subqueries and CTEs."""
+    found, pending = set[Node](), [value]
+    while pending:
+        parts = set(walk(pending.pop())) - found
+        found |= parts
+        pending += [e for each in parts if isinstance(each, Column) for e in facts.behind(each)]
+    return found
 
 
 def _cells(row: bytes) -> list[bytes]:

@@ -60,6 +60,7 @@ class EarlierAdvice:
                     outcome.entry.note = f"its advice is withdrawn: {problem}"
             else:
                 outcome.earlier, outcome.cut_off_ms, outcome.unverified_ms = "kept", None, None
+                outcome.is_tied = False
                 outcome.entry = structs.replace(earlier, weight=outcome.entry.weight)
         return outcomes + others
 

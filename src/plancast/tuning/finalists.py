@@ -31,7 +31,8 @@ _CUSTOM_PLAN = {"plan_cache_mode": "force_custom_plan"}
 _FINALISTS, _FINAL_ROUNDS, _FINAL_BELOW_MS = 4, 5, 50
 _UNFINISHED_TAKES = 4  # times its cut-off, as a guess
 _MOST_SETBACKS = 3  # of each kind: plans that fail, and plans that serve some values only
-_MOST_TIED = 8  # plans that give other rows among ties
+# Plans that give other rows among ties: at least so many, and more while the default's runs fit.
+_FEWEST_TIED, _MOST_TIED, _TIED_MS = 4, 40, 3000
 _MOST_VALUES = 200
 _EARLIER = "earlier"  # in place of a signature, for the advice that the folder held before
 
@@ -67,13 +68,19 @@ class Finalists:
         is_in_doubt = self._earlier_stands and self.trials.earlier and self._is_open(_EARLIER)
         return bool(self.waiting() or is_in_doubt)
 
+    @property
+    def may_try_another(self) -> bool:
+        """Whether plans that gave other rows among ties have left time to compare one more."""
+        count = len(self._tied)
+        return count < _FEWEST_TIED or (count < _MOST_TIED and count * self._default_ms < _TIED_MS)
+
     def waiting(self, gain: float = _SMALL_GAIN) -> list[Trial]:
         """The plans that may be `gain` times as fast as any that a proof has timed, best first."""
         verdicts, ran = self._verdicts, self.trials.by_signature
         failed = [v for v in verdicts if v.finding == "refuted" and not v.default_ms]
         if len(failed) >= _MOST_SETBACKS or any(v.finding == "unmeasured" for v in verdicts):
             return []
-        if len(self._tied) >= _MOST_TIED:
+        if not self.may_try_another:
             return []
         timed = [v for v in verdicts if v.is_final and v.default_ms and v.signature in ran]
         held = [ran[v.signature].ms for v in timed if v.only_for]

@@ -57,9 +57,15 @@ class Tuner:
         """One outcome for each target, in their order. A `spared` share of the budget is left."""
         self.trials = self.costliest(targets)
         finalists = [Finalists(each, self.prover, self.session.journal) for each in self.trials]
-        if finalists:
-            self._search(finalists, spared)
-        self._prove(finalists)
+        pending = finalists
+        while pending:  # A winner that gives other rows among ties makes way for the next best.
+            self._search(pending, spared)
+            before = [len(each.trials.disqualified) for each in pending]
+            self._prove(pending)
+            lost = (
+                f for f, n in zip(pending, before, strict=True) if len(f.trials.disqualified) > n
+            )
+            pending = [each for each in lost if each.may_try_another]
         outcomes = {each.trials.target: each.outcome() for each in finalists}
         for target, outcome in outcomes.items():
             if target in self._notes and not (outcome.entry.advice or outcome.plans_run):
@@ -130,9 +136,9 @@ class Tuner:
             self.prover.timeout_ms,
         )
         first = max(budget * _FIRST_RUNS_SHARE / len(finalists), _SHORTEST_FIRST_LIMIT_MS)
+        limit = min(first, timeout)
         searches = {
-            each: TargetSearch(each.trials, self.proposals, min(first, timeout), timeout)
-            for each in finalists
+            each: TargetSearch(each.trials, self.proposals, limit, timeout) for each in finalists
         }
         reserved = {each: each.proof_ms() for each in finalists}
         most, unspent = budget * _MOST_FOR_PROOFS, budget * spared
@@ -151,7 +157,13 @@ class Tuner:
             others = sum(
                 each in searches or ms > 0 for each, ms in reserved.items() if each is not own
             )
+            disqualified = len(own.trials.disqualified)
             self._secure(own, others)
+            if len(own.trials.disqualified) > disqualified:
+                searches.pop(own, None)
+                if own.may_try_another:  # What was cut off beside that plan gets another run.
+                    searches[own] = TargetSearch(own.trials, self.proposals, limit, timeout)
+                    searches[own].seconds = search.seconds
             reserved[own] = own.proof_ms()
 
     def _step(self, search: TargetSearch, left_ms: float) -> bool:

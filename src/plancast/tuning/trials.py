@@ -125,8 +125,10 @@ class Trials:
         """Stop counting a plan among the fastest, so that slower ones are run to their end."""
         self.disqualified.add(signature)
         self.finished = [each for each in self.finished if each.trial.signature != signature]
-        if not self.finished and (default := self.default_trial):
-            self.note(default)
+        known = self.disqualified | {each.trial.signature for each in self.finished}
+        others = [t for t in self.by_signature.values() if t.finished and t.signature not in known]
+        if others:
+            self.note(min(others, key=lambda each: each.ms))
 
     def candidate(self, trial: Trial) -> Candidate:
         """A trial's candidate, read back from its text."""
