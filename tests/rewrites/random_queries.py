@@ -24,6 +24,9 @@ class _Generator:
         return self.pick([text for text, kind in scope if kind in INTEGERS])
 
     def statement(self):
+        if self.chance(0.2):
+            sql = self.pick((self.page, self.page, self.first_of_each))()
+            return f"WITH {', '.join(self.ctes)} {sql}" if self.ctes else sql
         sql, kinds = self.select(2)
         if self.chance(0.1):
             operator = self.pick(("UNION", "UNION ALL", "INTERSECT", "EXCEPT"))
@@ -32,6 +35,56 @@ class _Generator:
             keys = (f"{i + 1}{self.pick(('', ' DESC', ' NULLS FIRST'))}" for i in range(len(kinds)))
             sql += f" ORDER BY {', '.join(keys)}{self.pick(('', ' LIMIT 2', ' LIMIT 2 OFFSET 1'))}"
         return f"WITH {', '.join(self.ctes)} {sql}" if self.ctes else sql
+
+    def page(self):
+        """Some sales in order, with what joins add to them."""
+        joins = ["JOIN client c ON c.id = s.client_id", "LEFT JOIN item i ON i.id = s.item_id"]
+        joins += [f"{self.pick(('', 'LEFT ', 'LEFT '))}JOIN visit v ON v.client_id = s.client_id"]
+        joins = self.random.sample(joins, self.pick((1, 2, 3)))
+        if " c ON" in "".join(joins) and self.chance(0.5):
+            joins.append(f"{self.pick(('', 'LEFT '))}JOIN city t ON t.id = c.city_id")
+        scope = [("s.quantity", "int4"), ("s.item_id", "int4"), ("s.paid", "timestamptz")]
+        scope += [("i.size", "int8")] * (" i ON" in "".join(joins) and self.chance(0.3))
+        text = f"FROM sale s {' '.join(joins)}" + f" WHERE {self.predicate(scope, 1)}" * self.pick(
+            (0, 1)
+        )
+        key = self.pick(scope)[0]
+        head, group = self.pick(
+            [("", ""), ("", ""), ("DISTINCT", ""), ("count(*),", f"GROUP BY s.id, {key}")]
+        )
+        cut = self.pick(("", "LIMIT 1", "LIMIT 3", "LIMIT 2 OFFSET 1", "LIMIT 2 OFFSET 3"))
+        order = f"{key} {self.pick(('', 'DESC'))}{self.pick(('', ', s.id'))}"
+        return f"SELECT {head} s.id, {key} {text} {group} ORDER BY {order} {cut}"
+
+    def first_of_each(self):
+        """The first sales of each client or item."""
+        table, key = self.pick((("client", "client_id"), ("item", "item_id"), ("city", "quantity")))
+        scope = [("s.quantity", "int4"), ("s.item_id", "int4"), ("s.paid", "timestamptz")]
+        order = f"{self.pick(scope)[0]} {self.pick(('', 'DESC'))}, s.id"
+        test, join = self.predicate(scope, 0), self.pick(("JOIN", "LEFT JOIN"))
+        joined = f"FROM {table} d {join} sale s ON s.{key} = d.id AND {test}"
+        top = f"n {self.pick(('= 1', '= 2', '<= 2', '< 3', '> 1'))}"
+        number = "s.*, row_number() OVER (PARTITION BY {} ORDER BY " + order + ") AS n"
+        return self.pick(
+            (
+                f"SELECT DISTINCT ON (d.id) d.name, s.id {joined} ORDER BY d.id, {order}",
+                f"SELECT id, n FROM (SELECT {number.format('d.id')} {joined}) x WHERE {top}",
+                f"SELECT d.name, x.id, n FROM {table} d {join} (SELECT {number.format(key)}"
+                f" FROM sale s WHERE {test}) x ON x.{key} = d.id AND {top}",
+            )
+        )
+
+    def range_of(self, scope):
+        """A condition that holds a column to a range or a list, plainly or not."""
+        (value, kind), first, second = self.pick(scope), self.integer(scope), self.integer(scope)
+        operator = self.pick(("=", "<", "<=", ">", ">="))
+        if kind in ("date", "timestamptz"):
+            form = self.pick(
+                ("{}::date", "date_trunc('month', {})", "({} AT TIME ZONE 'CET')::date")
+            )
+            return f"{form.format(value)} {operator} '2020-03-01'"
+        keyset = f"({first} {self.pick('<>')} 2 OR ({first} = 2 AND {second} {operator} 1))"
+        return self.pick((keyset, f"{first} IN (0, 1, 3)", f"{first} BETWEEN 1 AND 3"))
 
     def select(self, depth, outer=()):
         """A SELECT and the types of its columns, of which the first is an integer."""
@@ -156,6 +209,8 @@ class _Generator:
         return f"w{alias} {alias}", scope
 
     def predicate(self, scope, depth):
+        if self.chance(0.15):
+            return self.range_of(scope)
         (value, kind), number = self.pick(scope), self.integer(scope)
         negation, operator = self.pick(("", "NOT ")), self.pick(("=", "<>", "<", ">="))
         match self.random.randrange(9 if depth else 5):

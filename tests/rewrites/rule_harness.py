@@ -6,6 +6,7 @@ from pathlib import Path
 from random import Random
 
 import psycopg2
+from msgspec.structs import replace
 
 from plancast.advice.safety import ordered_columns, why_unsafe
 from plancast.postgres.statistics import read_catalog
@@ -13,6 +14,8 @@ from plancast.rewrites.rewrite import changes_by
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
+from plancast.sql.tree import Call, Select
+from plancast.sql.walk import substituted, walk
 from plancast.tuning.candidate import Candidate
 from tests.rewrites.random_queries import random_query
 
@@ -72,22 +75,31 @@ class Harness:
 
     def difference(self, written, rewritten):
         """The first way in which some rewrites of a query differ from it, if there is one."""
-        ordered = ordered_columns(written.query)
+        pools = self._pools(written)
+        ordered = ordered_columns(_uncut(written.query) if any(pools) else written.query)
         expected = list(self.results(written, ordered))
         assert not isinstance(expected[0], psycopg2.Error), f"{expected[0]}{written.sql}"
         for each in rewritten:
-            results = zip(self._schemas, expected, self.results(each, ordered), strict=True)
-            for schema, old, new in results:
-                if old != new and not isinstance(old, psycopg2.Error):
+            results = zip(self._schemas, expected, self.results(each, ordered), pools, strict=True)
+            for schema, old, new, pool in results:
+                if not (isinstance(old, psycopg2.Error) or old == new or _is_tied(old, new, pool)):
                     return f"In {schema},\n{written.sql}\ngives {old}, but\n{each.sql}\ngives {new}"
         return None
+
+    def _pools(self, written):
+        """For each database, the rows from which a query that leaves ties open may choose."""
+        uncut = _uncut(written.query)
+        if not why_unsafe(written.query) or uncut.root == written.query.root:
+            return [None] * DATABASES
+        return list(self.results(Candidate.written(uncut), ()))
 
     def random_chains(self, rules, seed):
         """Random queries without end, each with its candidates along a random chain of rules."""
         random = Random(seed)
         while True:
             chain = [self.candidate(random_query(self.catalog, random))]
-            for _ in range(0 if why_unsafe(chain[0].query) else random.randint(1, 4)):
+            is_open = why_unsafe(chain[0].query) and why_unsafe(_uncut(chain[0].query))
+            for _ in range(0 if is_open else random.randint(1, 4)):
                 facts = Facts(chain[-1].query)
                 offers = [own for rule in rules if (own := [*islice(changes_by(rule, facts), 8)])]
                 if offers:
@@ -102,6 +114,23 @@ class Harness:
             written, rewritten = next(chains)
             found, count = self.difference(written, rewritten), count - len(rewritten)
         return found
+
+
+def _uncut(query):
+    """The query with all tied rows kept: no last LIMIT or DISTINCT ON, and rank for row_number."""
+    numbers = (e for e in walk(query.root) if isinstance(e, Call) and e.name == "row_number")
+    root = substituted(query.root, {each: replace(each, name="rank") for each in numbers})
+    if isinstance(root, Select):
+        distinct = None if root.distinct else root.distinct
+        root = replace(root, limit=None, offset=None, with_ties=False, distinct=distinct)
+    return query.with_root(root)
+
+
+def _is_tied(old, new, pool):
+    """Whether a result has the same columns and sort keys, in order, and only rows of the pool."""
+    if not isinstance(pool, tuple) or not isinstance(new, tuple):
+        return False
+    return (old[0], old[2]) == (new[0], new[2]) and new[1] <= pool[1]
 
 
 def _after(candidate, change):

@@ -97,3 +97,19 @@ def test_random_queries_catch_both_with_no_case(harness, rule):
 def test_names_types_and_order_count_too(harness, other):
     written = harness.candidate("SELECT id FROM item ORDER BY id")
     assert harness.difference(written, [harness.candidate(f"SELECT {other}")])
+
+
+@pytest.mark.parametrize(
+    ("other", "is_wrong"),
+    [
+        ("id FROM sale ORDER BY quantity, id DESC LIMIT 3", False),
+        ("id FROM sale ORDER BY quantity, id LIMIT 3", False),
+        ("id FROM sale ORDER BY quantity LIMIT 2", True),
+        ("id FROM sale ORDER BY quantity LIMIT 3 OFFSET 1", True),
+        ("id + 1 AS id FROM sale ORDER BY quantity LIMIT 3", True),
+    ],
+)
+def test_ties_may_be_settled_otherwise_and_nothing_else_may(harness, other, is_wrong):
+    written = harness.candidate("SELECT quantity, id FROM sale ORDER BY quantity LIMIT 3")
+    found = harness.difference(written, [harness.candidate(f"SELECT quantity, {other}")])
+    assert bool(found) == is_wrong

@@ -21,6 +21,7 @@ from plancast.tuning.outcomes import Outcome, Tuned
 FEES = "SELECT sum(l.fee) FROM loan l JOIN hold h ON h.reader_id = l.reader_id"
 NATURAL = "SELECT count(*) FROM loan NATURAL JOIN hold WHERE fee > 3"
 VIEWED = "SELECT count(*), max(doubled(fee)) FROM late JOIN public.reader USING (reader_id)"
+LINKED = "SELECT count(*) FROM child JOIN parent ON id = parent_id"
 EXTRAS = """
 CREATE SCHEMA "odd's"; CREATE TABLE "odd's"."a ""b"" %s" AS SELECT * FROM loan;
 ALTER TABLE "odd's"."a ""b"" %s" ADD price numeric(8, 2);
@@ -165,3 +166,39 @@ def test_no_spacing_or_comment_hides_a_statement(gaps, value):
     sql = "".join(gap + word for gap, word in zip(gaps, words, strict=True))
     (match,) = Matcher([Entry(tuned, advice=Advice(tuned, {}, ""))]).matches(sql)
     assert match.sql.split()[-1] == f"('{value}')"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER TABLE child DROP CONSTRAINT link",
+        "ALTER TABLE child ALTER CONSTRAINT link DEFERRABLE",
+        "ALTER TABLE parent DISABLE TRIGGER ALL",
+        "SET ROLE viewer",
+    ],
+)
+def test_a_foreign_key_that_may_not_hold_stops_the_advice(linked, cursor, caplog, change):
+    advisor = Advisor(linked)
+    assert applied(advisor, cursor, LINKED)
+    cursor.execute(change)
+    assert not applied(advisor, cursor, LINKED)
+    assert "foreign key (parent_id)" in caplog.text
+
+
+@pytest.fixture(scope="module")
+def linked(tmp_path_factory, library, execute):
+    execute(
+        library,
+        """CREATE TABLE parent (id int PRIMARY KEY); ALTER TABLE parent ENABLE ROW LEVEL SECURITY;
+        CREATE TABLE child (parent_id int NOT NULL CONSTRAINT link REFERENCES parent);
+        INSERT INTO parent VALUES (1); INSERT INTO child VALUES (1);
+        CREATE ROLE viewer; GRANT SELECT ON parent, child TO viewer""",
+    )
+    folder, catalog = tmp_path_factory.mktemp("advice"), read_catalog(library)
+    plan = {"Node Type": "Result", "Total Cost": 1, "Plan Rows": 1}
+    advice = Advice("SELECT count(*) FROM child", {"jit": "off"}, "")
+    entry = Entry(LINKED, plan, advice=advice, default_plan=plan)
+    entry.default_ms, entry.advised_ms = 2, 1
+    entry.assumes = assumptions_of(bind(LINKED, catalog), with_foreign_keys=True)
+    export(folder, Tuned([Outcome(entry)], [], 1, 0, catalog.server_version), catalog)
+    return folder

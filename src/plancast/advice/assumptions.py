@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from plancast.sql.catalog import Catalog, Column, Table
+from plancast.sql.catalog import Catalog, Column, ForeignKey, Table
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query
 from plancast.sql.tree import Call, Scan, Subquery
@@ -25,6 +25,7 @@ class AssumedTable(Struct, frozen=True, omit_defaults=True):
     not_null: tuple[str, ...] = ()
     keys: tuple[tuple[str, ...], ...] = ()
     definition: str | None = None  # a view's SELECT
+    foreign_keys: tuple[ForeignKey, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
@@ -42,6 +43,7 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
             for name, kind in each.columns:
                 yield f"  {name} {kind}{' NOT NULL' * (name in each.not_null)}"
             yield from (f"  and the unique key ({', '.join(key)})" for key in each.keys)
+            yield from (f"  and the foreign key {_spelled(key)}" for key in each.foreign_keys)
             if each.definition:
                 yield f"  and the definition {' '.join(each.definition.split())}"
         yield from (f"{name}() is not volatile" for name in self.functions)
@@ -64,13 +66,20 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
         )
 
 
-def assumptions_of(query: Query) -> Assumptions:
-    """All that the safety check and the rewrites may have read about a query's relations."""
+def assumptions_of(query: Query, with_foreign_keys: bool = False) -> Assumptions:
+    """All that the safety check and the rewrites may have read about a query's relations.
+
+    Only tuning's rules read foreign keys, and only those between the query's own tables.
+    """
     relations = []
+    tables = {(each.table.schema, each.table.name) for each in query.relations if each.table}
     for own, each in query.relations.items():
         if own.table and isinstance(each, Scan | Subquery):
             written: Lookup = "qualified" if each.qualified else "search_path"
-            relations.append(_described(own.table, "view" if own in query.hidden else written))
+            described = _described(own.table, "view" if own in query.hidden else written)
+            keys = own.table.foreign_keys if with_foreign_keys else ()
+            keys = tuple(key for key in keys if key.proved and (key.schema, key.table) in tables)
+            relations.append(structs.replace(described, foreign_keys=keys))
     facts, calls = Facts(query), (each for each in walk(query.root) if isinstance(each, Call))
     functions = sorted({each.name for each in calls if not facts.is_built_in(each)})
     return Assumptions(tuple(dict.fromkeys(relations)), tuple(functions))
@@ -84,6 +93,10 @@ def _described(table: Table, lookup: Lookup) -> AssumedTable:
     return AssumedTable(
         table.schema, table.name, lookup, kind, columns, not_null, keys, table.definition
     )
+
+
+def _spelled(key: ForeignKey) -> str:
+    return f"({', '.join(key.columns)}) to {key.schema}.{key.table} ({', '.join(key.referenced)})"
 
 
 def _type(column: Column) -> str:
@@ -119,3 +132,5 @@ def _changes(then: AssumedTable, table: Table | None) -> Iterator[str]:
     for key in then.keys:
         if not any(set(other) <= set(key) for other in now.keys):
             yield f"({', '.join(key)}) is no longer a key of {then}"
+    for lost in (each for each in then.foreign_keys if each not in table.foreign_keys):
+        yield f"the foreign key {_spelled(lost)} of {then} is no longer sure to hold"

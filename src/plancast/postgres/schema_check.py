@@ -85,6 +85,10 @@ def _catalog_rows(assumptions: Assumptions) -> list[str]:
         sources.append("FROM pg_index WHERE indrelid = ANY (oids) AND indisunique")
         # A table that inherits can repeat its parent's keys.
         sources.append("FROM pg_inherits WHERE inhparent = ANY (oids) LIMIT 1")
+    if any(each.foreign_keys for each in relations):
+        sources.append("FROM pg_constraint WHERE conrelid = ANY (oids) AND contype = 'f'")
+        sources.append("FROM pg_trigger WHERE tgrelid = ANY (oids) AND tgisinternal")
+        sources.append("FROM pg_class WHERE oid = ANY (oids) AND row_security_active(oid)")
     if any(each.definition for each in relations):
         sources.append("FROM pg_rewrite WHERE ev_class = ANY (oids)")
     if names := ", ".join(map(sql_string, assumptions.functions)):

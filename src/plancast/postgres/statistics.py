@@ -175,8 +175,10 @@ def read_definitions(cursor: Cursor, oids: Iterable[int]) -> dict[int, Table]:
     parents = {oid for (oid,) in _rows(cursor, _PARENTS, tables)}
     columns = _read_columns(cursor, tables, [])
     indexes = _read_indexes(cursor, columns, {})
+    foreign_keys = _read_foreign_keys(cursor, tables, columns)
     for oid, table in tables.items():
         own = structs.replace(table, columns=(*columns[oid].values(),), indexes=(*indexes[oid],))
+        own = structs.replace(own, foreign_keys=(*foreign_keys[oid],))
         tables[oid] = _with_children(own, []) if oid in parents else own
     return tables
 

@@ -1,18 +1,29 @@
 """The list of rules. Tuning and the test harness take up whatever stands in it."""
 
+from plancast.rewrites.carry_filters import carry_filters
 from plancast.rewrites.count_to_exists import count_to_exists
+from plancast.rewrites.date_range import date_range
 from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.exists_to_extreme import exists_to_extreme
+from plancast.rewrites.fence import fence
 from plancast.rewrites.fewer_group_keys import fewer_group_keys
 from plancast.rewrites.grouped_join import grouped_join
+from plancast.rewrites.in_to_array import in_to_array
 from plancast.rewrites.in_to_exists import in_to_exists
+from plancast.rewrites.inline_cte import inline_cte
 from plancast.rewrites.join_order import join_order
+from plancast.rewrites.keyset_range import keyset_range
+from plancast.rewrites.lateral_top_n import lateral_top_n
+from plancast.rewrites.limit_first import limit_first
 from plancast.rewrites.needed_groups import needed_groups
 from plancast.rewrites.not_in_to_anti_join import not_in_to_anti_join
+from plancast.rewrites.or_to_union import or_to_union
+from plancast.rewrites.remove_join import remove_join
 from plancast.rewrites.rewrite import Rule
 from plancast.rewrites.semi_join import semi_join
 from plancast.rewrites.separate_aggregates import separate_aggregates
 from plancast.rewrites.shared_scan import shared_scan
+from plancast.rewrites.sort_after_filter import sort_after_filter
 from plancast.rewrites.two_level_distinct import two_level_distinct
 
 RULES: tuple[Rule, ...] = (
@@ -29,4 +40,15 @@ RULES: tuple[Rule, ...] = (
     two_level_distinct,
     fewer_group_keys,
     shared_scan,
+    sort_after_filter,
+    limit_first,
+    lateral_top_n,
+    keyset_range,
+    date_range,
+    or_to_union,
+    carry_filters,
+    in_to_array,
+    inline_cte,
+    fence,
+    remove_join,
 )

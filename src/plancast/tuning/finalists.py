@@ -261,7 +261,7 @@ class Finalists:
         entry.plan = (ran and ran.plan) or plan
         entry.advised_ms, entry.only_for = verdict.advised_ms, verdict.only_for
         entry.values = verdict.values if trials.target.uses else []
-        entry.assumes = assumptions_of(trials.query)
+        entry.assumes = assumptions_of(trials.query, with_foreign_keys=True)
         entry.rests_on = left_open(trials.query)
         entry.ties = self._prover.ties if "ties" in entry.rests_on else "same"
         tree = JoinTree(bind(sql, trials.query.catalog), read_plan(plan or {}))

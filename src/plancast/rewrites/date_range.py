@@ -1,0 +1,127 @@
+"""Add a range on a date or time column that is compared only through casts and functions.
+
+The condition stays, and decides. The range need only hold all of its rows, so where clocks may
+change it is wider by the most that they ever have. Each cast, `date_trunc`, `extract` and
+AT TIME ZONE is undone in turn, from the outside in.
+"""
+
+from collections.abc import Iterator
+
+from plancast.rewrites.building import cast
+from plancast.rewrites.filters import with_implied
+from plancast.rewrites.keyset_range import comparisons
+from plancast.rewrites.rewrite import Rewrite
+from plancast.sql.failures import is_constant
+from plancast.sql.properties import Facts
+from plancast.sql.query import declared
+from plancast.sql.signatures import UNTYPED
+from plancast.sql.tree import Block, Call, Cast, Column, Const, Expr, Form, Op, Param, Select
+from plancast.sql.types import INTEGERS, MOMENTS
+from plancast.sql.walk import parts_in, predicates_of
+
+_CLOCK_CHANGE = 25  # hours; Samoa skipped 24, and Alaska repeated 24
+_DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
+_HOURS = {"second": 1, "minute": 1, "hour": 1} | {unit: 24 * n for unit, n in _DAYS.items()}
+
+
+def date_range(node: Block, facts: Facts) -> Iterator[Rewrite]:
+    if isinstance(node, Select):
+        implied = {each: [*_ranges(each, facts)] for each in predicates_of(node)}
+        if new := with_implied(node, implied):
+            yield Rewrite(new)
+
+
+def _ranges(condition: Expr, facts: Facts) -> Iterator[Expr]:
+    for subject, operator, value in comparisons(condition, facts):
+        for is_upper in {"=": (False, True), "<": (True,), ">": (False,)}[operator[0]]:
+            if found := _Bound(facts, is_upper).of(subject, value):
+                yield Op("<=" if is_upper else ">=", found)
+
+
+class _Bound:
+    """One inclusive end of a range. On a date it is held as a timestamp."""
+
+    def __init__(self, facts: Facts, is_upper: bool) -> None:
+        self._facts, self._is_upper = facts, is_upper
+
+    def of(self, subject: Expr, value: Expr) -> tuple[Column, Expr] | None:
+        """The column inside `subject`, and its bound where `value` is that of `subject`."""
+        own, given = self._facts.type_of(subject), self._facts.type_of(value)
+        if own not in MOMENTS:
+            return self._of_year(subject, value)
+        if isinstance(subject, Column) or given not in (*MOMENTS, UNTYPED):
+            return None
+        value = cast(value, given := own) if given == UNTYPED else value
+        if own != given == "timestamptz":
+            subject = cast(subject, own := given)
+        bound = value if given == _held_as(own) else cast(value, _held_as(own))
+        if parts_in(Param, value):  # A driver may send a value of another type.
+            bound = self._widened(bound, _CLOCK_CHANGE)
+        found = self._inside(subject, bound)
+        if not found or (is_constant(value) and not parts_in(Param, value)):
+            return found
+        # Near the ends of a type's range, the arithmetic would overflow.
+        is_usual = Form("between", (value, _text("0001-01-01"), _text("9999-01-01")))
+        endless = _text("infinity" if self._is_upper else "-infinity")
+        return found[0], Form("case", (is_usual, found[1], endless))
+
+    def _of_year(self, subject: Expr, year: Expr) -> tuple[Column, Expr] | None:
+        if isinstance(subject, Cast) and subject.type in INTEGERS:
+            subject = subject.arg
+        match subject, year:
+            case Call("extract" | "date_part", (Const(_, unit), moment)), Const("integer", digits):
+                is_year = unit.lower() == "year" and self._facts.is_built_in(subject)
+                if is_year and 0 < int(digits) < 9999 and self._facts.type_of(moment) in MOMENTS:
+                    start = _text(f"{int(digits) + self._is_upper:04}-01-01")
+                    return self._inside(cast(moment, "timestamp"), cast(start, "timestamp"))
+        return None
+
+    def _inside(self, subject: Expr, bound: Expr) -> tuple[Column, Expr] | None:
+        facts = self._facts
+        if isinstance(subject, Column):
+            return (subject, bound) if declared(facts.query.origin(subject)) else None
+        if isinstance(subject, Call) and not facts.is_built_in(subject):
+            return None
+        match subject:
+            case Call("date", (inner,)):
+                return self._inside(cast(inner, "date"), bound)
+            case Cast(inner, kind, text) if kind in MOMENTS and "(" not in text:
+                return self._inside_cast(inner, kind, bound)
+            case Call("date_trunc" | "timezone", (first, inner)) if facts.type_of(inner) == "date":
+                typed = Call(subject.name, (first, cast(inner, "timestamptz")))
+                return self._inside(typed, bound) if subject.name == "date_trunc" else None
+            case Call("date_trunc", (Const(_, unit), inner)) if unit.lower() in _HOURS:
+                hours = _HOURS[unit.lower()] * self._is_upper
+                is_local = facts.type_of(inner) == "timestamptz" and unit.lower() in _DAYS
+                return self._inside(inner, self._widened(bound, hours + _CLOCK_CHANGE * is_local))
+            case Call("timezone", (Const("string") | Param() as zone, inner)):
+                hours = 0 if zone == _text("UTC") else _CLOCK_CHANGE
+                bound = self._widened(Call("timezone", (zone, bound), "pg_catalog"), hours)
+                return self._inside(inner, bound) if facts.type_of(inner) in MOMENTS else None
+        return None
+
+    def _inside_cast(self, inner: Expr, kind: str, bound: Expr) -> tuple[Column, Expr] | None:
+        if (source := self._facts.type_of(inner)) not in MOMENTS:
+            return None
+        if kind == "date" and source != "date":
+            match inner:
+                case Call("date_trunc", (Const(_, "day"), whole)) if self._facts.is_built_in(inner):
+                    inner = whole if self._facts.type_of(whole) == source else inner
+            bound = self._widened(bound, 24 * self._is_upper)
+        if _held_as(source) != _held_as(kind):
+            # A local time that is skipped or repeated is read as the later of two instants.
+            is_exact = self._is_upper and source == "timestamptz"
+            bound = self._widened(cast(bound, _held_as(source)), 0 if is_exact else _CLOCK_CHANGE)
+        return self._inside(inner, bound)
+
+    def _widened(self, bound: Expr, hours: int) -> Expr:
+        span = cast(_text(f"{hours} hours"), "interval")
+        return Op("+" if self._is_upper else "-", (bound, span)) if hours else bound
+
+
+def _held_as(kind: str) -> str:
+    return "timestamp" if kind == "date" else kind
+
+
+def _text(value: str) -> Const:
+    return Const("string", value)

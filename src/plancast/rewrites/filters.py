@@ -1,0 +1,151 @@
+"""Take conditions and relations out of a SELECT, and put others in, across any nesting of joins."""
+
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from plancast.rewrites.building import ZERO, names_every_column
+from plancast.sql.properties import Facts
+from plancast.sql.tree import (
+    Call,
+    CteRef,
+    Expr,
+    FromItem,
+    Join,
+    Lock,
+    Node,
+    Opaque,
+    Relation,
+    Select,
+    SetOp,
+    Sublink,
+)
+from plancast.sql.walk import columns_of, joins_of, substituted, terms_of, walk
+
+
+def is_steady(node: Node, facts: Facts) -> bool:
+    """Whether it may be run more or less often: it has no effects, sample or recursive step."""
+    return not facts.is_volatile(node) and not any(
+        isinstance(each, Lock)
+        or (isinstance(each, Opaque) and each.kind == "sample")
+        or (isinstance(each, CteRef) and each.is_worktable)
+        for each in walk(node)
+    )
+
+
+def can_restructure(select: Select, facts: Facts) -> bool:
+    """Whether its FROM may be rebuilt, and its select list gives one row for each that it gets."""
+    parts = (part for term in terms_of(select) for part in walk(term, into_blocks=False))
+    expands = any(isinstance(each, Call) and facts.returns_set(each) for each in parts)
+    return not expands and names_every_column(select) and is_steady(select, facts)
+
+
+def preserved(*items: FromItem) -> Iterator[FromItem]:
+    """The relations and joins that no outer join extends with nulls."""
+    for item in items:
+        if isinstance(item, Join):
+            yield from preserved(item.left) if item.kind in ("inner", "left") else ()
+            yield from preserved(item.right) if item.kind in ("inner", "right") else ()
+        yield item
+
+
+def filters_of(select: Select) -> list[Expr]:
+    """The conjuncts that hold in every row: those of WHERE, and of ONs that could stand there."""
+    joins = (each for each in preserved(*select.from_items) if isinstance(each, Join))
+    return [c for join in joins if join.kind == "inner" for c in join.on] + [*select.where]
+
+
+def without_filters(select: Select, dropped: Collection[Expr]) -> Select:
+    def kept(conditions: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        return tuple(each for each in conditions if each not in dropped)
+
+    def change(item: FromItem) -> FromItem:
+        if not isinstance(item, Join) or item.kind == "full":
+            return item
+        left = item.left if item.kind == "right" else change(item.left)
+        right = item.right if item.kind == "left" else change(item.right)
+        return Join(item.kind, left, right, kept(item.on) if item.kind == "inner" else item.on)
+
+    items = tuple(map(change, select.from_items))
+    return replace(select, from_items=items, where=kept(select.where))
+
+
+def reads(node: Node, relation: Relation) -> bool:
+    return any(each.range is relation.range for each in columns_of(node))
+
+
+def outer_join_of(select: Select, relation: Relation) -> Join | None:
+    """The LEFT or RIGHT JOIN whose whole nullable side is the relation."""
+    for each in joins_of(*select.from_items):
+        if relation == {"left": each.right, "right": each.left}.get(each.kind):
+            return each
+    return None
+
+
+def detached(select: Select, relation: Relation) -> tuple[Select, list[Expr]] | None:
+    """The SELECT with a relation taken out of FROM, and the conditions that it was joined by.
+
+    None, unless it is inner joined or alone on a nullable side, and no other join needs it.
+    """
+    if join := outer_join_of(select, relation):
+        rest = substituted(select, {join: join.left if join.kind == "left" else join.right})
+        conditions = list(join.on)
+    elif relation in preserved(*select.from_items):
+        conditions = [each for each in filters_of(select) if reads(each, relation)]
+        rest = without_filters(select, conditions)
+        rest = replace(rest, from_items=tuple(e for e in rest.from_items if e != relation))
+        for join in (j for j in joins_of(*rest.from_items) if relation in (j.left, j.right)):
+            if join.kind != "inner":
+                return None
+            other = join.right if join.left == relation else join.left
+            rest = replace(substituted(rest, {join: other}), where=(*join.on, *rest.where))
+    else:
+        return None
+    is_needed = any(reads(each, relation) for each in (*rest.from_items, *rest.where))
+    return None if is_needed else (rest, conditions)
+
+
+def with_implied(select: Select, implied: dict[Expr, list[Expr]]) -> Select | None:
+    """The SELECT with each conjunct followed by what it implies. None, if nothing is new."""
+
+    def extended(conditions: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        new = {c: [e for e in implied.get(c, ()) if e not in conditions] for c in conditions}
+        return tuple(each for c in conditions for each in (c, *new[c]))
+
+    def change(item: FromItem) -> FromItem:
+        if not isinstance(item, Join):
+            return item
+        return Join(item.kind, change(item.left), change(item.right), extended(item.on))
+
+    items = tuple(map(change, select.from_items))
+    new = replace(select, from_items=items, where=extended(select.where))
+    return None if new == select else new
+
+
+_EXACT_AGGREGATES = ("count", "min", "max", "bool_and", "bool_or", "every", "rank", "dense_rank")
+
+
+def is_repeatable(node: Node, facts: Facts) -> bool:
+    """Whether two copies of it must give the same rows, as they need not where rows may tie."""
+    for each in walk(node):
+        if isinstance(each, Call) and (each.is_aggregate or each.over):
+            is_exact = each.name in ("sum", "avg") and facts.type_of(each) in ("int8", "numeric")
+            is_framed = each.over and each.over.frame.startswith("ROWS")
+            is_known = facts.is_built_in(each) and (is_exact or each.name in _EXACT_AGGREGATES)
+            if is_framed or not is_known:
+                return False
+        elif isinstance(each, Select | SetOp) and not _keeps_fixed_rows(each, facts):
+            return False
+        match each:
+            case Opaque(is_aggregate=True) | Sublink("array"):
+                return False
+    return is_steady(node, facts)
+
+
+def _keeps_fixed_rows(block: Select | SetOp, facts: Facts) -> bool:
+    keys = [key.expr for key in block.order if not key.using]
+    on = block.distinct if isinstance(block, Select) else None
+    if on and not facts.before(block, "distinct").is_key([*on, *keys]):
+        return False
+    cuts = block.limit or block.offset not in (None, ZERO)
+    return not cuts or facts.before(block, "limit").is_key(keys)

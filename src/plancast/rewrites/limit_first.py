@@ -1,0 +1,135 @@
+"""Take ORDER BY with LIMIT or OFFSET below the joins and GROUP BY that drop no row.
+
+Those are outer joins, and joins along a foreign key. The others are joined, sorted and cut first.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+
+from msgspec.structs import replace
+
+from plancast.rewrites.building import ZERO, copied, outputs_for, ranges_of
+from plancast.rewrites.filters import can_restructure, filters_of, without_filters
+from plancast.rewrites.remove_join import without_lossless_join
+from plancast.rewrites.rewrite import Premise, Rewrite
+from plancast.sql.derivation import has_grouping_sets
+from plancast.sql.properties import Facts
+from plancast.sql.tree import (
+    Block,
+    Column,
+    Const,
+    Cte,
+    CteRef,
+    Expr,
+    Form,
+    Range,
+    Scan,
+    Select,
+    Sublink,
+)
+from plancast.sql.walk import (
+    aggregates_in,
+    columns_of,
+    is_aggregated,
+    parts_in,
+    relations_of,
+    substituted,
+    terms_of,
+    windows_in,
+)
+
+
+def limit_first(node: Block, facts: Facts) -> Iterator[Rewrite]:
+    if not isinstance(node, Select) or not (node.limit and node.order) or node.with_ties:
+        return
+    keys = [key.expr for key in node.order]
+    if node.having or node.distinct or has_grouping_sets(node) or windows_in(*terms_of(node)):
+        return
+    subqueries = parts_in(Sublink, *keys, node.limit)
+    if subqueries or aggregates_in(*keys):
+        return
+    if any(each.recursive for each in node.ctes) or (is_aggregated(node) and not node.group):
+        return
+    if _is_paged(node) or not can_restructure(node, facts) or not all(map(columns_of, keys)):
+        return
+    page, premises = _driver(node, facts)
+    own = ranges_of(*page.from_items)
+    is_single = own == ranges_of(*node.from_items)
+    if not own or (is_single and (node.offset in (None, ZERO) or len(own) > 1)):
+        return
+    rows = facts.before(node, "group")
+    # Rows of two drivers must not merge, or a page of drivers would be short of a page of rows.
+    merging = [node.group] * bool(node.group) + [facts.columns(node)] * (node.distinct == ())
+    row = _row_key(page, facts)
+    if not all(row and rows.determines(each, *row) for each in merging):
+        return
+    limit: Expr | None = None
+    offset: Expr | None = None
+    if not (rows.determines(own, *merging[0]) if merging else rows.is_key(own)):
+        # A driver gives one row or more, so the first rows come from as many drivers or fewer.
+        limit, offset = node.limit, node.offset
+        counts = [each for each in (limit, offset or ZERO) if isinstance(each, Const)]
+        if offset not in (None, ZERO):
+            if len(counts) < 2 or not all(e.value.isdigit() and len(e.value) < 9 for e in counts):
+                return
+            page = replace(page, limit=Const("integer", str(sum(int(e.value) for e in counts))))
+        page = replace(page, offset=None)
+    above = replace(without_filters(node, filters_of(page)), limit=limit, offset=offset)
+    if not merging and not is_single and (new := _joined_to(page, above, facts)):
+        yield Rewrite(new, premises)
+    elif row:
+        cte, chosen = _as_cte(copied(replace(page, outputs=outputs_for(row)))[0], facts)
+        listed = outputs_for(Column(chosen.range, each) for each in chosen.columns)
+        tested = row[0] if len(row) == 1 else Form("row", row)
+        is_chosen = Sublink("any", Select((), (chosen,), (), listed), tested, "=")
+        new = replace(above, ctes=(*above.ctes, cte), where=(*above.where, is_chosen))
+        yield Rewrite(new, premises)
+
+
+def _driver(select: Select, facts: Facts) -> tuple[Select, frozenset[Premise]]:
+    """The SELECT's rows, order and cut, without the joins that only add to them."""
+    page = replace(select, ctes=(), outputs=(), group=(), distinct=None)
+    premises, left = frozenset[Premise](), -1
+    while left != (left := len(relations := relations_of(*page.from_items))):
+        for relation in reversed(relations):
+            if found := without_lossless_join(page, relation, facts):
+                page, premises = found[0], premises | found[1]
+    return page, premises
+
+
+def _row_key(page: Select, facts: Facts) -> tuple[Column, ...]:
+    """A key of the one table that drives, which is never null."""
+    match page.from_items:
+        case [Scan() as scan]:
+            for key in scan.table.keys:
+                if all(scan.table.column[each].not_null for each in key):
+                    return tuple(Column(scan.range, each) for each in key)
+    return ()
+
+
+def _joined_to(page: Select, above: Select, facts: Facts) -> Select | None:
+    """`above` with the page in place of its relations, if they stand together."""
+    own, old = ranges_of(*page.from_items), without_filters(page, filters_of(page)).from_items
+    hole = CteRef(Range(""), Range(""), ())
+    rest = substituted(above, {old[0]: hole})
+    if len(old) > 1 or hole not in relations_of(*rest.from_items):
+        return None
+    read = [*dict.fromkeys(each for each in columns_of(rest) if each.range in own)]
+    cte, rows = _as_cte(replace(page, outputs=outputs_for(read)), facts)
+    columns = {a: Column(rows.range, b) for a, b in zip(read, rows.columns, strict=True)}
+    rest = substituted(rest, {hole: rows, **columns})
+    return replace(rest, ctes=(*rest.ctes, cte))
+
+
+def _as_cte(page: Select, facts: Facts) -> tuple[Cte, CteRef]:
+    """A subquery might be run twice, and settle ties in two ways. A materialized CTE is not."""
+    query = facts.query
+    taken = {e.table.name if e.table else e.name for e in (*query.ctes, *query.relations)}
+    name = next(each for n in count(1) if (each := f"page_{n}" if n > 1 else "page") not in taken)
+    cte = Cte(Range(name), page, page.names, materialized=True)
+    return cte, CteRef(Range(name), cte.range, cte.columns)
+
+
+def _is_paged(select: Select) -> bool:
+    """Whether its rows are already chosen by a CTE with a LIMIT."""
+    return any(getattr(each.query, "limit", None) for each in select.ctes)

@@ -1,0 +1,79 @@
+"""Remove a join that changes nothing: none of its columns is read, and it drops no row.
+
+PostgreSQL does so only for a LEFT JOIN on a unique key. This rule also follows foreign keys, and
+lets a LEFT JOIN repeat rows where DISTINCT or GROUP BY would merge them again.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from plancast.rewrites.filters import can_restructure, detached, outer_join_of, preserved, reads
+from plancast.rewrites.rewrite import Premise, Rewrite
+from plancast.sql.properties import Facts
+from plancast.sql.tree import Block, Call, Column, Expr, Form, Relation, Scan, Select
+from plancast.sql.walk import aggregates_in, equality_of, relations_of, terms_of, windows_in
+
+
+def remove_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
+    if not isinstance(node, Select) or len(relations_of(*node.from_items)) < 2:
+        return
+    new, premises, count = node, frozenset[Premise](), -1
+    while count != (count := len(relations := relations_of(*new.from_items))):
+        for relation in reversed(relations):
+            may_repeat = outer_join_of(new, relation) and not _ignores_repeats(node, facts)
+            if not may_repeat and (found := without_lossless_join(new, relation, facts)):
+                new, premises = found[0], premises | found[1]
+    if new != node and can_restructure(node, facts):
+        yield Rewrite(new, premises)
+
+
+def without_lossless_join(
+    select: Select, relation: Relation, facts: Facts
+) -> tuple[Select, frozenset[Premise]] | None:
+    """The SELECT without a relation that it does not read, if each row left had a row before."""
+    if any(reads(each, relation) for each in terms_of(select)):
+        return None
+    if not (found := detached(select, relation)):
+        return None
+    rest, conditions = found
+    if outer_join_of(select, relation):
+        return rest, frozenset()
+    if not isinstance(relation, Scan) or relation.only or relation.table.children:
+        return None
+    pairs = _pairs(conditions, relation, facts)
+    for child in preserved(*rest.from_items):
+        for key in child.table.foreign_keys if isinstance(child, Scan) else ():
+            assert isinstance(child, Scan)
+            own = [Column(child.range, name) for name in key.columns]
+            referenced = (Column(relation.range, name) for name in key.referenced)
+            if (
+                key.proved
+                and (key.schema, key.table) == (relation.table.schema, relation.table.name)
+                and pairs == set(zip(own, referenced, strict=True))
+            ):
+                nullable = (c for c in own if not child.table.column[c.name].not_null)
+                where = (*rest.where, *(Form("is not null", (c,)) for c in nullable))
+                premise = Premise("foreign key", child.table.name, key.columns)
+                return replace(rest, where=where), frozenset([premise])
+    return None
+
+
+def _pairs(conditions: list[Expr], parent: Scan, facts: Facts) -> set[tuple[Column, ...]]:
+    """The equated columns, the parent's last. Empty if there is any other condition."""
+    pairs = (equality_of(each) for each in conditions)
+    if not all(map(facts.is_transitive, conditions)):
+        return set()
+    return {tuple(sorted(each, key=lambda c: c.range is parent.range)) for each in pairs if each}
+
+
+def _ignores_repeats(select: Select, facts: Facts) -> bool:
+    calls = aggregates_in(*terms_of(select))
+    if not (calls or select.group or select.having):
+        return select.distinct is not None and not windows_in(*terms_of(select))
+    return all(
+        isinstance(each, Call)
+        and facts.is_built_in(each)
+        and (each.distinct or each.name in ("min", "max", "bool_and", "bool_or"))
+        for each in calls
+    )

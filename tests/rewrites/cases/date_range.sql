@@ -1,0 +1,47 @@
+SELECT id FROM sale WHERE paid::date BETWEEN date '2020-02-29' AND date '2020-03-01'
+--> SELECT id
+--> FROM sale
+--> WHERE paid::date BETWEEN '2020-02-29'::date AND '2020-03-01'::date
+-->   AND paid >= '2020-02-29'::date::timestamp::timestamptz - '25 hours'::interval
+-->   AND paid <= ('2020-03-01'::date::timestamp + '24 hours'::interval)::timestamptz
+
+SELECT id FROM sale WHERE (paid AT TIME ZONE 'UTC')::date = '2020-03-01'
+--> SELECT id
+--> FROM sale
+--> WHERE (paid AT TIME ZONE 'UTC')::date = '2020-03-01'
+-->   AND paid >= '2020-03-01'::date::timestamp AT TIME ZONE 'UTC'
+-->   AND paid <= ('2020-03-01'::date::timestamp + '24 hours'::interval) AT TIME ZONE 'UTC'
+
+SELECT id FROM sale WHERE date_trunc('month', paid AT TIME ZONE 'Asia/Tokyo') = '2020-03-01'
+--> SELECT id
+--> FROM sale
+--> WHERE date_trunc('month', paid AT TIME ZONE 'Asia/Tokyo') = '2020-03-01'
+-->   AND paid >= '2020-03-01'::timestamp AT TIME ZONE 'Asia/Tokyo' - '25 hours'::interval
+-->   AND paid <= ('2020-03-01'::timestamp + '744 hours'::interval) AT TIME ZONE 'Asia/Tokyo' + '25 hours'::interval
+
+SELECT id FROM client WHERE extract(year FROM joined) = 2020
+--> SELECT id
+--> FROM client
+--> WHERE EXTRACT(year FROM joined) = 2020
+-->   AND joined >= '2020-01-01'::timestamp
+-->   AND joined <= '2021-01-01'::timestamp
+
+SELECT v.day, s.id FROM visit v LEFT JOIN sale s ON date_trunc('day', s.paid)::date = v.day
+--> SELECT v.day, s.id
+--> FROM visit v
+--> LEFT JOIN sale s ON date_trunc('day', s.paid)::date = v.day AND s.paid >= CASE WHEN v.day BETWEEN '0001-01-01' AND '9999-01-01' THEN v.day::timestamp::timestamptz - '25 hours'::interval ELSE '-infinity' END AND s.paid <= CASE WHEN v.day BETWEEN '0001-01-01' AND '9999-01-01' THEN (v.day::timestamp + '24 hours'::interval)::timestamptz ELSE 'infinity' END
+
+SELECT id FROM client WHERE extract(month FROM joined) = 3
+--> no match
+
+SELECT id FROM sale WHERE paid::date <> '2020-03-01'
+--> no match
+
+SELECT id FROM sale WHERE paid::timestamp(0) >= '2020-03-01'
+--> no match
+
+SELECT id FROM sale WHERE paid::date = '2020-03-01' OR id = 1
+--> no match
+
+SELECT id FROM sale WHERE paid >= '2020-03-01'
+--> no match
