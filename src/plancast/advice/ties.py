@@ -88,7 +88,8 @@ def _needed(
             else all(e in keys or ties.are_alike(e) for e in shown)
         )
 
-    kept = list(dict.fromkeys(pool))
+    known = Ties(rows, given)
+    kept = [each for each in dict.fromkeys(pool) if not known.are_alike(each)]
     for each in kept[::-1]:
         if settles(fewer := [other for other in kept if other != each]):
             kept = fewer
