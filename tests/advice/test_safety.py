@@ -87,7 +87,7 @@ UNSAFE = {
         f"SELECT json_agg(t) FROM {ORDERED} t, item",
         f"SELECT json_agg(t) FROM {ORDERED} t GROUP BY day",
         f"SELECT json_agg(t), count(DISTINCT day) FROM {ORDERED} t",
-        f"SELECT json_agg(t) FROM {ORDERED} t WHERE item_id IN (SELECT size FROM item)",
+        f"SELECT json_agg(t) FROM {ORDERED} t WHERE item_id = 1 OR price = 1",
         f"SELECT json_agg(t) FROM (SELECT DISTINCT * FROM {ORDERED} s) t",
     ],
     Hazard.ERROR: [

@@ -234,7 +234,7 @@ def _ordered_input(query: Query, select: Select) -> Select | SetOp | None:
     # The server may sort the input of all aggregates for the sake of one.
     if any(isinstance(each, Call) and (each.order or each.distinct) for each in calls):
         return None
-    while not select.group and not any(map(blocks_in, select.where)):
+    while not (select.group or select.where):  # A rule may split a filter, or make it a join.
         relations = relations_of(*select.from_items)
         source = query.source(relations[0]) if len(relations) == 1 else None
         if isinstance(source, Select | SetOp) and source.order:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import copied, equals, exists, negated
+from plancast.rewrites.filters import is_repeatable
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,
@@ -64,6 +65,8 @@ def _anti_join(test: Expr, select: Select, facts: Facts) -> Expr | None:
             return None
         loose = (joined_by("or", match, *own) for match, own in zip(matches, nulls, strict=True))
         return negated(exists(rows, *loose))
+    if nulls[0] and not is_repeatable(sublink.query, facts):
+        return None
     parts: list[Expr] = [negated(exists(rows, *matches))]
     for null in nulls[0]:
         if null.args == tested:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from plancast.rewrites.building import copied, exists, substituted_outside_blocks
+from plancast.rewrites.filters import is_repeatable
 from plancast.rewrites.grouped_join import grouped, left_joined
 from plancast.rewrites.join_list import Entry, JoinList, join_list
 from plancast.rewrites.rewrite import Rewrite
@@ -92,6 +93,8 @@ def _side(branch: JoinList, calls: list[Call], facts: Facts) -> _Side | None:
             return None
         branch = JoinList([Entry(first.item), *others], list(first.on or ()))
     rows = branch.into(Select())
+    if not is_repeatable(rows, facts):  # Each aggregate gets a copy.
+        return None
     known = facts.before(rows, "group")
     plain = (c for c in ours if c.distinct and c.name == "count" and known.is_key(c.args))
     return _Side(

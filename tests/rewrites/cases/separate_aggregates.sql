@@ -79,3 +79,7 @@ SELECT c.name, count(DISTINCT s.item_id) FROM client c LEFT JOIN sale s ON s.cli
 -- The second join may match where the first did not.
 SELECT c.id, count(DISTINCT i.id) FROM client c LEFT JOIN sale s ON s.client_id = c.id LEFT JOIN item i ON i.id = coalesce(s.item_id, 1) GROUP BY c.id
 --> no match
+
+-- Two copies of the subquery could keep different rows.
+SELECT c.id, count(s.item_id), max(s.item_id) FROM client c JOIN (SELECT * FROM sale LIMIT 3) s ON s.client_id = c.id GROUP BY c.id
+--> no match
