@@ -5,6 +5,7 @@ seq2seq:
     layers: 2                 # LSTM layers, in the encoder and in the decoder
     units: 64                 # their width
     attention_units: 32
+    words_only: true          # the encoder skips the input's punctuation
     bidirectional: true       # the encoder reads both ways, with half the units each
     residual: true            # a layer after the first adds to its input
     link_repeats: true        # the encoder connects the places where one name occurs
@@ -35,9 +36,11 @@ seq2seq:
     beam_width: 4
   full_plan:
     <<: *copying
+    words_only: false
     phrases: 40
   raw_plan:
     <<: *copying
+    words_only: false
     name_dropout: 0.5
     complexity_weighting: 0.0
     phrases: 200

@@ -12,6 +12,7 @@ split:
 seq2seq:
   operator_impl: &plain
     # A one-way LSTM with concat attention, and none of plancast's additions.
+    words_only: false
     bidirectional: false
     residual: false
     link_repeats: false

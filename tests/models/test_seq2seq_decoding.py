@@ -129,6 +129,9 @@ def test_phrases_lose_nothing(targets):
 
 
 def test_a_table_named_like_an_operator_is_not_one():
+    words = read_source("join a.x-b.y scan a.z", "join scan", words_only=True)
+    assert " ".join(words.tokens) == "join a x b y scan a z <eos>"
+    assert words.operators == [0] * 5 + [1] * 3 + [2]
     source = read_source("scan sort sort sort.x limit", "scan sort limit")
     assert source.operators == [0, 0, 1, 1, 1, 1, 2, 3]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from plancast.models.seq2seq.phrases import Phrases
 from plancast.models.seq2seq.settings import Seq2SeqSettings
-from plancast.vectorizers.cleansing import cleanse
+from plancast.vectorizers.cleansing import SYMBOLS, cleanse
 from plancast.vectorizers.vectorizer import Vectorizer
 from plancast.vectorizers.vocabulary import END, SPECIALS, START, Vocabulary
 
@@ -29,7 +29,7 @@ class Source(NamedTuple):
     operators: list[int]  # for each token, the index of the operator that it is part of
 
 
-def read_source(text: str, kinds: str) -> Source:
+def read_source(text: str, kinds: str, words_only: bool = False) -> Source:
     """Raw SQL has no operators to find; all its tokens then count as part of the first."""
     expected = kinds.split()
     tokens: list[str] = []
@@ -43,7 +43,7 @@ def read_source(text: str, kinds: str) -> Source:
         table_follows = opens and stem == "scan"
         if opens:
             names.append(word)
-        cleansed = cleanse(word)
+        cleansed = [each for each in cleanse(word) if not (words_only and each in SYMBOLS)]
         tokens += cleansed
         operators += [max(len(names) - 1, 0)] * len(cleansed)
     # The end mark gives attention somewhere to rest, even in an empty input.

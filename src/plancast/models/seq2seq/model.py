@@ -44,7 +44,7 @@ class Seq2SeqModel:
         """Free-running decoding from the columns `input` and `kinds`."""
         inputs = list(zip(examples["input"], examples["kinds"], strict=True))
         distinct = list(dict.fromkeys(inputs))
-        sources = [read_source(*each) for each in distinct]
+        sources = [read_source(*each, self.network.settings.words_only) for each in distinct]
         # The encoder's links cost the square of an input's length.
         lengths = np.array([[len(source.tokens)] * 2 for source in sources]).reshape(-1, 2)
         outputs: dict[tuple[str, str], list[str]] = {}
@@ -55,7 +55,7 @@ class Seq2SeqModel:
 
     def attention(self, example: Any) -> tuple[list[str], list[str], np.ndarray]:
         """For a row of examples: input tokens, predicted steps, and weights [step, token]."""
-        source = read_source(example["input"], example["kinds"])
+        source = read_source(example["input"], example["kinds"], self.network.settings.words_only)
         steps = self.codec.phrases.shorten(self._search([source])[0])
         target = self.codec.encode_target(steps, source)[None]
         memory, state = self._remember([source])

@@ -27,12 +27,12 @@ class Pair(NamedTuple):
     repeats: float
 
 
-def distinct_pairs(examples: "pd.DataFrame") -> list[Pair]:
+def distinct_pairs(examples: "pd.DataFrame", words_only: bool = False) -> list[Pair]:
     """Examples with the same tokens become one, whose `repeats` is the sum of their weights."""
     pairs: dict[tuple[str, str], Pair] = {}
     weights = examples.groupby(["input", "kinds", "target"])["weight"].sum()
     for (text, kinds, target_text), weight in weights.items():
-        source, target = read_source(text, kinds), cleanse(target_text)
+        source, target = read_source(text, kinds, words_only), cleanse(target_text)
         key = (" ".join(source.tokens), " ".join(target))
         pairs[key] = Pair(source, target, weight + (pairs[key].repeats if key in pairs else 0))
     return list(pairs.values())

@@ -11,6 +11,7 @@ class Seq2SeqSettings(BaseModel):
     layers: int = Field(ge=1, le=8)
     units: int = Field(ge=2, le=2048, multiple_of=2)
     attention_units: int = Field(ge=1, le=1024)
+    words_only: bool = False
     bidirectional: bool
     residual: bool = True
     link_repeats: bool

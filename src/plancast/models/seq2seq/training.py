@@ -40,10 +40,10 @@ def train_seq2seq(
 ) -> Seq2SeqModel:
     make_repeatable(seed)
     rng = np.random.default_rng(seed)
-    pairs = distinct_pairs(training)
+    pairs, checks = (distinct_pairs(each, settings.words_only) for each in (training, validation))
     codec = Codec.fit([(pair.source, pair.target) for pair in pairs], vectorizer, settings)
     samples = Samples(pairs, codec, settings.repeat_weighting, settings.complexity_weighting)
-    held_out = Samples(distinct_pairs(validation), codec, settings.repeat_weighting, 0)
+    held_out = Samples(checks, codec, settings.repeat_weighting, 0)
     hide_names = NameDropout(samples, len(codec.inputs), settings.name_dropout)
 
     network = Network(codec, vectorizer.width, vectorizer.embeddings is not None, settings)
