@@ -25,7 +25,9 @@ seq2seq:
     repeat_weighting: 1
     complexity_weighting: 0
     averaging: 0
-    # Early stopping, from the first epoch on.
+    # Early stopping ends the training. With no averaging, a higher rate would stop it by chance.
+    learning_rate: 0.003
+    max_epochs: 100
     patience: 5
     earliest_stop: 0
     monitor: val_loss
