@@ -12,6 +12,7 @@ split:
 seq2seq:
   operator_impl: &plain
     # A one-way LSTM with concat attention, and none of plancast's additions.
+    words_only: false
     bidirectional: false
     residual: false
     link_repeats: false
@@ -24,7 +25,9 @@ seq2seq:
     repeat_weighting: 1
     complexity_weighting: 0
     averaging: 0
-    # Early stopping, from the first epoch on.
+    # Early stopping ends the training. With no averaging, a higher rate would stop it by chance.
+    learning_rate: 0.003
+    max_epochs: 100
     patience: 5
     earliest_stop: 0
     monitor: val_loss
