@@ -8,6 +8,8 @@ CREATE TABLE sale (
     id int PRIMARY KEY, client_id int NOT NULL REFERENCES client, item_id int,
     price numeric(6, 2), quantity int NOT NULL, paid timestamptz
 );
+CREATE INDEX ON sale (client_id);
+CREATE INDEX ON sale (item_id);
 CREATE TABLE visit (client_id int, item_id bigint, day date, is_paid boolean);
 CREATE VIEW bought AS
     SELECT s.id, c.name, i.size FROM sale s, client c, item i

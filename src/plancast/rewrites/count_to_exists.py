@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import exists, negated
+from plancast.rewrites.keyset_range import MIRRORED
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,
@@ -16,9 +17,8 @@ from plancast.rewrites.subqueries import (
 )
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Call, Const, Expr, Form, Op, Select, Sublink
+from plancast.sql.types import COMPARISONS
 from plancast.sql.walk import operands, parts_in, predicates_of, terms_of
-
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "<>": "<>"}
 
 
 def count_to_exists(node: Block, facts: Facts) -> Iterator[Rewrite]:
@@ -35,10 +35,10 @@ def _decided_early(test: Op, facts: Facts) -> Expr | None:
         case Op(name, (Sublink("scalar", block), Const("integer", bound)), "", ""):
             pass
         case Op(name, (Const("integer", bound), Sublink("scalar", block)), "", ""):
-            name = _MIRRORED.get(name, "")
+            name = MIRRORED.get(name, name)
         case _:
             return None
-    if name not in _MIRRORED or (name in ("=", "<>") and int(bound)):
+    if name not in COMPARISONS or (name in ("=", "<>") and int(bound)):
         return None
     most = int(bound) - (name in (">=", "<"))  # It asks whether the count is above this.
     if most < 0 or not facts.is_built_in(test) or not (found := one_row_aggregate(block, facts)):

@@ -25,6 +25,7 @@ from plancast.rewrites.building import (
 from plancast.rewrites.join_graph import JoinGraph
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.rewrite import Rewrite, types_of
+from plancast.rewrites.subqueries import IDEMPOTENT
 from plancast.sql.binder import MAX_COLUMNS
 from plancast.sql.names import clipped
 from plancast.sql.nulls import is_null
@@ -64,7 +65,6 @@ from plancast.sql.walk import (
 )
 
 _COUNTING = ("count", "sum", "avg")
-_IDEMPOTENT = ("min", "max", "bool_and", "bool_or")  # the same however often a row is repeated
 _EXACT = ("int2", "int4", "int8", "numeric")  # Floats would be rounded otherwise.
 _OFTEN_NULL = 0.1
 
@@ -108,7 +108,7 @@ def aggregating(graph: JoinGraph, facts: Facts) -> "AggregatingBlock | None":
 
 def _is_decomposable(call: Call | Opaque, facts: Facts) -> bool:
     """Whether an aggregate can be computed in steps, or ignores repeated rows."""
-    if not isinstance(call, Call) or call.name not in _COUNTING + _IDEMPOTENT:
+    if not isinstance(call, Call) or call.name not in _COUNTING + IDEMPOTENT:
         return False
     if call.order or len(call.args) > 1 or not facts.is_built_in(call):
         return False

@@ -1,15 +1,25 @@
 """Compute a correlated aggregate once for all keys, and LEFT JOIN the result.
 
 A key with no rows has no group. Its aggregates are then null, as they were, and a count is made 0.
+Where the outer query has filters, it is first offered for just the keys that pass those.
 """
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from plancast.rewrites.building import ZERO, ranges_of, substituted_outside_blocks, wrapped
+from plancast.rewrites.building import (
+    ZERO,
+    copied,
+    outputs_for,
+    ranges_of,
+    substituted_outside_blocks,
+    wrapped,
+)
+from plancast.rewrites.join_list import join_list
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,
@@ -23,7 +33,19 @@ from plancast.rewrites.subqueries import (
 )
 from plancast.sql.failures import SPREADS
 from plancast.sql.properties import Facts
-from plancast.sql.tree import Block, Call, Expr, Form, Join, Op, Range, Select, Sublink, Subquery
+from plancast.sql.tree import (
+    Block,
+    Call,
+    Expr,
+    Form,
+    Join,
+    Op,
+    Range,
+    Scan,
+    Select,
+    Sublink,
+    Subquery,
+)
 from plancast.sql.walk import (
     blocks_in,
     joined_by,
@@ -44,6 +66,7 @@ class Grouped(NamedTuple):
     subquery: Subquery
     on: tuple[Expr, ...]
     values: dict[Expr, Expr]  # for each aggregate, after a LEFT JOIN
+    keys: list[tuple[Expr, Expr]]  # each with the outer value that it equals
 
 
 def grouped_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
@@ -61,6 +84,9 @@ def grouped_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
             value = substituted_outside_blocks(rows.outputs[0].expr, group.values)
             found.append((sublink, value, group))
     if found and can_rearrange(node, facts):
+        reduced = [(old, new, _reduced(group, node, facts)) for old, new, group in found]
+        if reduced != found:
+            yield Rewrite(joined_instead(node, reduced))
         yield from together_then_alone(found, lambda some: joined_instead(node, some))
 
 
@@ -97,7 +123,10 @@ def grouped(
         call: Form("coalesce", (columns[call], ZERO)) if call.name == "count" else columns[call]
         for call in calls
     }
-    return Grouped(subquery, on, values)
+    pairs = [
+        (key, e.args[e.args[0] == key]) for e, key in links.items() if key and isinstance(e, Op)
+    ]
+    return Grouped(subquery, on, values, pairs)
 
 
 def key_of(condition: Expr, own: Collection[Range], facts: Facts) -> Expr | None:
@@ -116,6 +145,40 @@ def key_of(condition: Expr, own: Collection[Range], facts: Facts) -> Expr | None
         if is_exact and moves_freely(key, facts) and not blocks_in(other):
             return key
     return None
+
+
+def key_tests(key: Expr, other: Expr, select: Select, facts: Facts) -> Iterator[Sublink]:
+    """Tests that a key is among the values of `other` that a SELECT's filters let through.
+
+    The first reads only the table of `other`, and the second also those that are joined to it.
+    """
+    if not (joins := join_list(select, facts)) or not moves_freely(other, facts):
+        return
+    scans = {
+        e.item.range: e.item for e in joins.entries if e.on is None and isinstance(e.item, Scan)
+    }
+    usable = [c for c in joins.conditions if ranges_read(c) <= scans.keys() and not blocks_in(c)]
+    near = ranges_read(other)
+    if not near <= scans.keys() or facts.can_fail(other):
+        return
+    far = set(near)
+    while more := [r for c in usable if ranges_read(c) & far for r in ranges_read(c) - far]:
+        far.update(more)
+    for ranges in [near] + [far] * (far != near):
+        where = tuple(c for c in usable if ranges_read(c) and ranges_read(c) <= ranges)
+        if any(len(ranges_read(each)) == 1 for each in where):
+            items = tuple(scan for own, scan in scans.items() if own in ranges)
+            keys = Select(from_items=items, where=where, outputs=outputs_for([other]))
+            yield Sublink("any", copied(keys)[0], key, "=")
+
+
+def _reduced(group: Grouped, select: Select, facts: Facts) -> Grouped:
+    """The subquery with only the keys that the SELECT's filters may ask for."""
+    rows = group.subquery.query
+    assert isinstance(rows, Select)
+    tests = (test for key, other in group.keys for test in key_tests(key, other, select, facts))
+    rows = replace(rows, where=(*rows.where, *islice(tests, 1)))
+    return group._replace(subquery=replace(group.subquery, query=rows))
 
 
 def joined_instead(select: Select, found: Sequence[tuple[Expr, Expr, Grouped]]) -> Select:

@@ -12,14 +12,12 @@ from msgspec.structs import replace
 from plancast.rewrites.building import (
     copied,
     flattened,
-    outputs_for,
     ranges_of,
     substituted_outside_blocks,
 )
-from plancast.rewrites.grouped_join import key_of
-from plancast.rewrites.join_list import join_list
+from plancast.rewrites.grouped_join import key_of, key_tests
 from plancast.rewrites.rewrite import Rewrite
-from plancast.rewrites.subqueries import can_rearrange, moves_freely, returns_sets
+from plancast.rewrites.subqueries import can_rearrange, may_vary, moves_freely, returns_sets
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
@@ -30,13 +28,11 @@ from plancast.sql.tree import (
     FromItem,
     Op,
     Range,
-    Scan,
     Select,
     Sublink,
     Subquery,
 )
 from plancast.sql.walk import (
-    blocks_in,
     is_aggregated,
     joins_of,
     outer_columns,
@@ -71,8 +67,8 @@ def needed_groups(node: Block, facts: Facts) -> Iterator[Rewrite]:
             return replace(subquery, query=copied(replace(inner, where=(*inner.where, *more)))[0])
 
         lateral = replace(filtered(*(each.condition for each in links)), lateral=True)
-        offers = [with_last(lateral)]
-        tests = (test for link in links for test in _key_tests(link, node, facts))
+        offers = [with_last(lateral)] if _can_probe(inner, links, others, node, facts) else []
+        tests = (test for link in links for test in key_tests(link.key, link.other, node, facts))
         offers += [substituted(node, {item: filtered(e)}) for e in tests if not _has_test(inner, e)]
         yield from (Rewrite(_without_cte(each, item, facts)) for each in offers)
 
@@ -105,7 +101,8 @@ def _as_subquery(item: FromItem, facts: Facts) -> Subquery | None:
     """A subquery or CTE that groups or partitions its rows, and cuts none off."""
     if isinstance(item, CteRef):
         cte = facts.query.ctes[item.cte]
-        item = item if cte.recursive else Subquery(item.range, cte.query, item.columns)
+        is_shared = facts.query.references[item.cte] > 1 and may_vary(cte.query, facts)
+        item = item if cte.recursive or is_shared else Subquery(item.range, cte.query, item.columns)
     if not isinstance(item, Subquery) or item.lateral or item.range.table:
         return None
     inner = item.query
@@ -136,26 +133,28 @@ def _links(
                 yield _Link(substituted_outside_blocks(each, {column: key}), key, other)
 
 
-def _key_tests(link: _Link, select: Select, facts: Facts) -> Iterator[Sublink]:
-    """IN over the other side's table, and then over those joined to it, with their filters."""
-    if not (joins := join_list(select, facts)) or not moves_freely(link.other, facts):
-        return
-    scans = {
-        e.item.range: e.item for e in joins.entries if e.on is None and isinstance(e.item, Scan)
-    }
-    usable = [c for c in joins.conditions if ranges_read(c) <= scans.keys() and not blocks_in(c)]
-    near = ranges_read(link.other)
-    if not near <= scans.keys() or facts.can_fail(link.other):
-        return
-    far = set(near)
-    while more := [r for c in usable if ranges_read(c) & far for r in ranges_read(c) - far]:
-        far.update(more)
-    for ranges in [near] + [far] * (far != near):
-        where = tuple(c for c in usable if ranges_read(c) and ranges_read(c) <= ranges)
-        if any(len(ranges_read(each)) == 1 for each in where):
-            items = tuple(scan for own, scan in scans.items() if own in ranges)
-            keys = Select(from_items=items, where=where, outputs=outputs_for([link.other]))
-            yield Sublink("any", copied(keys)[0], link.key, "=")
+def _can_probe(
+    inner: Select, links: list[_Link], others: list[FromItem], select: Select, facts: Facts
+) -> bool:
+    """Whether an index finds a key's rows, and no two runs can settle the same tie differently."""
+    keys = {each.key for each in links}
+    equal = [each for each in facts.before(inner, "group").equal_columns if each & keys]
+    if not any(_leads_index(each, facts) for each in keys.union(*equal)):
+        return False
+    if not may_vary(inner, facts):
+        return True
+    own = ranges_of(*others)
+    is_last = len(own) + 1 == len(ranges_of(*select.from_items))
+    where = tuple(each for each in flattened(select)[1] if ranges_read(each) <= own)
+    outside = facts.before(Select(from_items=tuple(others), where=where), "group")
+    is_once = is_last and outside.is_key(each.other for each in links)
+    return is_once and not any(may_vary(each, facts) for each in (*inner.from_items, *inner.where))
+
+
+def _leads_index(key: Expr, facts: Facts) -> bool:
+    column = facts.query.origin(key) if isinstance(key, Column) else None
+    table = column.range.table if column else None
+    return bool(column and table and any(e.columns[0] == column.name for e in table.indexes))
 
 
 def _has_test(inner: Select, test: Sublink) -> bool:

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import copied, equals, exists, negated
-from plancast.rewrites.filters import is_repeatable
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,
     compared_by,
     is_scalar,
+    may_vary,
     rows_of,
     tests_in,
     together_then_alone,
@@ -48,7 +48,7 @@ def _anti_join(test: Expr, select: Select, facts: Facts) -> Expr | None:
         return None
     if not all(is_scalar(each, facts) for each in (*tested, *listed)):
         return None
-    if any(blocks_in(each) or facts.can_fail(each) for each in tested):
+    if any(blocks_in(e) or facts.can_fail(e) for e in tested) or may_vary(sublink.query, facts):
         return None
     # An outer join's ON also meets rows that WHERE drops, so only WHERE may rely on WHERE.
     ours = facts.before(select, "group") if test in tests_in(Select(where=select.where)) else None
@@ -65,8 +65,6 @@ def _anti_join(test: Expr, select: Select, facts: Facts) -> Expr | None:
             return None
         loose = (joined_by("or", match, *own) for match, own in zip(matches, nulls, strict=True))
         return negated(exists(rows, *loose))
-    if nulls[0] and not is_repeatable(sublink.query, facts):
-        return None
     parts: list[Expr] = [negated(exists(rows, *matches))]
     for null in nulls[0]:
         if null.args == tested:

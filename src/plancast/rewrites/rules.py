@@ -7,6 +7,7 @@ from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.exists_to_extreme import exists_to_extreme
 from plancast.rewrites.fence import fence
 from plancast.rewrites.fewer_group_keys import fewer_group_keys
+from plancast.rewrites.group_before_join import group_before_join
 from plancast.rewrites.grouped_join import grouped_join
 from plancast.rewrites.in_to_array import in_to_array
 from plancast.rewrites.in_to_exists import in_to_exists
@@ -36,6 +37,7 @@ RULES: tuple[Rule, ...] = (
     exists_to_extreme,
     needed_groups,
     semi_join,
+    group_before_join,
     separate_aggregates,
     two_level_distinct,
     fewer_group_keys,

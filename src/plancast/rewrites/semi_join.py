@@ -11,7 +11,12 @@ from msgspec.structs import replace
 from plancast.rewrites.building import exists
 from plancast.rewrites.join_list import JoinList, join_list
 from plancast.rewrites.rewrite import Rewrite
-from plancast.rewrites.subqueries import can_rearrange, returns_sets, together_then_alone
+from plancast.rewrites.subqueries import (
+    IDEMPOTENT,
+    can_rearrange,
+    returns_sets,
+    together_then_alone,
+)
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Call, Opaque, Select, SetOp, Sublink
 from plancast.sql.walk import (
@@ -23,8 +28,6 @@ from plancast.sql.walk import (
     walk,
     windows_in,
 )
-
-IDEMPOTENT = ("min", "max", "bool_and", "bool_or", "every")
 
 
 def semi_join(node: Block, facts: Facts) -> Iterator[Rewrite]:

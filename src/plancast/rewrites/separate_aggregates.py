@@ -10,12 +10,18 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from plancast.rewrites.building import copied, exists, substituted_outside_blocks
-from plancast.rewrites.filters import is_repeatable
 from plancast.rewrites.grouped_join import grouped, left_joined
 from plancast.rewrites.join_list import Entry, JoinList, join_list
 from plancast.rewrites.rewrite import Rewrite
-from plancast.rewrites.semi_join import IDEMPOTENT, ignores_repeats
-from plancast.rewrites.subqueries import can_rearrange, may_fail, moves_freely, returns_sets
+from plancast.rewrites.semi_join import ignores_repeats
+from plancast.rewrites.subqueries import (
+    IDEMPOTENT,
+    can_rearrange,
+    may_fail,
+    may_vary,
+    moves_freely,
+    returns_sets,
+)
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.nulls import is_null
 from plancast.sql.properties import Facts
@@ -74,7 +80,8 @@ def separate_aggregates(node: Block, facts: Facts) -> Iterator[Rewrite]:
 
 
 def _can_move(call: Call, facts: Facts) -> bool:
-    return facts.is_built_in(call) and moves_freely(call, facts) and not may_fail(call, facts)
+    is_sure = not (may_fail(call, facts) or may_vary(call, facts))
+    return is_sure and facts.is_built_in(call) and moves_freely(call, facts)
 
 
 def _side(branch: JoinList, calls: list[Call], facts: Facts) -> _Side | None:
@@ -93,7 +100,7 @@ def _side(branch: JoinList, calls: list[Call], facts: Facts) -> _Side | None:
             return None
         branch = JoinList([Entry(first.item), *others], list(first.on or ()))
     rows = branch.into(Select())
-    if not is_repeatable(rows, facts):  # Each aggregate gets a copy.
+    if may_vary(rows, facts):  # Each aggregate gets a copy.
         return None
     known = facts.before(rows, "group")
     plain = (c for c in ours if c.distinct and c.name == "count" and known.is_key(c.args))
@@ -115,8 +122,12 @@ def _with_subqueries(select: Select, sides: list[_Side]) -> Select:
         return node if isinstance(node, Block) else mapped(node, fresh)
 
     # A sort key that names an output must stay that very expression.
-    shown = replace(select, having=())
-    shown = substituted_outside_blocks(shown, {term: fresh(term) for term in terms_of(shown)})
+    outputs, shown = tuple(map(fresh, select.outputs)), replace(select, having=())
+    named = {
+        old.expr: new.expr for old, new in zip(select.outputs[::-1], outputs[::-1], strict=True)
+    }
+    shown = substituted_outside_blocks(shown, {e: fresh(e) for e in terms_of(shown)} | named)
+    shown = replace(shown, outputs=outputs)
     tests = [exists(side.rows) for side in sides if side.is_required]
     return replace(shown, where=(*select.where, *tests, *map(fresh, select.having)))
 

@@ -20,6 +20,7 @@ from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,
     may_fail,
+    may_vary,
     one_row_aggregate,
     per_row,
     with_conditions,
@@ -85,7 +86,7 @@ def _can_share(sibling: _Sibling, facts: Facts) -> bool:
     # What is computed from the aggregates stays where a scalar subquery was.
     is_scalar = isinstance(sibling.place, Sublink)
     moved = [replace(sibling.rows, outputs=()), *sibling.calls] if is_scalar else [sibling.rows]
-    return not any(may_fail(each, facts) for each in moved)
+    return not (any(may_fail(each, facts) for each in moved) or may_vary(moved[0], facts))
 
 
 def _merged(select: Select, family: list[_Sibling]) -> Select | None:

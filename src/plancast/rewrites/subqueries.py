@@ -11,6 +11,7 @@ from plancast.rewrites.building import (
     names_every_column,
     substituted_outside_blocks,
 )
+from plancast.rewrites.filters import is_repeatable, is_steady
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.properties import Facts
 from plancast.sql.signatures import UNTYPED
@@ -26,6 +27,7 @@ from plancast.sql.tree import (
     Node,
     Opaque,
     Select,
+    SetOp,
     Sublink,
 )
 from plancast.sql.walk import (
@@ -38,6 +40,7 @@ from plancast.sql.walk import (
     operands,
     parts_in,
     predicates_of,
+    relations_of,
     terms_of,
     walk,
     windows_in,
@@ -45,20 +48,27 @@ from plancast.sql.walk import (
 
 T = TypeVar("T")
 
+IDEMPOTENT = ("min", "max", "bool_and", "bool_or", "every")  # the same if a row is repeated
+_IGNORE_ORDER = ("count", "sum", "avg", *IDEMPOTENT)
+
 
 def can_rearrange(select: Select, facts: Facts) -> bool:
-    """Whether its parts may be moved or repeated without a change of meaning or of effect."""
-    is_tied = any(
-        getattr(each, "locks", None) or getattr(each, "sample", None) or _is_worktable(each)
-        for each in walk(select)
+    """Whether its parts may be moved without a change of meaning or of effect."""
+    return (
+        names_every_column(select)
+        and is_steady(select, facts)
+        and not _hands_on_order(select, facts)
     )
-    return not is_tied and names_every_column(select) and not facts.is_volatile(select)
 
 
 def may_fail(node: Node, facts: Facts) -> bool:
     """As `Facts.can_fail`, and through the CTEs that it reads."""
-    sources = (facts.query.source(each) for each in walk(node) if isinstance(each, CteRef))
-    return bool(facts.can_fail(node)) or any(may_fail(each, facts) for each in sources if each)
+    return any(map(facts.can_fail, _with_ctes(node, facts)))
+
+
+def may_vary(node: Node, facts: Facts) -> bool:
+    """Whether two runs of it, or of a CTE that it reads, may settle ties differently."""
+    return not all(is_repeatable(each, facts) for each in _with_ctes(node, facts))
 
 
 def returns_sets(select: Select, facts: Facts) -> bool:
@@ -128,6 +138,8 @@ def one_row_aggregate(block: Block, facts: Facts) -> tuple[Select, list[Call]] |
         return None
     if returns_sets(block, facts) or not all(moves_freely(e, facts) for e in (*values, *calls)):
         return None
+    if _hands_on_order(block, facts):
+        return None
     items, conditions = flattened(block)
     flat = replace(block, from_items=tuple(items), where=tuple(conditions), distinct=None)
     return flat, calls  # type: ignore[return-value]
@@ -162,5 +174,21 @@ def _flat(node: N) -> N:
     return replace(new, on=operands("and", *new.on)) if isinstance(new, Join) else new
 
 
-def _is_worktable(node: Node) -> bool:
-    return isinstance(node, CteRef) and node.is_worktable
+def _with_ctes(node: Node, facts: Facts) -> list[Node]:
+    found = [node]
+    for part in found:
+        sources = (facts.query.source(each) for each in walk(part) if isinstance(each, CteRef))
+        found += [each for each in dict.fromkeys(sources) if each and each not in found]
+    return found
+
+
+def _hands_on_order(select: Select, facts: Facts) -> bool:
+    """Whether an aggregate such as `json_agg` may count on the ORDER BY of its only FROM entry."""
+    relations = relations_of(*select.from_items)
+    source = facts.query.source(relations[0]) if len(relations) == 1 else None
+    if not isinstance(source, Select | SetOp):
+        return False
+    if not source.order:
+        return isinstance(source, Select) and _hands_on_order(source, facts)
+    calls = (each for each in walk(facts.query.root) if isinstance(each, Call | Opaque))
+    return any(e.is_aggregate and getattr(e, "name", "") not in _IGNORE_ORDER for e in calls)

@@ -16,8 +16,7 @@ from plancast.rewrites.building import (
     wrapped,
 )
 from plancast.rewrites.rewrite import Rewrite
-from plancast.rewrites.semi_join import IDEMPOTENT
-from plancast.rewrites.subqueries import can_rearrange, moves_freely, returns_sets
+from plancast.rewrites.subqueries import IDEMPOTENT, can_rearrange, moves_freely, returns_sets
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Call, Expr, Form, Select

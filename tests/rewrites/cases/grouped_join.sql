@@ -77,3 +77,24 @@ SELECT id, (SELECT count(*) FROM visit WHERE item_id = i.weight) FROM item i
 -- HAVING may leave no row.
 SELECT id, (SELECT count(*) FROM sale WHERE client_id = c.id HAVING count(*) > 1) FROM client c
 --> no match
+
+-- Only the keys that pass the outer filter.
+SELECT id, (SELECT count(*) FROM visit WHERE client_id = c.id) FROM client c WHERE score = 1
+--> SELECT c.id, COALESCE(per_key.count, 0) AS count
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT visit.client_id, count(*)
+-->   FROM visit
+-->   WHERE visit.client_id IN (SELECT c_1.id FROM client c_1 WHERE c_1.score = 1)
+-->   GROUP BY visit.client_id
+--> ) per_key ON per_key.client_id = c.id
+--> WHERE c.score = 1
+--> (and 1 more)
+
+-- GROUP BY would lose the order.
+SELECT id, (SELECT json_agg(s.id) FROM (SELECT id, client_id FROM sale ORDER BY id) s WHERE client_id = c.id) FROM client c
+--> no match
+
+-- So would a join.
+SELECT json_agg((SELECT count(*) FROM sale WHERE client_id = c.id)) FROM (SELECT id FROM client ORDER BY id) c
+--> no match

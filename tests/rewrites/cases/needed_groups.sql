@@ -71,3 +71,19 @@ SELECT c.id FROM client c JOIN (SELECT client_id FROM sale GROUP BY 1 ORDER BY 1
 -- The subquery's rows are all kept.
 SELECT c.id, n FROM client c FULL JOIN (SELECT client_id, count(*) AS n FROM sale GROUP BY 1) g ON g.client_id = c.id
 --> no match
+
+-- With no index, the keys are reduced but not probed.
+SELECT c.id, n FROM client c JOIN (SELECT client_id, count(*) AS n FROM visit GROUP BY 1) g ON g.client_id = c.id WHERE c.score = 1
+--> SELECT c.id, g.n
+--> FROM client c
+--> JOIN (
+-->   SELECT visit.client_id, count(*) AS n
+-->   FROM visit
+-->   WHERE visit.client_id IN (SELECT c_1.id FROM client c_1 WHERE c_1.score = 1)
+-->   GROUP BY visit.client_id
+--> ) g ON g.client_id = c.id
+--> WHERE c.score = 1
+
+-- Two probes for one key could settle its ties differently.
+SELECT v.day, w.client_id FROM visit v JOIN (SELECT DISTINCT ON (c.id) c.id, s.client_id FROM client c, sale s WHERE s.quantity = c.score) w ON w.id = v.client_id
+--> no match

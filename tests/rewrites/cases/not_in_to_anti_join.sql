@@ -148,6 +148,6 @@ SELECT id FROM client WHERE (city_id, score) NOT IN (SELECT client_id, item_id F
 SELECT id FROM client WHERE NOT id < ANY (SELECT client_id FROM sale)
 --> no match
 
--- Two copies of the subquery could keep different rows.
-SELECT id FROM client WHERE city_id NOT IN (SELECT item_id FROM sale ORDER BY client_id LIMIT 2)
+-- Two copies of the list could settle its ties differently.
+SELECT id FROM item WHERE id NOT IN (SELECT item_id FROM sale ORDER BY quantity LIMIT 2)
 --> no match

@@ -83,3 +83,16 @@ SELECT c.id, count(DISTINCT i.id) FROM client c LEFT JOIN sale s ON s.client_id 
 -- Two copies of the subquery could keep different rows.
 SELECT c.id, count(s.item_id), max(s.item_id) FROM client c JOIN (SELECT * FROM sale LIMIT 3) s ON s.client_id = c.id GROUP BY c.id
 --> no match
+
+-- One aggregate, shown twice.
+SELECT c.id, max(s.price) AS a, max(s.price) AS b FROM client c LEFT JOIN sale s ON s.client_id = c.id WHERE c.score > 0 GROUP BY c.id ORDER BY b, 1
+--> SELECT c.id, (SELECT max(s.price) FROM sale s WHERE s.client_id = c.id) AS a,
+-->   (
+-->     SELECT max(s_1.price)
+-->     FROM sale s_1
+-->     WHERE s_1.client_id = c.id
+-->   ) AS b
+--> FROM client c
+--> WHERE c.score > 0
+--> ORDER BY a, c.id
+--> (and 1 more)
