@@ -22,7 +22,7 @@ from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import ServerError
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.folder import load_model, save_model
-from plancast.runtime.stored import Metadata as Dataset
+from plancast.runtime.stored import Stored as Dataset
 from plancast.tuning.export import export
 from plancast.tuning.journal import FILE, Trial, open_journal
 from plancast.tuning.outcomes import Outcome, Tuned

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plancast.advice.matching import Matcher
 from plancast.advice.stored import read_entries
 from plancast.errors import PlancastError
 from plancast.folders import read_folder, write_folder
@@ -29,7 +30,9 @@ TEXTS = {
     "vectors.txt": "scan 1 2 3\njoin 1.5 -2 3e-2\n",
 }
 READERS = dict.fromkeys(TEXTS, lambda path: targets_of(read_workload(path, "db")[0])) | {
-    "advice.jsonl": lambda path: Advisor(path).advice_for("SELECT 1"),
+    "advice.jsonl": lambda path: (
+        Advisor(path) and [*Matcher(read_entries(path)).matches("SELECT 1")]
+    ),
     "vectors.txt": lambda path: read_vectors(path, {"scan", "join"}),
     "cosql.zip": read_cosql,
     "model.npz": lambda path: read_folder(path.parent, "model", 1),
@@ -87,7 +90,7 @@ def test_the_undamaged_files_are_read(folder, name):
     [
         ("", "it is empty"),
         (f"\ufeff{json.dumps(ADVICE)}\r\n\r\n{json.dumps(ADVICE)[:30]}", "advice.jsonl, line 3"),
-        ('{"version": 2, "query": ["of another kind"]}', "Another release"),
+        ('{"version": 3, "query": ["of another kind"]}', "Another release"),
     ],
 )
 def test_advice_that_is_cut_short_or_newer_is_refused(tmp_path, text, message):

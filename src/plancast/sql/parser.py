@@ -61,7 +61,7 @@ def tokenize(sql: str) -> list[Token]:
     tokens, is_ascii, done, position = [], len(data) == len(sql), 0, 0
     for each in _postgast("pg_query_pb2").ScanResult.FromString(packed).tokens:
         reservation, start, stop = _RESERVATIONS[each.keyword_kind], each.start, each.end
-        if kind := "keyword" if reservation else kinds[each.token]:
+        if kind := "keyword" if reservation else kinds.get(each.token, "control"):
             if not is_ascii:  # The lexer counts bytes.
                 first = position + len(data[done:start].decode())
                 done, position = stop, first + len(data[start:stop].decode())
