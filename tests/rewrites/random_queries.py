@@ -25,7 +25,7 @@ class _Generator:
 
     def statement(self):
         if self.chance(0.2):
-            sql = self.pick((self.page, self.page, self.first_of_each))()
+            sql = self.pick((self.page, self.first_of_each))()
             return f"WITH {', '.join(self.ctes)} {sql}" if self.ctes else sql
         sql, kinds = self.select(2)
         if self.chance(0.1):
@@ -63,11 +63,18 @@ class _Generator:
         order = f"{self.pick(scope)[0]} {self.pick(('', 'DESC'))}, s.id"
         test, join = self.predicate(scope, 0), self.pick(("JOIN", "LEFT JOIN"))
         joined = f"FROM {table} d {join} sale s ON s.{key} = d.id AND {test}"
+        alone = f"FROM sale s WHERE {test}"
+        extreme = f"{self.pick(('min', 'max'))}({self.pick(scope)[0]})"
         top = f"n {self.pick(('= 1', '= 2', '<= 2', '< 3', '> 1'))}"
         number = "s.*, row_number() OVER (PARTITION BY {} ORDER BY " + order + ") AS n"
         return self.pick(
             (
                 f"SELECT DISTINCT ON (d.id) d.name, s.id {joined} ORDER BY d.id, {order}",
+                f"SELECT d.id, {extreme} {joined} GROUP BY d.id",
+                f"SELECT {key}, {extreme} {alone} GROUP BY 1",
+                f"SELECT DISTINCT ON ({key}) {key}, s.id {alone} ORDER BY {key}, {order}",
+                f"SELECT DISTINCT ON ({key}) {key}, paid {alone} ORDER BY {key}, paid DESC",
+                f"SELECT {key} % 2, {self.aggregate(scope)[0]} {joined} GROUP BY 1",
                 f"SELECT id, n FROM (SELECT {number.format('d.id')} {joined}) x WHERE {top}",
                 f"SELECT d.name, x.id, n FROM {table} d {join} (SELECT {number.format(key)}"
                 f" FROM sale s WHERE {test}) x ON x.{key} = d.id AND {top}",

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from plancast.sql.names import clipped
+from plancast.sql.query import Query
 from plancast.sql.syntax import UNNAMED
 from plancast.sql.tree import (
     STAR,
@@ -82,6 +83,12 @@ def outputs_for(values: Iterable[Expr], taken: Iterable[str] = ()) -> tuple[Outp
         used.add(name := next(each for each in names if each not in used))
         outputs.append(Output(value, name))
     return tuple(outputs)
+
+
+def free_name(stem: str, query: Query) -> str:
+    """A name for a new CTE, which hides no table and no other CTE."""
+    taken = {e.table.name if e.table else e.name for e in (*query.ctes, *query.relations)}
+    return next(name for n in count(1) if (name := f"{stem}_{n}" if n > 1 else stem) not in taken)
 
 
 def substituted_outside_blocks(node: N, replacements: Mapping[Any, Any]) -> N:

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from plancast.rewrites.filters import filters_of, preserved, with_implied
-from plancast.rewrites.keyset_range import MIRRORED
+from plancast.rewrites.filters import MIRRORED, filters_of, preserved, with_implied
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.failures import is_constant
 from plancast.sql.properties import Facts

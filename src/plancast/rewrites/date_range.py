@@ -8,8 +8,7 @@ AT TIME ZONE is undone in turn, from the outside in.
 from collections.abc import Iterator
 
 from plancast.rewrites.building import cast
-from plancast.rewrites.filters import with_implied
-from plancast.rewrites.keyset_range import comparisons
+from plancast.rewrites.filters import comparisons, with_implied
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.failures import is_constant
 from plancast.sql.properties import Facts

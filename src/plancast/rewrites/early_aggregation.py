@@ -285,7 +285,9 @@ class _Writer:
         group, rows, partials = tuple(outputs.values()), dict[Range, Expr](), {}
         if any(call.name in _COUNTING for call in block.calls):
             rows[own] = output(self._value(COUNT_ROWS, source, True), "row_count")
-        for call in (step for c in block.calls if block.moves_into(c, side) for step in _steps(c)):
+        for call in (
+            step for c in block.calls if block.moves_into(c, side) for step in steps_of(c)
+        ):
             if call not in partials:
                 partials[call] = output(self._value(call, source), call.name)
         if (inside := side & self.graph.own) in block.left_joins:
@@ -328,14 +330,15 @@ class _Writer:
         return cast(total if has_rows else Form("coalesce", (total, ZERO)), "int8")
 
     def _result(self, call: Call, source: _Source) -> Expr:
-        value, *divisor = (self._value(step, source) for step in _steps(call))
+        value, *divisor = (self._value(step, source) for step in steps_of(call))
         if divisor:
             return Op("/", (cast(value, "numeric"), *divisor))
         is_narrow = call.name == "sum" and self.block.facts.type_of(call.args[0]) in _EXACT[:2]
         return cast(value, "int8") if is_narrow else value
 
 
-def _steps(call: Call) -> list[Call]:
+def steps_of(call: Call) -> list[Call]:
+    """The aggregates that one is computed from."""
     return [replace(call, name=n) for n in ("sum", "count")] if call.name == "avg" else [call]
 
 

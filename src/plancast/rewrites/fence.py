@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import ZERO
-from plancast.rewrites.filters import is_steady
+from plancast.rewrites.preconditions import is_steady
 from plancast.rewrites.rewrite import Rewrite
+from plancast.rewrites.subqueries import may_fail
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Select, Subquery, Values
 from plancast.sql.walk import is_aggregated, relations_of, substituted
@@ -16,7 +17,7 @@ def fence(node: Block, facts: Facts) -> Iterator[Rewrite]:
     def can_run_whole(block: Block) -> bool:
         """Whether it may be run for rows and columns that the filters above would have spared."""
         is_ordered = isinstance(block, Values) or block.order or block.limit or block.offset
-        return not is_ordered and is_steady(block, facts) and not facts.can_fail(block)
+        return not is_ordered and is_steady(block, facts) and not may_fail(block, facts)
 
     for cte in () if isinstance(node, Values) else node.ctes:
         uses = facts.query.references[cte.range]

@@ -4,40 +4,21 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
-from plancast.rewrites.building import ZERO, names_every_column
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
-    Call,
-    CteRef,
     Expr,
+    Form,
     FromItem,
     Join,
-    Lock,
     Node,
-    Opaque,
+    Op,
     Relation,
     Select,
-    SetOp,
     Sublink,
 )
-from plancast.sql.walk import columns_of, joins_of, substituted, terms_of, walk
+from plancast.sql.walk import columns_of, joins_of, ranges_read, substituted, walk
 
-
-def is_steady(node: Node, facts: Facts) -> bool:
-    """Whether it may be run more or less often: it has no effects, sample or recursive step."""
-    return not facts.is_volatile(node) and not any(
-        isinstance(each, Lock)
-        or (isinstance(each, Opaque) and each.kind == "sample")
-        or (isinstance(each, CteRef) and each.is_worktable)
-        for each in walk(node)
-    )
-
-
-def can_restructure(select: Select, facts: Facts) -> bool:
-    """Whether its FROM may be rebuilt, and its select list gives one row for each that it gets."""
-    parts = (part for term in terms_of(select) for part in walk(term, into_blocks=False))
-    expands = any(isinstance(each, Call) and facts.returns_set(each) for each in parts)
-    return not expands and names_every_column(select) and is_steady(select, facts)
+MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 def preserved(*items: FromItem) -> Iterator[FromItem]:
@@ -122,30 +103,16 @@ def with_implied(select: Select, implied: dict[Expr, list[Expr]]) -> Select | No
     return None if new == select else new
 
 
-_EXACT_AGGREGATES = ("count", "min", "max", "bool_and", "bool_or", "every", "rank", "dense_rank")
-
-
-def is_repeatable(node: Node, facts: Facts) -> bool:
-    """Whether two copies of it must give the same rows, as they need not where rows may tie."""
-    for each in walk(node):
-        if isinstance(each, Call) and (each.is_aggregate or each.over):
-            is_exact = each.name in ("sum", "avg") and facts.type_of(each) in ("int8", "numeric")
-            is_framed = each.over and each.over.frame.startswith("ROWS")
-            is_known = facts.is_built_in(each) and (is_exact or each.name in _EXACT_AGGREGATES)
-            if is_framed or not is_known:
-                return False
-        elif isinstance(each, Select | SetOp) and not _keeps_fixed_rows(each, facts):
-            return False
-        match each:
-            case Opaque(is_aggregate=True) | Sublink("array"):
-                return False
-    return is_steady(node, facts)
-
-
-def _keeps_fixed_rows(block: Select | SetOp, facts: Facts) -> bool:
-    keys = [key.expr for key in block.order if not key.using]
-    on = block.distinct if isinstance(block, Select) else None
-    if on and not facts.before(block, "distinct").is_key([*on, *keys]):
-        return False
-    cuts = block.limit or block.offset not in (None, ZERO)
-    return not cuts or facts.before(block, "limit").is_key(keys)
+def comparisons(condition: Expr, facts: Facts) -> Iterator[tuple[Expr, str, Expr]]:
+    """Each way to read a condition as implying `subject operator value`, for a steady value."""
+    found: list[tuple[Expr, str, Expr]] = []
+    match condition:
+        case Op(name, (left, right), "", "") if name in MIRRORED:
+            found = [(left, name, right), (right, MIRRORED[name], left)]
+        case Form("between", (subject, low, high)):
+            found = [(subject, ">=", low), (subject, "<=", high)]
+    for subject, name, value in found if found and facts.is_built_in(condition) else ():
+        is_plain = not any(isinstance(each, Sublink) for each in walk(value))
+        is_apart = ranges_read(value).isdisjoint(ranges_read(subject))
+        if is_plain and is_apart and not (facts.is_volatile(value) or facts.can_fail(value)):
+            yield subject, name, value

@@ -6,8 +6,9 @@ The planner takes any such array to be short. Unlike IN, it can also use it unde
 from collections.abc import Iterator
 
 from plancast.rewrites.building import substituted_outside_blocks
-from plancast.rewrites.filters import is_steady
+from plancast.rewrites.preconditions import is_steady
 from plancast.rewrites.rewrite import Rewrite
+from plancast.rewrites.subqueries import may_fail
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Column, Op, Select, Sublink
 from plancast.sql.types import INTEGERS, MOMENTS
@@ -27,7 +28,7 @@ def in_to_array(node: Block, facts: Facts) -> Iterator[Rewrite]:
                     any(index.columns[0] == origin.name for index in indexes)
                     and all(kind in _KEY_TYPES for kind in types)
                     and is_steady(inner, facts)
-                    and not facts.can_fail(inner)
+                    and not may_fail(inner, facts)
                 ):
                     probe = Op("=", (tested, Sublink("array", inner)), "any")
                     yield Rewrite(substituted_outside_blocks(node, {each: probe}))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from plancast.rewrites.filters import is_repeatable, is_steady
+from plancast.rewrites.preconditions import is_repeatable, is_steady
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Cte, Values

@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from itertools import product
 
 from plancast.rewrites.building import cast
-from plancast.rewrites.filters import with_implied
+from plancast.rewrites.filters import comparisons, with_implied
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.properties import Facts
 from plancast.sql.signatures import UNTYPED
-from plancast.sql.tree import NULL, Block, Column, Const, Expr, Form, Op, Param, Select, Sublink
+from plancast.sql.tree import NULL, Block, Column, Const, Expr, Form, Op, Param, Select
 from plancast.sql.types import INTEGERS, MOMENTS
-from plancast.sql.walk import operands, predicates_of, ranges_read, walk
-
-MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+from plancast.sql.walk import operands, predicates_of
 
 
 def keyset_range(node: Block, facts: Facts) -> Iterator[Rewrite]:
@@ -23,21 +21,6 @@ def keyset_range(node: Block, facts: Facts) -> Iterator[Rewrite]:
         ors = (c for c in predicates_of(node) if isinstance(c, Form) and c.kind == "or")
         if new := with_implied(node, {each: [*_shared_bounds(each, facts)] for each in ors}):
             yield Rewrite(new)
-
-
-def comparisons(condition: Expr, facts: Facts) -> Iterator[tuple[Expr, str, Expr]]:
-    """Each way to read a condition as implying `subject operator value`, for a steady value."""
-    found: list[tuple[Expr, str, Expr]] = []
-    match condition:
-        case Op(name, (left, right), "", "") if name in MIRRORED:
-            found = [(left, name, right), (right, MIRRORED[name], left)]
-        case Form("between", (subject, low, high)):
-            found = [(subject, ">=", low), (subject, "<=", high)]
-    for subject, name, value in found if found and facts.is_built_in(condition) else ():
-        is_plain = not any(isinstance(each, Sublink) for each in walk(value))
-        is_apart = ranges_read(value).isdisjoint(ranges_read(subject))
-        if is_plain and is_apart and not (facts.is_volatile(value) or facts.can_fail(value)):
-            yield subject, name, value
 
 
 def _shared_bounds(either: Form, facts: Facts) -> Iterator[Expr]:

@@ -4,14 +4,14 @@ Those are outer joins, and joins along a foreign key. The others are joined, sor
 """
 
 from collections.abc import Iterator
-from itertools import count
 
 from msgspec.structs import replace
 
-from plancast.rewrites.building import ZERO, copied, outputs_for, ranges_of
-from plancast.rewrites.filters import can_restructure, filters_of, without_filters
+from plancast.rewrites.building import ZERO, copied, free_name, outputs_for, ranges_of
+from plancast.rewrites.filters import filters_of, without_filters
 from plancast.rewrites.remove_join import without_lossless_join
 from plancast.rewrites.rewrite import Premise, Rewrite
+from plancast.rewrites.subqueries import can_restructure
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
@@ -123,9 +123,7 @@ def _joined_to(page: Select, above: Select, facts: Facts) -> Select | None:
 
 def _as_cte(page: Select, facts: Facts) -> tuple[Cte, CteRef]:
     """A subquery might be run twice, and settle ties in two ways. A materialized CTE is not."""
-    query = facts.query
-    taken = {e.table.name if e.table else e.name for e in (*query.ctes, *query.relations)}
-    name = next(each for n in count(1) if (each := f"page_{n}" if n > 1 else "page") not in taken)
+    name = free_name("page", facts.query)
     cte = Cte(Range(name), page, page.names, materialized=True)
     return cte, CteRef(Range(name), cte.range, cte.columns)
 

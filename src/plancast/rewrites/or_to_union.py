@@ -9,8 +9,10 @@ from functools import reduce
 from msgspec.structs import replace
 
 from plancast.rewrites.building import as_subquery, copied, outputs_for, ranges_of
-from plancast.rewrites.filters import can_restructure, filters_of, is_repeatable, without_filters
+from plancast.rewrites.filters import filters_of, without_filters
+from plancast.rewrites.preconditions import is_repeatable, ungrouped_columns
 from plancast.rewrites.rewrite import Rewrite
+from plancast.rewrites.subqueries import can_restructure, may_fail
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
@@ -19,14 +21,12 @@ from plancast.sql.tree import (
     CteRef,
     Expr,
     Form,
-    Node,
     Range,
     Select,
     SetOp,
     Sublink,
 )
 from plancast.sql.walk import (
-    children,
     columns_of,
     joined_by,
     operands,
@@ -51,7 +51,9 @@ def or_to_union(node: Block, facts: Facts) -> Iterator[Rewrite]:
         copies = (*node.from_items, *node.where)
         if not can_restructure(node, facts) or not all(is_repeatable(e, facts) for e in copies):
             return
-        if (group := _group(node, own, facts)) is None:
+        # A subquery has no primary key, so GROUP BY must name all that it shows.
+        group = (*node.group, *(more := ungrouped_columns(node)))
+        if has_grouping_sets(node) or not all(map(facts.equal_values_are_alike, more)):
             return
         rest = without_filters(node, [either])
         shown = [*dict.fromkeys(c for e in terms_of(node) for c in columns_of(e) if c.range in own)]
@@ -66,7 +68,7 @@ def or_to_union(node: Block, facts: Facts) -> Iterator[Rewrite]:
         above = substituted(replace(node, from_items=(), where=(), group=group), columns)
         # A CTE that comes to be read twice is computed whole, for columns and rows that may fail.
         read = {e.cte for part in copies for e in walk(part) if isinstance(e, CteRef)}
-        if not any(facts.can_fail(facts.query.ctes[each].query) for each in read):
+        if not any(may_fail(facts.query.ctes[each].query, facts) for each in read):
             yield Rewrite(replace(above, from_items=(rows,)))
 
 
@@ -79,18 +81,3 @@ def _arms(either: Expr, own: frozenset[Range]) -> list[Expr]:
         is_alone = len(read) > 1 or parts_in(Sublink, arm)
         together.setdefault(arm if is_alone else read, []).append(arm)
     return [joined_by("or", *each) for each in together.values()]
-
-
-def _group(select: Select, own: frozenset[Range], facts: Facts) -> tuple[Expr, ...] | None:
-    """GROUP BY with the columns that a primary key let it leave out, as a subquery has none."""
-
-    def ungrouped(part: Node) -> Iterator[Column]:
-        if isinstance(part, Column):
-            yield from [part] * (part.range in own and part not in select.group)
-        elif part not in select.group and not getattr(part, "is_aggregate", False):
-            yield from (column for each in children(part) for column in ungrouped(each))
-
-    if has_grouping_sets(select):
-        return None
-    more = dict.fromkeys(c for term in terms_of(select) if select.group for c in ungrouped(term))
-    return (*select.group, *more) if all(map(facts.equal_values_are_alike, more)) else None

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from plancast.rewrites.filters import can_restructure, detached, outer_join_of, preserved, reads
+from plancast.rewrites.filters import detached, outer_join_of, preserved, reads
 from plancast.rewrites.rewrite import Premise, Rewrite
+from plancast.rewrites.semi_join import ignores_duplicates
+from plancast.rewrites.subqueries import can_restructure
 from plancast.sql.properties import Facts
-from plancast.sql.tree import Block, Call, Column, Expr, Form, Relation, Scan, Select
-from plancast.sql.walk import aggregates_in, equality_of, relations_of, terms_of, windows_in
+from plancast.sql.tree import Block, Column, Expr, Form, Relation, Scan, Select
+from plancast.sql.walk import equality_of, relations_of, terms_of
 
 
 def remove_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
@@ -21,7 +23,7 @@ def remove_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
     new, premises, count = node, frozenset[Premise](), -1
     while count != (count := len(relations := relations_of(*new.from_items))):
         for relation in reversed(relations):
-            may_repeat = outer_join_of(new, relation) and not _ignores_repeats(node, facts)
+            may_repeat = outer_join_of(new, relation) and not ignores_duplicates(node, facts)
             if not may_repeat and (found := without_lossless_join(new, relation, facts)):
                 new, premises = found[0], premises | found[1]
     if new != node and can_restructure(node, facts):
@@ -65,15 +67,3 @@ def _pairs(conditions: list[Expr], parent: Scan, facts: Facts) -> set[tuple[Colu
     if not all(map(facts.is_transitive, conditions)):
         return set()
     return {tuple(sorted(each, key=lambda c: c.range is parent.range)) for each in pairs if each}
-
-
-def _ignores_repeats(select: Select, facts: Facts) -> bool:
-    calls = aggregates_in(*terms_of(select))
-    if not (calls or select.group or select.having):
-        return select.distinct is not None and not windows_in(*terms_of(select))
-    return all(
-        isinstance(each, Call)
-        and facts.is_built_in(each)
-        and (each.distinct or each.name in ("min", "max", "bool_and", "bool_or"))
-        for each in calls
-    )

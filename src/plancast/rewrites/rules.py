@@ -3,11 +3,13 @@
 from plancast.rewrites.carry_filters import carry_filters
 from plancast.rewrites.count_to_exists import count_to_exists
 from plancast.rewrites.date_range import date_range
+from plancast.rewrites.distinct_first import distinct_first
 from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.exists_to_extreme import exists_to_extreme
 from plancast.rewrites.fence import fence
 from plancast.rewrites.fewer_group_keys import fewer_group_keys
 from plancast.rewrites.group_before_join import group_before_join
+from plancast.rewrites.group_columns_first import group_columns_first
 from plancast.rewrites.grouped_join import grouped_join
 from plancast.rewrites.in_to_array import in_to_array
 from plancast.rewrites.in_to_exists import in_to_exists
@@ -24,6 +26,7 @@ from plancast.rewrites.rewrite import Rule
 from plancast.rewrites.semi_join import semi_join
 from plancast.rewrites.separate_aggregates import separate_aggregates
 from plancast.rewrites.shared_scan import shared_scan
+from plancast.rewrites.skip_scan import skip_scan
 from plancast.rewrites.sort_after_filter import sort_after_filter
 from plancast.rewrites.two_level_distinct import two_level_distinct
 
@@ -41,10 +44,13 @@ RULES: tuple[Rule, ...] = (
     separate_aggregates,
     two_level_distinct,
     fewer_group_keys,
+    group_columns_first,
     shared_scan,
     sort_after_filter,
     limit_first,
     lateral_top_n,
+    skip_scan,
+    distinct_first,
     keyset_range,
     date_range,
     or_to_union,

@@ -33,7 +33,7 @@ from plancast.sql.walk import (
 def semi_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not isinstance(node, Select) or len(relations_of(*node.from_items)) < 2:
         return
-    if not _ignores_duplicates(node, facts) or not (joins := join_list(node, facts)):
+    if not ignores_duplicates(node, facts) or not (joins := join_list(node, facts)):
         return
     core, branches = joins.split(set().union(*map(ranges_read, terms_of(node))))
     if not any(each.on is None for each in core.entries) or not can_rearrange(node, facts):
@@ -56,7 +56,7 @@ def ignores_repeats(call: Call | Opaque, facts: Facts) -> bool:
     return call.distinct or (call.name in IDEMPOTENT and facts.is_built_in(call))
 
 
-def _ignores_duplicates(select: Select, facts: Facts) -> bool:
+def ignores_duplicates(select: Select, facts: Facts) -> bool:
     terms = terms_of(select)
     if is_aggregated(select):
         return all(ignores_repeats(each, facts) for each in aggregates_in(*terms))

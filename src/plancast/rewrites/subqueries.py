@@ -11,7 +11,7 @@ from plancast.rewrites.building import (
     names_every_column,
     substituted_outside_blocks,
 )
-from plancast.rewrites.filters import is_repeatable, is_steady
+from plancast.rewrites.preconditions import is_repeatable, is_steady
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.properties import Facts
 from plancast.sql.signatures import UNTYPED
@@ -59,6 +59,11 @@ def can_rearrange(select: Select, facts: Facts) -> bool:
         and is_steady(select, facts)
         and not _hands_on_order(select, facts)
     )
+
+
+def can_restructure(select: Select, facts: Facts) -> bool:
+    """Whether its FROM may be rebuilt, and its select list gives one row for each that it gets."""
+    return can_rearrange(select, facts) and not returns_sets(select, facts)
 
 
 def may_fail(node: Node, facts: Facts) -> bool:

@@ -30,7 +30,7 @@ def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not isinstance(node, Select) or has_grouping_sets(node):
         return
     found = list(dict.fromkeys(aggregates_in(*terms_of(node))))
-    calls = [each for each in found if isinstance(each, Call) and _has_two_steps(each, facts)]
+    calls = [each for each in found if isinstance(each, Call) and has_two_steps(each, facts)]
     counted = {each.args[0] for each in calls if each.distinct}
     if len(counted) != 1 or len(calls) < len(found) or returns_sets(node, facts):
         return
@@ -47,13 +47,13 @@ def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
         if call.distinct:
             results[call] = replace(call, distinct=False, args=(columns[value],))
         else:
-            results[call] = _second_step(call, columns[call], facts)
+            results[call] = second_step(call, columns[call], facts)
     above = substituted_outside_blocks(replace(node, from_items=(), where=()), results)
     if not any(ranges_read(each) & own for each in terms_of(above)) and can_rearrange(node, facts):
         yield Rewrite(replace(above, from_items=(subquery,)))
 
 
-def _has_two_steps(call: Call, facts: Facts) -> bool:
+def has_two_steps(call: Call, facts: Facts) -> bool:
     if call.order or not facts.is_built_in(call) or not moves_freely(call, facts):
         return False
     if call.distinct and call.filter:
@@ -63,7 +63,7 @@ def _has_two_steps(call: Call, facts: Facts) -> bool:
     return call.name in ("count", *IDEMPOTENT)
 
 
-def _second_step(call: Call, partial: Expr, facts: Facts) -> Expr:
+def second_step(call: Call, partial: Expr, facts: Facts) -> Expr:
     if call.name in IDEMPOTENT:
         return aggregate(call.name, partial)
     total: Expr = aggregate("sum", partial)

@@ -27,3 +27,6 @@ WITH v AS MATERIALIZED (SELECT score FROM client WHERE score > 0) SELECT * FROM 
 
 WITH RECURSIVE v(n) AS (SELECT 1 UNION SELECT id FROM v, item WHERE size = n) SELECT * FROM v a, v b
 --> no match
+
+WITH a AS (SELECT client_id FROM visit LIMIT 2), v AS (SELECT * FROM a) SELECT * FROM v x, v y
+--> no match

@@ -84,3 +84,15 @@ SELECT x.id FROM item i JOIN (SELECT id, item_id, row_number() OVER (PARTITION B
 
 SELECT DISTINCT ON (s.quantity) s.quantity, s.id FROM sale s JOIN client c ON c.id = s.client_id ORDER BY s.quantity, s.id
 --> no match
+
+SELECT c.id, max(s.paid) FROM client c LEFT JOIN sale s ON s.client_id = c.id GROUP BY c.id
+--> SELECT c.id, max(s_1.paid)
+--> FROM client c
+--> LEFT JOIN LATERAL (
+-->   SELECT s.paid
+-->   FROM sale s
+-->   WHERE s.client_id = c.id
+-->   ORDER BY s.paid DESC NULLS LAST
+-->   LIMIT 1
+--> ) s_1 ON true
+--> GROUP BY c.id

@@ -1,0 +1,78 @@
+"""Whether a part of a query may be moved, copied, or run more or less often."""
+
+from collections.abc import Iterator
+
+from plancast.rewrites.building import ZERO, ranges_of
+from plancast.sql.properties import Facts
+from plancast.sql.tree import (
+    Call,
+    Column,
+    CteRef,
+    Lock,
+    Node,
+    Opaque,
+    Select,
+    SetOp,
+    Sublink,
+)
+from plancast.sql.walk import children, terms_of, walk
+
+_EXACT_AGGREGATES = ("count", "min", "max", "bool_and", "bool_or", "every", "rank", "dense_rank")
+
+
+def ungrouped_columns(select: Select) -> list[Column]:
+    """The columns that a grouped SELECT shows only because it groups by their table's key."""
+    own = ranges_of(*select.from_items)
+
+    def inside(part: Node) -> Iterator[Column]:
+        if isinstance(part, Column):
+            yield from [part] * (part.range in own and part not in select.group)
+        elif part not in select.group and not getattr(part, "is_aggregate", False):
+            yield from (column for each in children(part) for column in inside(each))
+
+    return [*dict.fromkeys(c for term in terms_of(select) if select.group for c in inside(term))]
+
+
+def is_steady(node: Node, facts: Facts) -> bool:
+    """Whether it may be run more or less often: it has no effects, sample or recursive step."""
+    return not facts.is_volatile(node) and not any(
+        isinstance(each, Lock)
+        or (isinstance(each, Opaque) and each.kind == "sample")
+        or (isinstance(each, CteRef) and each.is_worktable)
+        for each in walk(node)
+    )
+
+
+def is_repeatable(node: Node, facts: Facts) -> bool:
+    """Whether two copies of it must give the same rows, as they need not where rows may tie."""
+    for each in walk(node):
+        if isinstance(each, Call) and (each.is_aggregate or each.over):
+            is_exact = each.name in ("sum", "avg") and facts.type_of(each) in ("int8", "numeric")
+            is_framed = each.over and each.over.frame.startswith("ROWS")
+            is_known = facts.is_built_in(each) and (is_exact or each.name in _EXACT_AGGREGATES)
+            if is_framed or not is_known:
+                return False
+        elif isinstance(each, Select | SetOp) and not _keeps_fixed_rows(each, facts):
+            return False
+        match each:
+            case Opaque(is_aggregate=True) | Sublink("array"):
+                return False
+            case CteRef(is_worktable=False) if not _is_read_alike(each, facts):
+                return False
+    return is_steady(node, facts)
+
+
+def _keeps_fixed_rows(block: Select | SetOp, facts: Facts) -> bool:
+    keys = [key.expr for key in block.order if not key.using]
+    on = block.distinct if isinstance(block, Select) else None
+    if on and not facts.before(block, "distinct").is_key([*on, *keys]):
+        return False
+    cuts = block.limit or block.offset not in (None, ZERO)
+    return not cuts or facts.before(block, "limit").is_key(keys)
+
+
+def _is_read_alike(reference: CteRef, facts: Facts) -> bool:
+    """A CTE that PostgreSQL inlines is copied along with what reads it."""
+    cte = facts.query.ctes[reference.cte]
+    is_shared = facts.query.references[cte.range] > 1 and cte.materialized is None
+    return is_shared or cte.materialized or is_repeatable(cte.query, facts)
