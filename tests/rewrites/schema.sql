@@ -9,7 +9,6 @@ CREATE TABLE sale (
     price numeric(6, 2), quantity int NOT NULL, paid timestamptz
 );
 CREATE INDEX ON sale (client_id);
-CREATE INDEX ON sale (client_id, paid);
 CREATE INDEX ON sale (item_id);
 CREATE TABLE visit (client_id int, item_id bigint, day date, is_paid boolean);
 CREATE VIEW bought AS

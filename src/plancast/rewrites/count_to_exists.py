@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import exists, negated
-from plancast.rewrites.keyset_range import MIRRORED
+from plancast.rewrites.filters import MIRRORED
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,
