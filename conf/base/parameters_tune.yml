@@ -4,7 +4,7 @@ tune:
   out: data/09_advice    # advice, report and measurements; a local folder
   model: null            # a folder from `plancast train`, to propose plans and to be fine-tuned
   max_work_mem: null     # such as 64MB; null never goes above the server's work_mem
-  max_queries: 200       # the costliest are tuned, and the rest left alone
+  max_queries: 500       # the costliest are tuned, and the rest left alone
   patience: 300          # plans in a row with no gain, after which a query's search ends
   practice_share: 0.2    # of the budget, with a model: generated queries are run to teach it
   ties: same             # or any: advice may return other rows among those that tie

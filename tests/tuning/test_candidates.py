@@ -15,15 +15,15 @@ from plancast.plans.tree import read_plan
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, stopwatch
 from plancast.rewrites.layouts import Layout, Layouts
-from plancast.rewrites.rewrite import Premise, Rewrite
-from plancast.rewrites.rules import RULES
+from plancast.rewrites.rewrite import Premise, Rewrite, Step
 from plancast.sql.binder import bind
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Form, Select
-from plancast.tuning.candidate import Candidate, Step
+from plancast.tuning.candidate import Candidate
 from plancast.tuning.journal import FILE, open_journal, read_journal
 from plancast.tuning.moves.layouts import LayoutMoves
 from plancast.tuning.moves.proposer import Proposer
+from plancast.tuning.moves.rules import LAYOUT, rewritten
 from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.rows import KeyedTree, KnownRows
 from plancast.tuning.settings import TuneSettings
@@ -112,7 +112,7 @@ def test_observed_rows_are_true_under_any_plan(dsn, catalog, slow, changes):
 
 
 @pytest.mark.parametrize(
-    ("written", "rewritten", "expected"),
+    ("written", "other", "expected"),
     [
         (
             "SELECT count(*) FROM a, b WHERE a.k = b.k",
@@ -133,8 +133,8 @@ def test_observed_rows_are_true_under_any_plan(dsn, catalog, slow, changes):
         ("SELECT FROM a, b WHERE a.k = b.k", "SELECT FROM a, b WHERE a.k = b.k AND a.k = 7", {}),
     ],
 )
-def test_rows_carry_over_by_content_and_not_by_alias(dsn, catalog, written, rewritten, expected):
-    rows = rows_shown(dsn, catalog, rewritten, off("mergejoin", "nestloop"))
+def test_rows_carry_over_by_content_and_not_by_alias(dsn, catalog, written, other, expected):
+    rows = rows_shown(dsn, catalog, other, off("mergejoin", "nestloop"))
     assert rows.seen and known(rows, written, catalog) == expected
 
 
@@ -149,13 +149,14 @@ def doubly_negated(node, facts):
 
 def test_a_new_rule_chains_with_itself_with_layouts_and_with_settings(tmp_path, dsn, catalog, slow):
     proposer = Proposer(
-        Planners(catalog), SettingMoves({}, None), None, 0, (*RULES, doubly_negated)
+        Planners(catalog), SettingMoves({}, None), None, 0, (*LAYOUT, doubly_negated)
     )
     with stopwatch(dsn, ["public"]) as watch, open_journal(tmp_path, catalog) as journal:
         trials = Trials(
             ServerSession(watch, catalog, journal), Target(slow(1), 1), bind(slow(1), catalog)
         )
-        *_, opening = proposer.openings(trials)
+        written = trials.default.candidate
+        ((opening,),) = rewritten(written, Facts(written.query), [doubly_negated])
         assert opening.steps == (Step("doubly_negated", ("a", "b", "c")),)
         trials.run(trials.planned(opening.under(off("nestloop"))), 60_000)
         trials.run(trials.default, 1)

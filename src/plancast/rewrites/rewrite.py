@@ -44,6 +44,13 @@ class Change(NamedTuple):
     rewrite: Rewrite
 
 
+class Step(NamedTuple):
+    """A change as it is stored and shown."""
+
+    rule: str
+    relations: tuple[str, ...]  # in the FROM that it rewrote
+
+
 def rewritable_blocks(query: Query) -> list[Block]:
     """The blocks outside views, each before those inside it. None, if the tree is in doubt."""
     views = (r for r in query.relations.values() if isinstance(r, Subquery) and r.range.table)

@@ -4,20 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from plancast.advice.stored import Values
 from plancast.postgres.timing import Run
-from plancast.rewrites.rewrite import Change, Premise, changed
+from plancast.rewrites.rewrite import Change, Premise, Step, changed
 from plancast.sql.printer import explainable, sql_of
 from plancast.sql.query import Query
 from plancast.sql.tree import Select
 from plancast.sql.walk import relations_of
-
-
-class Step(NamedTuple):
-    rule: str
-    relations: tuple[str, ...]  # in the FROM that it rewrote
 
 
 @dataclass(frozen=True, eq=False)

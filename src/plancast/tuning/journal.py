@@ -16,9 +16,9 @@ from plancast.errors import PlancastError
 from plancast.folders import refuse_foreign
 from plancast.postgres.copies import Identity
 from plancast.postgres.drift import find_drift
-from plancast.rewrites.rewrite import Premise
+from plancast.rewrites.rewrite import Premise, Step
 from plancast.sql.catalog import Catalog
-from plancast.tuning.candidate import Step
+from plancast.tuning.symptoms import Symptom
 
 FILE = "measurements.jsonl"  # Each further server has its own, as in measurements.2.jsonl.
 VERSION = 1
@@ -54,6 +54,7 @@ class Trial(Record, tag="trial"):
     plan: dict[str, Any] | None = None
     steps: tuple[Step, ...] = ()
     relies_on: tuple[Premise, ...] = ()
+    symptoms: tuple[Symptom, ...] = ()
 
 
 class Verdict(Record, tag="verdict"):

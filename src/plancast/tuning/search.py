@@ -14,7 +14,9 @@ from plancast.tuning.trials import Planned, Trials
 _SCREENED_ABOVE_MS = 15
 _MS_FOR_EACH_PROPOSAL, _MOST_PROPOSALS, _POOL = 8, 60, 60
 _DUPLICATES_IN_A_ROW = 300
-_CUT_OFF_IN_A_ROW = 8
+_CUT_OFF_IN_A_ROW = 6
+UNFINISHED_TAKES = 4  # times its cut-off, as a guess
+_HALF_AS_HOPEFUL_AFTER = 12  # runs with no gain
 
 
 class Proposals(Protocol):
@@ -45,11 +47,12 @@ class TargetSearch:
 
     @property
     def stake_ms(self) -> float:
-        """What the target still costs the workload."""
+        """What the target still costs the workload, and less the longer nothing has helped."""
         trials = self.trials
         # One that may never finish must not win more of the budget with each longer wait.
-        ms = self.cutoff_ms if trials.finished else self._first_limit_ms
-        return trials.target.weight * ms / len(trials.searched)
+        ms = self.cutoff_ms if trials.finished else UNFINISHED_TAKES * self._first_limit_ms
+        hope = 1 / (1 + self.fruitless / _HALF_AS_HOPEFUL_AFTER)
+        return hope * trials.target.weight * ms / len(trials.searched)
 
     def step(self, left_ms: float) -> None:
         trials = self.trials

@@ -3,11 +3,13 @@
 import hashlib
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from plancast.advice.stored import Values
 from plancast.plans.tree import explained_nodes, read_plan
 from plancast.postgres.timing import Explained, Run, Stopwatch, TimedOut
+from plancast.rewrites.join_order import PINNED
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
@@ -15,6 +17,7 @@ from plancast.sql.query import Query
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.journal import Journal, Trial
 from plancast.tuning.rows import KeyedTree, KnownRows
+from plancast.tuning.symptoms import Symptom, symptoms_of
 from plancast.tuning.targets import Target, written_out
 
 # What tells plans apart. Estimates do not, nor the spelling of conditions.
@@ -28,13 +31,15 @@ _VALUES_EXAMINED, _VALUES_USED = 40, 6
 _PLANNING_LIMIT_MS = 10_000
 _FASTEST_KEPT = 8
 # Noise only ever adds time, so a quick plan that comes close to the best runs a second time.
-_RERUN_BELOW_MS = 200
+_RERUN_BELOW_MS = 100
+_PLANS_REMEMBERED = 16  # A candidate is explained to be ranked, and wanted again to be run.
 
 
 class Planned(NamedTuple):
     candidate: Candidate
     signature: str
     plan: dict[str, Any]  # for the first set of values
+    symptoms: tuple[Symptom, ...]  # as far as EXPLAIN shows them
 
 
 class Measurement(NamedTuple):
@@ -59,6 +64,7 @@ class Trials:
 
     def __init__(self, session: ServerSession, target: Target, query: Query) -> None:
         self.target, self._session, self.query = target, session, query
+        self.planned = lru_cache(_PLANS_REMEMBERED)(self._planned)
         written = Candidate.written(query)
         self.values: list[Values] = self._spread_of_values(written) if target.uses else [()]
         self.searched = self.values[::2]  # The others are held out for the proof.
@@ -78,13 +84,13 @@ class Trials:
     def default_trial(self) -> Trial | None:
         return self.by_signature.get(self.default.signature)
 
-    def planned(self, candidate: Candidate) -> Planned:
+    def _planned(self, candidate: Candidate) -> Planned:
         explained = [self._explain(candidate.run(values)) for values in self.searched]
         # Pinning changes the time to plan, even where it changes no plan.
-        is_pinned = "join_collapse_limit" in candidate.settings
+        is_pinned = PINNED.items() <= candidate.settings.items()
         parts = [is_pinned, candidate.settings.get("work_mem"), *map(outline, explained)]
         signature = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-        return Planned(candidate, signature, explained[0]["Plan"])
+        return Planned(candidate, signature, explained[0]["Plan"], symptoms_of(explained[0]))
 
     def is_new(self, planned: Planned, cutoff_ms: float) -> bool:
         earlier = self.by_signature.get(planned.signature)
@@ -92,10 +98,10 @@ class Trials:
 
     def run(self, planned: Planned, cutoff_ms: float) -> Trial:
         """Time a plan. Raises QueryError only if the default fails."""
-        ms, plan, is_default = cutoff_ms, None, planned.signature == self.default.signature
+        ms, seen, is_default = cutoff_ms, None, planned.signature == self.default.signature
         try:
-            ms, plan = self._time(planned.candidate, cutoff_ms)
-            if ms < _RERUN_BELOW_MS * (5 if is_default else 1) and ms < 1.3 * self.best_ms:
+            ms, seen = self._time(planned.candidate, cutoff_ms)
+            if ms < _RERUN_BELOW_MS * (2 if is_default else 1) and ms < 1.3 * self.best_ms:
                 ms = min(ms, self._time(planned.candidate, cutoff_ms)[0])
         except TimedOut:
             pass
@@ -105,8 +111,9 @@ class Trials:
         candidate = planned.candidate
         trial = Trial(
             *(self.key, candidate.sql, candidate.settings, planned.signature, round(ms, 3)),
-            *(bool(plan), compact(plan or planned.plan), candidate.steps),
+            *(bool(seen), compact(seen["Plan"] if seen else planned.plan), candidate.steps),
             relies_on=tuple(sorted(candidate.relies_on)),
+            symptoms=tuple(dict.fromkeys(symptoms_of(seen) if seen else planned.symptoms)),
         )
         self._session.journal.add(trial)
         self.note(trial, candidate)
@@ -151,14 +158,14 @@ class Trials:
     def example_sql(self, candidate: Candidate) -> str:
         return written_out(candidate.sql, self.values[0])
 
-    def _time(self, candidate: Candidate, cutoff_ms: float) -> tuple[float, dict[str, Any]]:
+    def _time(self, candidate: Candidate, cutoff_ms: float) -> tuple[float, Explained]:
         total, plans = 0.0, []
         for values in self.searched:
             ms, explained = self._session.stopwatch.analyze(
                 candidate.run(values), cutoff_ms - total
             )
             total += ms
-            plans.append(explained["Plan"])
+            plans.append(explained)
         return total, plans[0]
 
     def _explain(self, run: Run) -> Explained:

@@ -65,7 +65,7 @@ class LayoutMoves:
                 if changes := self._layouts.changes(layout):
                     made = replace(made.after(changes), base=made)
             self._printed[key] = made
-        return self._printed[key].under(PINNED | self._base.settings | settings)
+        return self._printed[key].under(self._base.settings | settings | PINNED)
 
     def _placed(self, joins: Joins, among: Among) -> Layout:
         return Layout(joins, frozenset[Ranges](self._layouts.places(joins, among)))

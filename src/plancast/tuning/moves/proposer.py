@@ -1,5 +1,7 @@
 """Where candidates come from: recipes, rules, the planner, and moves from the best so far."""
 
+import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,6 +35,8 @@ from plancast.tuning.candidate import Candidate
 from plancast.tuning.moves.layouts import LayoutMoves
 from plancast.tuning.moves.rules import rewritten
 from plancast.tuning.moves.settings import SettingMoves
+from plancast.tuning.moves.treatments import ranked
+from plancast.tuning.symptoms import Symptom
 from plancast.tuning.trials import Trials
 from plancast.vectorizers.graph import CANDIDATES
 
@@ -43,6 +47,8 @@ _REDERIVED_UNDER: tuple[Settings, ...] = (
     {},
 )
 _MOVES_BETWEEN_REDERIVING = 40
+_WINS_AT = 0.85  # of the best time before it: such a plan is treated in its turn, at once
+_PLACES_RANKED, _LONG_SHOTS = 4, 6
 _BY_A_RULE = 0.25  # of the proposals, where a rule applies
 
 
@@ -68,6 +74,12 @@ class _Base:
             yield self.moves.candidate(layout, settings)
 
 
+def _inheriting(made: Candidate, parent: Candidate) -> Candidate:
+    """A rewrite under its parent's settings, but for those that held the parent's layout."""
+    kept = {n: v for n, v in parent.settings.items() if (n, v) not in PINNED.items()}
+    return made.under(NO_JIT | kept | made.settings)
+
+
 @dataclass
 class Proposer:
     planners: Planners
@@ -77,11 +89,54 @@ class Proposer:
     rules: Sequence[Rule] = RULES
 
     def openings(self, trials: Trials) -> Iterator[Candidate]:
-        """The candidates that are run whatever they promise."""
-        yield from self.recipes(trials)
-        yield (written := trials.default.candidate).under(NO_JIT)
-        for first, *_ in rewritten(written, Facts(written.query), self.rules):
-            yield first.under(NO_JIT | first.settings)
+        """Treatments for the default's symptoms and for each new winner's; then the recipes."""
+        written, default = trials.default.candidate, trials.default_trial
+        symptoms = default.symptoms if default else trials.default.symptoms
+        likely, others = self._treatments(trials, written, symptoms)
+        to_beat = default.ms if default and default.finished else math.inf
+        urgent = deque(likely)
+
+        def later() -> Iterator[Candidate]:
+            yield from others[:2]
+            yield from self.recipes(trials)
+            yield written.under(NO_JIT)
+            yield from others[2:_LONG_SHOTS]
+
+        rest = later()
+        while True:
+            if trials.best_ms < _WINS_AT * to_beat:
+                (trial, winner, _), to_beat = trials.finished[0], trials.best_ms
+                with suppress(QueryError):
+                    urgent.extendleft(reversed(self._treatments(trials, winner, trial.symptoms)[0]))
+            if not (candidate := urgent.popleft() if urgent else next(rest, None)):
+                return
+            yield candidate
+
+    def _treatments(
+        self, trials: Trials, patient: Candidate, symptoms: Sequence[Symptom]
+    ) -> tuple[list[Candidate], list[Candidate]]:
+        """The rewrites and settings that promise most for a candidate, and the other rewrites."""
+        planned = trials.planned(patient)
+        rewrites = self._rewrites(patient)
+        settings = [
+            patient.under(NO_JIT | patient.settings | each)
+            for each in self.settings.treating(symptoms)
+        ]
+        likely, others = ranked(trials, planned, symptoms, rewrites, settings)
+        if not trials.finished and (first := next((c for c in likely if c.steps), None)):
+            # With no time to go by, one step may not be enough to finish.
+            further, _ = ranked(trials, trials.planned(first), symptoms, self._rewrites(first), [])
+            cures = self.settings.treating(set(symptoms) & {"nested loop"})
+            likely[3:3] = [*further[:1], *(first.under(first.settings | each) for each in cures)]
+        return likely, others
+
+    def _rewrites(self, parent: Candidate) -> list[Candidate]:
+        base = parent.base or parent
+        return [
+            _inheriting(made, parent)
+            for offers in rewritten(base, Facts(base.query), self.rules)
+            for made in offers[:_PLACES_RANKED]
+        ]
 
     def recipes(self, trials: Trials) -> list[Candidate]:
         """A candidate for each recipe, or none if the query cannot be given a join order."""
@@ -129,9 +184,7 @@ class Proposer:
                 parent, tree = parents[min(int(random.expovariate(0.5)), len(parents) - 1)]
                 if (base := base_of(parent)).rewritten and random.random() < _BY_A_RULE:
                     base = base_of(made := random.choice(random.choice(base.rewritten)))
-                    kept = {n: v for n, v in parent.settings.items() if n not in PINNED}
-                    parent = made.under(kept | made.settings)
-                    yield parent.under(NO_JIT | parent.settings)
+                    yield (parent := _inheriting(made, parent))
                 yield self._moved(parent, tree, base, random)
 
     def _moved(self, parent: Candidate, tree: JoinTree, base: _Base, random: Random) -> Candidate:

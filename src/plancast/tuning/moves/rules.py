@@ -1,4 +1,4 @@
-"""Moves that apply one more rule to a candidate."""
+"""Moves that apply one more rule to a candidate, or one fewer."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,24 +6,46 @@ from itertools import islice
 
 from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.join_order import join_order
-from plancast.rewrites.rewrite import Rule, changes_by
+from plancast.rewrites.rewrite import Rule, Step, changes_by
 from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.tuning.candidate import Candidate
 
-_MOST_FROM_ONE_RULE, _MOST_STEPS = 8, 6
+# These two have moves of their own, which start from a real plan.
+LAYOUT = (join_order, early_aggregation)
+_MOST_FROM_ONE_RULE, _MOST_STEPS, _MOST_PLACES = 6, 16, 12
 
 
 def rewritten(base: Candidate, facts: Facts, rules: Sequence[Rule]) -> list[list[Candidate]]:
-    """For each rule that applies, what it makes of a candidate, likeliest first.
+    """For each rule that applies, what it makes of a candidate: at all its places, and at each."""
+    found = []
+    for rule in rules if len(base.steps) < _MOST_STEPS else ():
+        if rule not in LAYOUT and (made := [*_made_by(rule, base, facts)]):
+            found.append(_everywhere(rule, made[0]) + made if made[1:] else made)
+    return found
 
-    The two that make up a layout have moves of their own, which start from a real plan.
-    """
 
-    def made_by(rule: Rule) -> Iterator[Candidate]:
-        for change in islice(changes_by(rule, facts), _MOST_FROM_ONE_RULE):
-            with suppress(QueryError):
-                yield base.after([change])
+def replayed(written: Candidate, steps: Sequence[Step], rules: Sequence[Rule]) -> Candidate:
+    """The query as written, after those of the steps that still apply to it."""
+    candidate, named = written, {rule.__name__: rule for rule in rules if rule not in LAYOUT}
+    for step in (each for each in steps if each.rule in named):
+        made = _made_by(named[step.rule], candidate, Facts(candidate.query))
+        candidate = next((each for each in made if each.steps[-1] == step), candidate)
+    return candidate
 
-    others = [rule for rule in rules if rule not in (join_order, early_aggregation)]
-    return [made for rule in others if len(base.steps) < _MOST_STEPS and (made := [*made_by(rule)])]
+
+def _made_by(rule: Rule, base: Candidate, facts: Facts) -> Iterator[Candidate]:
+    for change in islice(changes_by(rule, facts), _MOST_FROM_ONE_RULE):
+        with suppress(QueryError):
+            yield base.after([change])
+
+
+def _everywhere(rule: Rule, first: Candidate) -> list[Candidate]:
+    """A rule applied until it has no place left; nothing if it had one, or always finds another."""
+    candidate = first
+    for _ in range(_MOST_PLACES):
+        if not (further := next(_made_by(rule, candidate, Facts(candidate.query)), None)):
+            return [] if candidate is first else [candidate]
+        if len((candidate := further).sql) > _MOST_PLACES * len(first.sql):
+            break
+    return []

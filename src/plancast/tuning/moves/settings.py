@@ -1,11 +1,15 @@
 """Moves that change a candidate's planner settings."""
 
+from collections.abc import Collection
 from random import Random
 
 from plancast.advice.recipes import EAGER_PARALLEL, SERIAL, Settings, off
+from plancast.tuning.symptoms import Symptom
 
 _JOINS = ("nestloop", "hashjoin", "mergejoin")
 _SCANS = ("seqscan", "indexscan", "indexonlyscan", "bitmapscan")
+_COLLAPSE_LIMITS = ("from_collapse_limit", "join_collapse_limit")
+_ANY_ORDER, _WRITTEN_ORDER = (dict.fromkeys(_COLLAPSE_LIMITS, limit) for limit in ("20", "1"))
 
 
 class SettingMoves:
@@ -27,10 +31,22 @@ class SettingMoves:
             (1, [{}, off("memoize")]),
             (1, [{}, off("material")]),
             (1, [{}, off("sort"), off("hashagg"), off("incremental_sort")]),
+            (1, [{}, _ANY_ORDER, _WRITTEN_ORDER]),
             (0.5, [{"jit": "off"}, *compiled]),
         ]
+        # In the order in which they are tried. JIT is off under each, so its own is empty.
+        self._treatments: list[tuple[Symptom, Settings]] = [
+            ("long walk", off("indexscan", "indexonlyscan")),
+            ("nested loop", off("nestloop")),
+            ("jit", {}),
+            ("wide", _ANY_ORDER),
+            ("planning", _WRITTEN_ORDER),
+            ("filter", EAGER_PARALLEL),
+            ("spill", EAGER_PARALLEL),
+        ]
         if max_work_mem and max_work_mem > int(server.get("work_mem", 0)):
-            self._groups.append((3, [{}, {"work_mem": f"{max_work_mem}kB"}]))
+            self._groups.append((3, [{}, memory := {"work_mem": f"{max_work_mem}kB"}]))
+            self._treatments.insert(2, ("spill", memory))
         # A server may have turned a method off, or made scattered reads cheap, for all queries.
         disabled = [name for name, value in server.items() if value == "off"]
         methods = [name for name in disabled if name.removeprefix("enable_") in _JOINS + _SCANS]
@@ -40,6 +56,10 @@ class SettingMoves:
         """Whether settings from an earlier run keep within this run's memory."""
         memory = settings.get("work_mem")
         return not memory or any({"work_mem": memory} in group for _, group in self._groups)
+
+    def treating(self, symptoms: Collection[Symptom]) -> list[Settings]:
+        """The settings that may treat a plan's symptoms, likeliest first."""
+        return [settings for symptom, settings in self._treatments if symptom in symptoms]
 
     def changed(self, settings: Settings, random: Random) -> Settings:
         (group,) = random.choices([g for _, g in self._groups], [w for w, _ in self._groups])
