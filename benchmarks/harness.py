@@ -29,6 +29,9 @@ class Setup:
     work: Path  # this part's own, and empty at its start
     figures: Path
     shrink: int
+    every: int = 1
+    methods: tuple[str, ...] = ("plancast", "enable")
+    tpcds_rows: Path | None = None
 
     def data(self, name: str) -> Path:
         if not (self.outside and (self.outside / name).exists()):

@@ -35,6 +35,8 @@ PARTS = {
     "advisor": ("advisor_speed", "measure"),
     "tuning-busy": ("busy_server", "measure"),
     **{f"tuning-{name}": ("tuning", f"measure_{name}") for name in ("workloads", "slow", "tpch")},
+    "tuning-joins": ("tuning", "measure_joins"),
+    **{f"tuning-{name}": ("tuning_rules", "measure", name) for name in ("app", "tpcds", "sede")},
 }
 
 
@@ -88,8 +90,27 @@ def parts_named(prefix):
     type=click.IntRange(1, 50),
     help="Divide the scale parts' sizes and the tuning parts' budgets by this, for a rehearsal.",
 )
+@click.option(
+    "--every",
+    default=1,
+    type=click.IntRange(1),
+    help="In tuning-app, -tpcds and -sede, take only every Nth query, for a rehearsal.",
+)
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    default=Setup.methods,
+    type=click.Choice(Setup.methods),
+    help="In those parts, tune with plancast alone, or with the enable_* settings alone.",
+)
+@click.option(
+    "--tpcds-rows",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="The folder that `tpcgen-cli tpcds csv` wrote, unless it is tpcds/data in --data.",
+)
 @click.argument("prefixes", metavar="[PART]...", nargs=-1)
-def main(data, out, shrink, prefixes):
+def main(data, out, shrink, every, methods, tpcds_rows, prefixes):
     names = dict.fromkeys(name for prefix in prefixes for name in parts_named(prefix)) or PARTS
     figures, failed = out / "figures", []
     figures.mkdir(parents=True, exist_ok=True)
@@ -98,7 +119,7 @@ def main(data, out, shrink, prefixes):
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir(parents=True)
         # In a process of its own, no part meets another's imports or garbage.
-        setup = Setup(data, work, figures, shrink)
+        setup = Setup(data, work, figures, shrink, every, methods, tpcds_rows)
         process = get_context("spawn").Process(target=run_part, args=(name, setup))
         process.start()
         process.join()

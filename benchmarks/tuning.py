@@ -54,7 +54,7 @@ def run(connection, sql: str, advice: Advice | None) -> tuple[float, Counter]:
     with connection.cursor() as cursor:
         cursor.execute("SELECT")  # begins the transaction
         started = time.perf_counter()
-        if advice:
+        if advice and advice.settings:
             cursor.execute("; ".join(f"SET LOCAL {n} = '{v}'" for n, v in advice.settings.items()))
         cursor.execute(advice.sql if advice else sql)
         rows = cursor.fetchall()
@@ -111,7 +111,7 @@ def compare(
     out = tuned(work, name, dsn, queries, budget, *options)
     entries = {"plancast": read_entries(out)}
     folders = {"plancast": out}
-    if name != "tpch":
+    if "--model" in options:
         folders["settings_alone"] = other = work / f"{name}_settings_alone"
         settings = source_parameters("").tune.model_copy(update={"budget": budget, "out": other})
         frame = read_workload(queries, "")[0]
@@ -190,7 +190,7 @@ def gain_by_time(out: Path) -> list[tuple[float, float]]:
     records = records_of(out)
     end = max(i for i, each in enumerate(records) if isinstance(each, Verdict))
     trials = [each for each in records[:end] if isinstance(each, Trial)]
-    default = {each.target: each.ms for each in trials if not each.settings}
+    default = {each.target: each.ms for each in trials if not (each.settings or each.steps)}
     best, points = dict(default), []
     for each in trials:
         if each.finished:
@@ -229,6 +229,15 @@ def measure_workloads(setup: Setup) -> None:
             if name == "lahman":
                 show("unseen", unseen(work, dsn, folder / "unseen.sql"))
     plot(setup, names)
+
+
+def measure_joins(setup: Setup) -> None:
+    """Lahman and travel with no model and no baseline."""
+    with private_cluster() as server:
+        for name in ("lahman", "travel"):
+            folder, budget = setup.data(name), BUDGET / setup.shrink
+            dsn = load_database(server, folder)
+            show(name, compare(setup.work, name, dsn, folder / "queries.sql", budget))
 
 
 def measure_slow(setup: Setup) -> None:

@@ -10,11 +10,14 @@ from itertools import combinations, product
 import pandas as pd
 
 from plancast.advice.recipes import NO_JIT, off
+from plancast.advice.safety import Hazard
 from plancast.advice.stored import Entry
 from plancast.postgres.timing import stopwatch
 from plancast.sql.catalog import Catalog
 from plancast.tuning.candidate import Candidate
+from plancast.tuning.export import export
 from plancast.tuning.journal import Finished, open_journal
+from plancast.tuning.outcomes import Tuned
 from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import targets_of
@@ -46,6 +49,10 @@ class EnableSettings:
         return iter(())
 
 
+class RefusingNothing(Tuner):
+    tolerated = tuple(Hazard)
+
+
 def tune_settings_alone(
     dsn: str, catalog: Catalog, queries: pd.DataFrame, settings: TuneSettings
 ) -> list[Entry]:
@@ -53,7 +60,11 @@ def tune_settings_alone(
         stopwatch(dsn, catalog.search_path) as watch,
         open_journal(settings.folder, catalog) as journal,
     ):
-        tuner = Tuner(ServerSession(watch, catalog, journal), EnableSettings(catalog), settings)
+        tuner = RefusingNothing(
+            ServerSession(watch, catalog, journal), EnableSettings(catalog), settings
+        )
         outcomes = tuner.tune(targets_of(queries))
         journal.add(Finished())
+    tuned = Tuned(outcomes, [], journal.seconds, 0, catalog.server_version)
+    export(settings.folder, tuned, catalog)
     return [each.entry for each in outcomes]

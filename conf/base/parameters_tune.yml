@@ -13,8 +13,8 @@ tune:
     min_speedup: 1.15    # a clear gain is this ratio,
     min_saving_ms: 0.5   # and this much for each run
     float_tolerance: 1.0e-9  # relative
-  demo:                  # the queries to tune when none are given; see `generator`
-    count: 30
+  demo:                  # generated queries to tune beside the demo's dozen; see `generator`
+    count: 0
     min_tables: 4
     max_tables: 9
     size_decay: 1.0

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import msgspec
 import pytest
 from click.testing import CliRunner
 from msgspec import structs
@@ -16,8 +17,9 @@ from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
 from plancast.tuning.export import export
-from plancast.tuning.journal import FILE, Trial, Verdict, open_journal, read_journal
+from plancast.tuning.journal import FILE, Trial, open_journal, read_journal
 from plancast.tuning.proof import Prover
+from plancast.tuning.summary import summary
 
 LEFT_ALONE = {
     "SELECT nextval('counter')": "volatile",
@@ -176,19 +178,28 @@ def test_a_table_locked_after_the_proof_takes_no_advice_away(
     assert outcome.entry.advice
 
 
-def test_a_default_that_times_out_is_tuned_but_not_exported(tmp_path, tune, settings, slow):
+def test_a_default_that_times_out_gains_at_least_so_much(tmp_path, dsn, tune, settings, slow):
     proof = settings.proof.model_copy(update={"timeout": 0.3})
     heavy = (
         "SELECT count(*) FROM a, b WHERE a.k = b.k"
         " AND x % 1 = 0 AND y % 1 = 0 AND p % 1 = 0 AND q % 1 = 0"
     )
-    outcome, quick = tune(tmp_path, [heavy] * 1000 + [slow(1)], proof=proof, patience=8).outcomes
-    records = read_journal((tmp_path / FILE).read_bytes(), tmp_path)[1]
-    findings = [each.finding for each in records if isinstance(each, Verdict)]
-    assert findings.count("unmeasured") == 1 and "proven" in findings
-    assert quick.entry.advice
-    assert outcome.cut_off_ms == 300 and 0 < outcome.unverified_ms < 300
-    assert outcome.entry.advice is None and "could not be compared" in outcome.entry.note
+    tuned = tune(tmp_path, [heavy] * 1000 + [slow(1)], proof=proof, patience=8)
+    export(tmp_path, tuned, read_catalog(dsn))
+    entry, quick = read_entries(tmp_path)
+    assert quick.advice and not quick.at_least
+    assert entry.advice and entry.at_least and entry.reference and entry.default_ms == 300
+    assert "against at least 300.0 ms" in (tmp_path / "sql/query_001.sql").read_text()
+    assert "&ge;300.0 ms" in (tmp_path / "report.html").read_text()
+    assert "now take" in (line := [*summary(tuned)][1]) and line.count("at least") == 2
+
+    def check(changed):
+        (tmp_path / "advice.jsonl").write_bytes(msgspec.json.encode(changed))
+        return CliRunner().invoke(cli, ["check", "--dsn", dsn, str(tmp_path)]).output
+
+    assert "against at least 300.0" in check(entry)
+    wrong = structs.replace(entry.advice, sql="SELECT count(*) FROM c")
+    assert "another result" in check(structs.replace(entry, advice=wrong))
 
 
 def test_measurements_of_a_changed_database_are_set_aside(tmp_path, dsn):

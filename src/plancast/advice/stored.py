@@ -10,6 +10,7 @@ from plancast.advice.assumptions import Assumptions, assumptions_of
 from plancast.advice.pinning import Advice
 from plancast.advice.safety import OPEN, Hazard, Open, TiePolicy, left_open, why_unsafe
 from plancast.errors import PlancastError
+from plancast.rewrites.rewrite import Step
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
@@ -50,6 +51,9 @@ class Entry(msgspec.Struct):
     only_for: list[Bound] | None = None  # unless a template's advice serves any values
     rests_on: tuple[Open, ...] = ()  # what SQL leaves open in the query, if there is advice
     ties: TiePolicy = "same"  # "any" if the advice was allowed to break ties its own way
+    steps: tuple[Step, ...] = ()  # the rules that made the advice's text, and where
+    at_least: bool = False  # The default was cut off at `default_ms`, so the gain may be larger.
+    reference: dict[str, str] | None = None  # the settings under which its text then gave the rows
     version: int = VERSION
 
     def why_unsafe(self, query: Query) -> str | None:

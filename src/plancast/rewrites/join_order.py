@@ -1,4 +1,4 @@
-"""Nest a SELECT's joins in another order, which PostgreSQL follows under `PINNED`.
+"""Nest a SELECT's joins in another order, which `join_collapse_limit = 1` makes PostgreSQL follow.
 
 Inner joins take any order, with each condition at its join. A LEFT JOIN, a LATERAL entry and an IN
 or EXISTS go anywhere after the tables that they read. RIGHT and FULL joins move as a whole.

@@ -74,7 +74,8 @@ class Check:
                 break
         if verdict.finding == "proven" and verdict.is_final:
             if verdict.only_for == entry.only_for:
-                return "holds", [f"{verdict.advised_ms:,.1f} ms against {verdict.default_ms:,.1f}"]
+                before = f"{'at least ' * bool(verdict.reference)}{verdict.default_ms:,.1f}"
+                return "holds", [f"{verdict.advised_ms:,.1f} ms against {before}"]
             return "FAILS", ["it is applied to values that it may slow down; tune again"]
         if not verdict.is_lost:
             return "not measured", [verdict.problem or ""]

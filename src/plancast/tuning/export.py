@@ -104,7 +104,8 @@ def _scripts(entries: list[Entry]) -> dict[str, bytes]:
 
 def _heading(entry: Entry) -> Iterator[str]:
     before, after = entry.default_ms or 0, entry.advised_ms or 0
-    yield f"Measured: {after:,.1f} ms, against {before:,.1f} ms as written."
+    at_least = "at least " * entry.at_least
+    yield f"Measured: {after:,.1f} ms, against {at_least}{before:,.1f} ms as written."
     if entry.values:
         yield "Bind the same values to $1, $2, ... as in the original statement."
 

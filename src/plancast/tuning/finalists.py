@@ -19,17 +19,18 @@ from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.tuning.earlier import HELD_WORTH, worth
 from plancast.tuning.journal import Journal, Trial, Verdict
+from plancast.tuning.minimize import TOLERATED_MS, minimized
 from plancast.tuning.outcomes import Outcome
-from plancast.tuning.proof import ATTEMPTS, SLOW_MS, Prover, bound, expected_ms
+from plancast.tuning.proof import ATTEMPTS, SLOW_MS, Prover, Reference, bound, expected_ms
+from plancast.tuning.search import UNFINISHED_TAKES
 from plancast.tuning.trials import Trials, compact
 
 LARGE_GAIN = 3.0  # It is proven as soon as it is found.
 _SMALL_GAIN = 1.1  # over advice that is proven, for one more proof at the end
 
-# A cached generic plan would ignore the settings, and one made under them would outlive them.
-_CUSTOM_PLAN = {"plan_cache_mode": "force_custom_plan"}
 _FINALISTS, _FINAL_ROUNDS, _FINAL_BELOW_MS = 4, 5, 50
-_UNFINISHED_TAKES = 4  # times its cut-off, as a guess
+_SHOWN_GAIN = 10  # A default that has a reference is waited for until it shows this gain.
+_LEAST_TO_MINIMIZE_MS = 300
 _MOST_SETBACKS = 3  # of each kind: plans that fail, and plans that serve some values only
 # Plans that give other rows among ties: at least so many, and more while the default's runs fit.
 _FEWEST_TIED, _MOST_TIED, _TIED_MS = 4, 40, 3000
@@ -74,6 +75,15 @@ class Finalists:
         count = len(self._tied)
         return count < _FEWEST_TIED or (count < _MOST_TIED and count * self._default_ms < _TIED_MS)
 
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether the next proof has to wait for a default that has never been seen to finish."""
+        default = self.trials.default_trial
+        if self.proven or (default and default.finished):
+            return False
+        reference = self._reference(0)
+        return not reference or reference.after_ms >= self._prover.timeout_ms
+
     def waiting(self, gain: float = _SMALL_GAIN) -> list[Trial]:
         """The plans that may be `gain` times as fast as any that a proof has timed, best first."""
         verdicts, ran = self._verdicts, self.trials.by_signature
@@ -84,7 +94,8 @@ class Finalists:
             return []
         timed = [v for v in verdicts if v.is_final and v.default_ms and v.signature in ran]
         held = [ran[v.signature].ms for v in timed if v.only_for]
-        bar = min([ran[v.signature].ms for v in timed if not v.only_for], default=math.inf) / gain
+        bar = min([ran[v.signature].ms for v in timed if not v.only_for], default=math.inf)
+        bar = (bar - TOLERATED_MS) / gain
         if held and gain < LARGE_GAIN and len(held) < _MOST_SETBACKS:
             # A plan that is a little slower is the better one, if it serves all values.
             bar = min(bar, self._default_ms - HELD_WORTH * (self._default_ms - min(held)))
@@ -93,7 +104,7 @@ class Finalists:
         return [
             trial
             for trial, _, _ in self.trials.finished
-            if trial.ms <= bar and self._is_clear(trial.ms) and self._is_open(trial.signature)
+            if trial.ms <= bar and self._may_be_proven(trial)
         ]
 
     def proof_ms(self, gain: float = _SMALL_GAIN) -> float:
@@ -113,24 +124,34 @@ class Finalists:
         """
         trials, waiting = self.trials, self.waiting()
         attempts = self._attempt(waiting[0].signature if waiting else _EARLIER)
-        has_finished = bool(self.proven or (trials.default_trial and trials.default_trial.finished))
         rate = trials.target.weight * self.saving_ms / (self.proof_ms() + 1)
-        return -attempts, has_finished, not (self.proven or trials.earlier), rate
+        return -attempts, not self.is_open_ended, not (self.proven or trials.earlier), rate
 
-    def prove(self, gain: float = _SMALL_GAIN, allowed_ms: float = math.inf) -> None:
-        """Prove the best plan that is waiting, or else the earlier advice."""
+    def prove(
+        self, gain: float = _SMALL_GAIN, allowed_ms: float = math.inf, fair_ms: float = 0
+    ) -> None:
+        """Prove the best plan that is waiting, or else the earlier advice.
+
+        A default that has a reference is waited for during `fair_ms`, or until the gain is plain.
+        """
         trials, rival, left_ms = self.trials, self._rival, self._prover.left_ms
         spared = max(left_ms() - allowed_ms, 0)
         prover = replace(self._prover, left_ms=lambda: left_ms() - spared)
         if waiting := self.waiting(gain):
             winner = self._winner(waiting) if gain < LARGE_GAIN else waiting[0]
-            signature, settings = winner.signature, self._needed_settings(winner)
-            advised = Run(winner.sql, settings | (_CUSTOM_PLAN if trials.target.uses else {}))
+            spare_ms = max(ms := self.proof_ms(gain), _LEAST_TO_MINIMIZE_MS)
+            spare_ms = min(spare_ms, prover.left_ms() - 2 * ms)
+            candidate, trial = minimized(trials, winner, self._may_be_proven, spare_ms)
+            signature, advised = trial.signature, candidate.run(())
             baseline = Run(rival.sql, rival.settings) if rival else Run(trials.target.sql, {})
             attempt = self._attempt(signature)
-            verdict = prover.prove(trials.query, baseline, advised, trials.values, attempt)
+            reference = None if rival else self._reference(min(fair_ms, prover.left_ms() / 2))
+            verdict = prover.prove(
+                trials.query, baseline, advised, trials.values, attempt, (), reference
+            )
+            verdict.steps = candidate.steps
             if rival and verdict.default_ms:
-                verdict.default_ms = rival.default_ms
+                verdict.default_ms, verdict.reference = rival.default_ms, rival.reference
         else:
             assert trials.target.earlier
             signature, attempt = _EARLIER, self._attempt(_EARLIER)
@@ -174,6 +195,7 @@ class Finalists:
         last = proven or next(reversed(self._verdicts), None)
         if last and last.default_ms:
             entry.default_ms, outcome.cut_off_ms = last.default_ms, None
+            entry.at_least, entry.reference = bool(last.reference), last.reference
         if proven:
             self._advise(entry, proven)
         elif last:
@@ -204,7 +226,7 @@ class Finalists:
     @property
     def _default_ms(self) -> float:
         default = self.trials.default_trial
-        return default.ms * (1 if default.finished else _UNFINISHED_TAKES) if default else 0.0
+        return default.ms * (1 if default.finished else UNFINISHED_TAKES) if default else 0.0
 
     @property
     def _rival(self) -> Verdict | None:
@@ -241,6 +263,21 @@ class Finalists:
         own = self._about(signature)
         return len(own) < ATTEMPTS and not any(each.is_final for each in own)
 
+    def _may_be_proven(self, trial: Trial) -> bool:
+        return self._is_clear(trial.ms) and self._is_open(trial.signature)
+
+    def _reference(self, fair_ms: float) -> Reference | None:
+        """The fastest settings for the text as written, if the default has never finished."""
+        trials, default = self.trials, self.trials.default_trial
+        same = [t for t in trials.by_signature.values() if t.finished and not t.steps]
+        same = [t for t in same if t.sql == trials.default.candidate.sql]
+        if not default or default.finished or not same:
+            return None
+        after_ms = max(default.ms, fair_ms, _SHOWN_GAIN * trials.best_ms)
+        if self._prover.ties == "same" and "ties" in left_open(trials.query):
+            after_ms = math.inf  # Only the default shows how it breaks them.
+        return Reference(min(same, key=lambda each: each.ms).settings, after_ms)
+
     def _is_clear(self, ms: float) -> bool:
         return self._prover.is_gain(self._default_ms, ms)
 
@@ -260,6 +297,7 @@ class Finalists:
         ran = trials.by_signature.get(verdict.signature)
         entry.plan = (ran and ran.plan) or plan
         entry.advised_ms, entry.only_for = verdict.advised_ms, verdict.only_for
+        entry.steps = verdict.steps
         entry.values = verdict.values if trials.target.uses else []
         entry.assumes = assumptions_of(trials.query, with_foreign_keys=True)
         entry.rests_on = left_open(trials.query)
@@ -280,13 +318,3 @@ class Finalists:
                         own.append(sum(analyze(run, 20 * best + 50)[0] for run in runs))
                 return min(zip(finalists, times, strict=True), key=lambda each: median(each[1]))[0]
         return waiting[0]
-
-    def _needed_settings(self, trial: Trial) -> dict[str, str]:
-        """A trial's settings, without those that make no difference to its plan."""
-        candidate = self.trials.candidate(trial)
-        for name in sorted(trial.settings.keys() - {"jit"}):
-            fewer = candidate.under({n: v for n, v in candidate.settings.items() if n != name})
-            with suppress(QueryError, Interrupted):
-                if self.trials.planned(fewer).signature == trial.signature:
-                    candidate = fewer
-        return candidate.settings

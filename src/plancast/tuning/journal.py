@@ -73,6 +73,9 @@ class Verdict(Record, tag="verdict"):
     advised_ms: float | None = None
     values: list[Values] = []  # those that the times are for
     only_for: list[Bound] | None = None
+    steps: tuple[Step, ...] = ()
+    # If the default was cut off at `default_ms`: the settings under which its text gave the rows.
+    reference: dict[str, str] | None = None
 
     @property
     def is_lost(self) -> bool:

@@ -23,7 +23,7 @@ class Outcome(msgspec.Struct):
 
     @property
     def is_timed(self) -> bool:
-        """Whether this run timed its default in full. Advice that is kept has an old time."""
+        """Whether this run timed its default. Advice that is kept has an old time."""
         return bool(self.entry.weight and self.entry.default_ms and self.earlier != "kept")
 
 
@@ -48,8 +48,13 @@ class Tuned(msgspec.Struct):
     def advised(self) -> list[Entry]:
         return [each.entry for each in self.outcomes if each.entry.advice]
 
+    @property
+    def at_least(self) -> bool:
+        """Whether a default counts with the time at which it was cut off."""
+        return any(each.is_timed and each.entry.at_least for each in self.outcomes)
+
     def total_ms(self) -> tuple[float, float]:
-        """Before and after, by frequency, over the queries whose default was timed in full."""
+        """Before and after, by frequency, over the queries whose default was timed."""
         timed = [each.entry for each in self.outcomes if each.is_timed]
         before = sum(each.weight * (each.default_ms or 0) for each in timed)
         return before, sum(e.weight * (e.advised_ms or e.default_ms or 0) for e in timed)

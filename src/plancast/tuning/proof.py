@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import mean, median
+from typing import NamedTuple
 
 from plancast.advice.safety import TiePolicy, left_open, ordered_columns
 from plancast.advice.stored import Bound, Entry, Values
@@ -22,8 +23,9 @@ from plancast.tuning.trials import compact, outline
 
 # A proof that noise or an interruption left open is made again, each time with more rounds.
 ATTEMPTS = 4
+SLOW_MS = 1000
 # A default this slow, and this many times slower, is timed in full once and after that cut off.
-SLOW_MS, _FAR_SLOWER = 1000, 2.0
+_CUT_OFF_ABOVE_MS, _FAR_SLOWER = 150, 2.0
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 11
 _ROUNDS_MS = 400  # Quick queries get more rounds, as far as they fit in this.
@@ -37,6 +39,17 @@ class _Unproven(Exception):
     def __init__(self, finding: Finding, reason: str) -> None:
         super().__init__(reason)
         self.finding = finding
+
+
+class _DefaultCutOff(_Unproven):
+    """The advice ran to its end, and the default did not."""
+
+
+class Reference(NamedTuple):
+    """Settings under which the query as written finishes, for when the default does not."""
+
+    settings: dict[str, str]
+    after_ms: float  # how long to wait for the default
 
 
 @dataclass
@@ -64,6 +77,7 @@ class Prover:
         values: Sequence[Values],
         attempt: int = 1,
         held: Collection[int] = (),
+        reference: Reference | None = None,
     ) -> Verdict:
         """Measure `advised` against the query as written, or against advice that is proven.
 
@@ -74,7 +88,10 @@ class Prover:
         try:
             explained = self.stopwatch.explain(advised._replace(values=values[0]), self._limit_ms())
             verdict.plan = compact(explained["Plan"])
-            firsts = [self._compare(query, baseline, advised, each) for each in values]
+            firsts = [
+                self._first_runs(query, baseline, advised, each, reference, verdict)
+                for each in values
+            ]
             verdict.compared = True
             times = {
                 each: self._alternate(baseline, advised, each, *first, attempt)
@@ -111,7 +128,10 @@ class Prover:
         baseline = Run(entry.query, {})
         advised = Run(entry.advice.sql, entry.advice.settings)
         held = entry.only_for[0].keys() if entry.only_for else set()
-        verdict = lenient.prove(query, baseline, advised, entry.values or [()], attempt, held)
+        reference = Reference(entry.reference, entry.default_ms or 0) if entry.reference else None
+        values = entry.values or [()]
+        verdict = lenient.prove(query, baseline, advised, values, attempt, held, reference)
+        verdict.steps = entry.steps
         if (
             verdict.values == entry.values
             and verdict.only_for
@@ -155,6 +175,28 @@ class Prover:
             pass
         return "refuted", f"a run failed: {error}"
 
+    def _first_runs(
+        self,
+        query: Query,
+        baseline: Run,
+        advised: Run,
+        values: Values,
+        reference: Reference | None,
+        verdict: Verdict,
+    ) -> tuple[float, float, bool]:
+        """Compare with the default's rows, or with the reference's if it is cut off."""
+        if not reference:
+            return self._compare(query, baseline, advised, values)
+        limit = min(reference.after_ms, self._limit_ms())
+        try:
+            return replace(self, left_ms=lambda: limit)._compare(query, baseline, advised, values)
+        except _DefaultCutOff:
+            verdict.reference = reference.settings
+        _, ms, is_small = self._compare(
+            query, Run(baseline.sql, reference.settings), advised, values
+        )
+        return limit, ms, is_small
+
     def _compare(
         self, query: Query, baseline: Run, advised: Run, values: Values
     ) -> tuple[float, float, bool]:
@@ -197,13 +239,14 @@ class Prover:
 
     def _too_late(self, baseline: Run, late: TimedOut, limit_ms: float) -> _Unproven:
         reason = "the results could not be compared in the time allowed; raise "
+        kind = _DefaultCutOff if late.finished else _Unproven
         if limit_ms < self.timeout_ms:
-            return _Unproven("open", reason + "--budget")
+            return kind("open", reason + "--budget")
         if not late.finished and self._timed(baseline, limit_ms / _FAR_SLOWER) < math.inf:
             return _Unproven("refuted", "the advice timed out, and the default did not")
         is_ours = limit_ms >= 1000 * self.settings.timeout
         limit = "--timeout" if is_ours else "the role's statement_timeout or transaction_timeout"
-        return _Unproven("unmeasured", reason + limit)
+        return kind("unmeasured", reason + limit)
 
     def _alternate(
         self,
@@ -221,7 +264,7 @@ class Prover:
             for old in (False, True)[: 1 + bool(values)]
         ]
         runs = [advised._replace(values=values), *defaults]
-        is_far = default_ms > max(SLOW_MS, _FAR_SLOWER * advised_ms)
+        is_far = default_ms > max(_CUT_OFF_ABOVE_MS, _FAR_SLOWER * advised_ms)
         count = int(min(max(_ROUNDS_MS / (default_ms + advised_ms), _FEWEST_ROUNDS), _MOST_ROUNDS))
         times: list[list[float]] = [[] for _ in runs]
         try:
@@ -330,7 +373,7 @@ def bound(values: Values, numbers: Iterable[int]) -> Bound:
 
 def expected_ms(default_ms: float, advised_ms: float) -> float:
     """How long the proof for one set of values takes."""
-    is_far = default_ms > max(SLOW_MS, _FAR_SLOWER * advised_ms)
+    is_far = default_ms > max(_CUT_OFF_ABOVE_MS, _FAR_SLOWER * advised_ms)
     pair = advised_ms + (_FAR_SLOWER * advised_ms if is_far else default_ms)
     rounds = max(_FEWEST_ROUNDS * pair, min(_MOST_ROUNDS * (pair + 2), _ROUNDS_MS))
     return default_ms + advised_ms + rounds

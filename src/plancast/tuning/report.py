@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from html import escape
 from importlib.resources import files
+from inspect import getmodule
 from string import Template
 from typing import Any
 
+from plancast.advice.stored import Entry
 from plancast.plans.render import node_title
 from plancast.plans.tree import PlanNode, read_plan
+from plancast.rewrites.rules import RULES
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.rows import complete_nodes
 from plancast.tuning.summary import coverage, duration
@@ -24,11 +27,12 @@ def render_report(tuned: Tuned) -> str:
     unverified = [each for each in numbered if each[1].unverified_ms]
     alone = [each for each in numbered if not (each[1].entry.advice or each[1].unverified_ms)]
     before, after = tuned.total_ms()
+    at_least = "at least " * tuned.at_least
     longest = max((each.entry.default_ms or 0 for _, each in advised), default=0)
     page = Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
     return page.substitute(
-        speedup=f"{before / after:.2f}&times;" if after else "&ndash;",
-        before=duration(before),
+        speedup=f"{at_least}{before / after:.2f}&times;" if after else "&ndash;",
+        before=at_least + duration(before),
         after=duration(after),
         advised_count=f"{len(advised):,} of {len(numbered):,}",
         coverage=coverage(tuned),
@@ -57,21 +61,41 @@ def _advised(number: int, outcome: Outcome, longest: float) -> str:
     values = f"Proven on {len(entry.values)} sets of values. " if entry.values else ""
     if entry.only_for:
         values += f"It is only for {len(entry.only_for)} logged sets, as others may run slower. "
+    if entry.at_least:
+        values += (
+            "The default was cut off, so the gain is at least this. The rows were compared with"
+            " those of the same text under faster settings. "
+        )
+    sign = "&ge;" * entry.at_least
     if outcome.earlier == "kept":
         values += "Kept from an earlier run, with its times. "
     values += "".join(f"{escape(each)} " for each in entry.caveats())
     rests_on = f"<em>({', '.join(entry.rests_on)})</em> " if entry.rests_on else ""
     return f"""
 <details><summary><b>{number}</b><code>{rests_on}{escape(entry.query[:200])}</code>
-<span>{duration(entry.default_ms)}</span><span>{duration(entry.advised_ms)}</span>
-<b>{entry.default_ms / entry.advised_ms:.1f}&times;</b><span>{bars}</span></summary>
+<span>{sign}{duration(entry.default_ms)}</span><span>{duration(entry.advised_ms)}</span>
+<b>{sign}{entry.default_ms / entry.advised_ms:.1f}&times;</b><span>{bars}</span></summary>
 <p>{runs}{values}{_worst_estimate(entry.default_plan)}</p>
+<ol>{"".join(f"<li>{escape(line)}" for line in _in_words(entry))}</ol>
 <div class="pair">
 <div><h3>PostgreSQL's plan</h3>{_plan(entry.default_plan)}</div>
 <div><h3>With the advice</h3>{_plan(entry.plan)}</div>
 <div><h3>As written</h3><pre>{escape(entry.query)}</pre></div>
 <div><h3>sql/query_{number:03}.sql</h3><pre>{escape(entry.advice.transaction())}</pre></div>
 </div></details>"""
+
+
+def _in_words(entry: Entry) -> Iterator[str]:
+    """What the advice does. A rule is described by the first sentence of its module."""
+    modules = {rule.__name__: getmodule(rule) for rule in RULES}
+    for rule, relations in dict.fromkeys(entry.steps):
+        words = (modules[rule].__doc__ if rule in modules else None) or rule
+        where = f" Applied at {', '.join(relations)}." if relations else ""
+        yield words.splitlines()[0].replace("`", "") + where
+    if entry.advice and (settings := entry.advice.settings):
+        yield f"Set {', '.join(f'{name} = {value}' for name, value in settings.items())}."
+    else:
+        yield "It needs no settings, so its text can replace the original in an application."
 
 
 def _listed(outcomes: Numbered) -> str:

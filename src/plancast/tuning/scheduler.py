@@ -1,10 +1,10 @@
 """Tune a workload within a budget: rank its queries, search, and prove."""
 
 from collections import Counter, deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 
-from plancast.advice.safety import why_unsafe
+from plancast.advice.safety import Hazard, why_unsafe
 from plancast.advice.stored import TOLERATED, Entry
 from plancast.postgres.timing import Interrupted
 from plancast.sql.binder import bind
@@ -20,6 +20,8 @@ from plancast.tuning.targets import Target
 from plancast.tuning.trials import ServerSession, Trials
 
 _RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.5
+_LONG_PROOFS_AFTER = 0.3  # of the budget, by when the quick gains have been secured
+_MOST_LONG_PROOFS = 3  # of one query during the search; just one if its default outlasts it
 _PROOF_MARGIN = 1.4
 _EVEN_SHARE = 0.25  # of the search goes to all queries alike, so that none starves
 _SETTLED = 0.1  # what is left of a query's time, beside what has been saved
@@ -32,6 +34,8 @@ class _LeftAlone(QueryError):
 
 
 class Tuner:
+    tolerated: Collection[Hazard] = TOLERATED
+
     def __init__(
         self,
         session: ServerSession,
@@ -83,7 +87,9 @@ class Tuner:
         Raises QueryError for a query to leave alone.
         """
         catalog, journal = self.session.catalog, self.session.journal
-        if problem := target.problem or why_unsafe(query := bind(target.sql, catalog), TOLERATED):
+        if problem := target.problem or why_unsafe(
+            query := bind(target.sql, catalog), self.tolerated
+        ):
             raise _LeftAlone(problem)
         trials = Trials(self.session, target, query)
         options = SettingMoves(catalog.settings, self.settings.max_work_mem)
@@ -142,6 +148,19 @@ class Tuner:
         }
         reserved = {each: each.proof_ms() for each in finalists}
         most, unspent = budget * _MOST_FOR_PROOFS, budget * spared
+        due, long_proofs, latest = set[Finalists](), Counter[Finalists](), dict(searches)
+
+        @contextmanager
+        def proving(own: Finalists) -> Iterator[None]:
+            disqualified = len(own.trials.disqualified)
+            yield
+            reserved[own] = own.proof_ms()
+            if len(own.trials.disqualified) > disqualified:
+                searches.pop(own, None)
+                if own.may_try_another:  # What was cut off beside that plan gets another run.
+                    searches[own] = TargetSearch(own.trials, self.proposals, limit, timeout)
+                    searches[own].seconds, latest[own] = latest[own].seconds, searches[own]
+
         while searches:
             # Proofs that overrun take from what was spared.
             margin = max(_PROOF_MARGIN * sum(reserved.values()), sum(reserved.values()) + unspent)
@@ -157,14 +176,16 @@ class Tuner:
             others = sum(
                 each in searches or ms > 0 for each, ms in reserved.items() if each is not own
             )
-            disqualified = len(own.trials.disqualified)
-            self._secure(own, others)
-            if len(own.trials.disqualified) > disqualified:
-                searches.pop(own, None)
-                if own.may_try_another:  # What was cut off beside that plan gets another run.
-                    searches[own] = TargetSearch(own.trials, self.proposals, limit, timeout)
-                    searches[own].seconds = search.seconds
-            reserved[own] = own.proof_ms()
+            with proving(own):
+                if not self._secure(own, others) and long_proofs[own] < _MOST_LONG_PROOFS:
+                    due.add(own)
+            # A large gain saves about what its proof costs, which no further search does.
+            while due and journal.seconds > _LONG_PROOFS_AFTER * self.settings.budget:
+                due.remove(own := max(due, key=Finalists.urgency))
+                if own.waiting(LARGE_GAIN):
+                    with proving(own):
+                        own.prove(LARGE_GAIN, self.left_ms() / 2)
+                    long_proofs[own] += _MOST_LONG_PROOFS if own.is_open_ended else 1
 
     def _step(self, search: TargetSearch, left_ms: float) -> bool:
         """Run one more plan, and return whether the search should go on."""
@@ -181,18 +202,21 @@ class Tuner:
         is_trivial = search.trials.best_ms < settings.proof.min_saving_ms
         return not (search.exhausted or is_trivial or search.fruitless >= settings.patience)
 
-    def _secure(self, own: Finalists, others: int) -> None:
-        """Prove a large gain now, if that takes no more than a fair share of what is left."""
+    def _secure(self, own: Finalists, others: int) -> bool:
+        """Prove a large gain now. False if that may take more than a fair share of what is left."""
         share = self.left_ms() / (1 + others)
-        if (ms := own.proof_ms(LARGE_GAIN)) and share > 0 and (ms <= share or not others):
-            own.prove(LARGE_GAIN, share)
+        if (ms := own.proof_ms(LARGE_GAIN)) and share > 0:
+            if others and (ms > share or own.is_open_ended):
+                return False
+            own.prove(LARGE_GAIN, max(share, self.left_ms() / 4), share)
+        return True
 
     def _prove(self, finalists: list[Finalists]) -> None:
         """Make each proof that is still waiting, and those left open again, while time lasts."""
         urgency = {each: each.urgency() for each in finalists if each.has_proof_to_make}
         while urgency and self.left_ms() > 0:
             own = max(urgency, key=urgency.__getitem__)
-            own.prove()
+            own.prove(fair_ms=self.left_ms() / len(urgency))
             urgency[own] = own.urgency()
             if not own.has_proof_to_make:
                 del urgency[own]

@@ -17,10 +17,11 @@ _FATES = {
 def summary(tuned: Tuned) -> Iterator[str]:
     before, after = tuned.total_ms()
     yield f"{len(tuned.advised):,} of {len(tuned.outcomes):,} queries have advice."
+    at_least = "at least " * tuned.at_least
     if after:
         yield (
-            f"Those that were timed took {duration(before)} and now take {duration(after)}: "
-            f"{before / after:.2f}x as fast. {coverage(tuned)}"
+            f"Those that were timed took {at_least}{duration(before)} and now take"
+            f" {duration(after)}: {at_least}{before / after:.2f}x as fast. {coverage(tuned)}"
         )
     untimed = (each for each in tuned.outcomes if each.entry.weight and not each.is_timed)
     notes = (

@@ -16,6 +16,7 @@ from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.journal import Journal, Trial
+from plancast.tuning.moves.rules import without_layout
 from plancast.tuning.rows import KeyedTree, KnownRows
 from plancast.tuning.symptoms import Symptom, symptoms_of
 from plancast.tuning.targets import Target, written_out
@@ -88,7 +89,15 @@ class Trials:
         explained = [self._explain(candidate.run(values)) for values in self.searched]
         # Pinning changes the time to plan, even where it changes no plan.
         is_pinned = PINNED.items() <= candidate.settings.items()
-        parts = [is_pinned, candidate.settings.get("work_mem"), *map(outline, explained)]
+        parts: list[object] = [
+            is_pinned,
+            candidate.settings.get("work_mem"),
+            *map(outline, explained),
+        ]
+        # A rule may only add a filter, which leaves the plan's outline as it was.
+        if without_layout(candidate.steps):
+            size = _size_of_filters(explained[0]["Plan"])
+            parts += [size] * (size != _size_of_filters(self.default.plan))
         signature = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
         return Planned(candidate, signature, explained[0]["Plan"], symptoms_of(explained[0]))
 
@@ -197,6 +206,11 @@ def outline(explained: Explained) -> list[Any]:
     ]
     probes = ["Index Cond" in node for node in explained_nodes(explained["Plan"])]
     return [explained.get("JIT", {}).get("Options"), nodes, probes]
+
+
+def _size_of_filters(plan: dict[str, Any]) -> int:
+    nodes = explained_nodes(plan)
+    return sum(n.get(key, "").count("(") for n in nodes for key in ("Filter", "Index Cond"))
 
 
 def compact(plan: dict[str, Any]) -> dict[str, Any]:

@@ -24,8 +24,12 @@ if TYPE_CHECKING:
 def choose_queries(
     given: pd.DataFrame, statistics: Catalog, workload: WorkloadSettings, demo: GeneratorSettings
 ) -> pd.DataFrame:
-    """Take the user's queries, or else generate some for the demo."""
+    """Take the user's queries, or else the demo's and any generated ones that are asked for."""
+    import pandas as pd
+
     from plancast.workloads.generator.generate import generate_queries
+    from plancast.workloads.lahman import APPLICATION
+    from plancast.workloads.readers.workload import read_workload
 
     if workload.name == "cosql" or (workload.name == "source" and not workload.path):
         raise PlancastError(
@@ -34,7 +38,9 @@ def choose_queries(
     (database,) = statistics.databases
     if workload.path:
         return given.assign(database=database)
-    return generate_queries(statistics, demo, workload.seed)
+    generated = generate_queries(statistics, demo, workload.seed)
+    own = read_workload(APPLICATION, database)[0][generated.columns]
+    return pd.concat([own, generated], ignore_index=True) if demo.count else own
 
 
 @reusable("outcome of a run that stopped after it had measured everything", until="tune/run")

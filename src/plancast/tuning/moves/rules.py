@@ -25,9 +25,13 @@ def rewritten(base: Candidate, facts: Facts, rules: Sequence[Rule]) -> list[list
     return found
 
 
+def without_layout(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if all(step.rule != rule.__name__ for rule in LAYOUT)]
+
+
 def replayed(written: Candidate, steps: Sequence[Step], rules: Sequence[Rule]) -> Candidate:
     """The query as written, after those of the steps that still apply to it."""
-    candidate, named = written, {rule.__name__: rule for rule in rules if rule not in LAYOUT}
+    candidate, named = written, {rule.__name__: rule for rule in rules}
     for step in (each for each in steps if each.rule in named):
         made = _made_by(named[step.rule], candidate, Facts(candidate.query))
         candidate = next((each for each in made if each.steps[-1] == step), candidate)
