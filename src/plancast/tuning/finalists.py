@@ -21,7 +21,7 @@ from plancast.tuning.earlier import HELD_WORTH, worth
 from plancast.tuning.journal import Journal, Trial, Verdict
 from plancast.tuning.minimize import TOLERATED_MS, minimized
 from plancast.tuning.outcomes import Outcome
-from plancast.tuning.proof import ATTEMPTS, SLOW_MS, Prover, Reference, bound, expected_ms
+from plancast.tuning.proof import ATTEMPTS, Prover, Reference, bound, expected_ms
 from plancast.tuning.search import UNFINISHED_TAKES
 from plancast.tuning.trials import Trials, compact
 
@@ -30,6 +30,7 @@ _SMALL_GAIN = 1.1  # over advice that is proven, for one more proof at the end
 
 _FINALISTS, _FINAL_ROUNDS, _FINAL_BELOW_MS = 4, 5, 50
 _SHOWN_GAIN = 10  # A default that has a reference is waited for until it shows this gain.
+_RIVAL_ABOVE_MS = 400
 _LEAST_TO_MINIMIZE_MS = 300
 _MOST_SETBACKS = 3  # of each kind: plans that fail, and plans that serve some values only
 # Plans that give other rows among ties: at least so many, and more while the default's runs fit.
@@ -232,7 +233,9 @@ class Finalists:
     def _rival(self) -> Verdict | None:
         """Proven advice that stands in for a slow default, since it gives the same result."""
         proven = self.proven
-        is_slow = proven and (proven.default_ms or 0) > SLOW_MS and not self.trials.target.uses
+        is_slow = (
+            proven and (proven.default_ms or 0) > _RIVAL_ABOVE_MS and not self.trials.target.uses
+        )
         return proven if is_slow else None
 
     @property

@@ -8,7 +8,7 @@ LEFT JOIN batting b ON b.playerid = p.playerid
 LEFT JOIN fielding f ON f.playerid = p.playerid
 LEFT JOIN salaries s ON s.playerid = p.playerid
 WHERE p.birthyear = 1975
-GROUP BY p.playerid
+GROUP BY p.playerid, p.namelast
 ORDER BY p.playerid;
 
 -- Those who were paid more than five times their year's average.
@@ -78,7 +78,7 @@ SELECT (SELECT sum(hr) FROM seasons WHERE playerid = 'aaronha01') AS home_runs,
 SELECT a.playerid, a.yearid
 FROM appearances a
 WHERE a.teamid = 'BOS' AND a.yearid = 2004
-    AND (a.playerid, a.yearid) NOT IN (SELECT playerid, yearid FROM batting WHERE ab > 100);
+    AND a.playerid NOT IN (SELECT b.playerid FROM batting b WHERE b.yearid = a.yearid AND b.ab > 100);
 
 -- A dashboard's count over joins that fan out.
 SELECT p.birthcountry, count(*) AS pairs
