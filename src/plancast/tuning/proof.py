@@ -233,7 +233,7 @@ class Prover:
                 brief._compare(query, default, advised, tuple(default.values))
         except _Unproven as reason:
             return False if reason.finding in ("tied", "refuted") else None
-        except TimedOut:
+        except (TimedOut, QueryError):  # Written out, a value may not fit where a bound one does.
             return None
         return True
 

@@ -41,7 +41,7 @@ def only_ties_differ(
             return new.count == old.count and seen.reader.are_all_filled()
         ours, theirs = settled(bind(advised.sql, query.catalog)), settled(written)
         runs = [advised._replace(sql=sql_of(ours)), default._replace(sql=sql_of(theirs))]
-        ordered = ordered_columns(theirs)
+        ordered = ordered_columns(written)
         first, second = stopwatch.stream(runs, lambda: Result(ordered), limit_ms)
     except QueryError:
         return False
