@@ -74,8 +74,11 @@ def separate_aggregates(node: Block, facts: Facts) -> Iterator[Rewrite]:
         return
     select = core.into(replace(node, group=(), group_distinct=False))
     if facts.before(select, "group").is_key(node.group) and can_rearrange(node, facts):
-        forms = [_with_subqueries(select, sides), _with_joins(select, sides, core, facts)]
         are_few = node.limit or any(len(ranges_read(each)) == 1 for each in core.conditions)
+        fans_out = len(sides) > 1
+        forms = [_with_subqueries(select, sides) if are_few or fans_out else None]
+        if fans_out or not sides[0].is_required:  # The rest is group_before_join's.
+            forms.append(_with_joins(select, sides, core, facts))
         yield from map(Rewrite, filter(None, forms if are_few else forms[::-1]))
 
 

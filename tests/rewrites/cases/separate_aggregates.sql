@@ -49,7 +49,7 @@ SELECT c.id, count(DISTINCT i.name), min(v.day) FROM client c LEFT JOIN sale s O
 --> (and 1 more)
 
 -- With one side, any aggregate.
-SELECT c.id, count(*), sum(s.price) FROM client c JOIN sale s ON s.client_id = c.id GROUP BY c.id
+SELECT c.id, count(*), sum(s.price) FROM client c JOIN sale s ON s.client_id = c.id WHERE c.score > 0 GROUP BY c.id
 --> SELECT c.id, COALESCE(per_key.count, 0) AS count, per_key.sum
 --> FROM client c,
 -->   (
