@@ -154,6 +154,12 @@ class _Generator:
         """Scalar subqueries over one table, or an EXISTS with an inequality."""
         (text, outer), (entry, own) = self.source(0, ()), self.relation(0, [])
         link = self.pick(("true", *[f"{self.integer(own)} = {self.integer(outer)}"] * 2))
+        if self.chance(0.25):  # The outer table again, by the same column.
+            (name, alias), key = entry.split(), self.integer(own)
+            text, link = (
+                f"{text.partition(' WHERE ')[0]}, {name} o",
+                f"{key} = o{key[len(alias) :]}",
+            )
         outputs = [(self.integer(outer), "int8")]
         for call, kind in (self.aggregate(own) for _ in range(self.pick((2, 3)))):
             where = link + f" AND {self.predicate(own, 0)}" * self.chance(0.7)

@@ -6,20 +6,17 @@ Where the outer query has filters, it is first offered for just the keys that pa
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
-from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from plancast.rewrites.building import (
     ZERO,
-    copied,
-    outputs_for,
     ranges_of,
     substituted_outside_blocks,
     wrapped,
 )
-from plancast.rewrites.join_list import join_list
+from plancast.rewrites.needed_keys import key_tests
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,
@@ -41,7 +38,6 @@ from plancast.sql.tree import (
     Join,
     Op,
     Range,
-    Scan,
     Select,
     Sublink,
     Subquery,
@@ -147,37 +143,12 @@ def key_of(condition: Expr, own: Collection[Range], facts: Facts) -> Expr | None
     return None
 
 
-def key_tests(key: Expr, other: Expr, select: Select, facts: Facts) -> Iterator[Sublink]:
-    """Tests that a key is among the values of `other` that a SELECT's filters let through.
-
-    The first reads only the table of `other`, and the second also those that are joined to it.
-    """
-    if not (joins := join_list(select, facts)) or not moves_freely(other, facts):
-        return
-    scans = {
-        e.item.range: e.item for e in joins.entries if e.on is None and isinstance(e.item, Scan)
-    }
-    usable = [c for c in joins.conditions if ranges_read(c) <= scans.keys() and not blocks_in(c)]
-    near = ranges_read(other)
-    if not near <= scans.keys() or facts.can_fail(other):
-        return
-    far = set(near)
-    while more := [r for c in usable if ranges_read(c) & far for r in ranges_read(c) - far]:
-        far.update(more)
-    for ranges in [near] + [far] * (far != near):
-        where = tuple(c for c in usable if ranges_read(c) and ranges_read(c) <= ranges)
-        if any(len(ranges_read(each)) == 1 for each in where):
-            items = tuple(scan for own, scan in scans.items() if own in ranges)
-            keys = Select(from_items=items, where=where, outputs=outputs_for([other]))
-            yield Sublink("any", copied(keys)[0], key, "=")
-
-
 def _reduced(group: Grouped, select: Select, facts: Facts) -> Grouped:
     """The subquery with only the keys that the SELECT's filters may ask for."""
     rows = group.subquery.query
     assert isinstance(rows, Select)
     tests = (test for key, other in group.keys for test in key_tests(key, other, select, facts))
-    rows = replace(rows, where=(*rows.where, *islice(tests, 1)))
+    rows = replace(rows, where=(*rows.where, *next(tests, ())))
     return group._replace(subquery=replace(group.subquery, query=rows))
 
 

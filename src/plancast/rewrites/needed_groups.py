@@ -15,7 +15,8 @@ from plancast.rewrites.building import (
     ranges_of,
     substituted_outside_blocks,
 )
-from plancast.rewrites.grouped_join import key_of, key_tests
+from plancast.rewrites.grouped_join import key_of
+from plancast.rewrites.needed_keys import key_tests
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_rearrange, may_vary, moves_freely, returns_sets
 from plancast.sql.derivation import has_grouping_sets
@@ -68,8 +69,14 @@ def needed_groups(node: Block, facts: Facts) -> Iterator[Rewrite]:
 
         lateral = replace(filtered(*(each.condition for each in links)), lateral=True)
         offers = [with_last(lateral)] if _can_probe(inner, links, others, node, facts) else []
-        tests = (test for link in links for test in key_tests(link.key, link.other, node, facts))
-        offers += [substituted(node, {item: filtered(e)}) for e in tests if not _has_test(inner, e)]
+        tests = (
+            test
+            for link in links
+            for test in key_tests(link.key, link.other, node, facts, subquery.range)
+        )
+        offers += [
+            substituted(node, {item: filtered(*e)}) for e in tests if not _has_test(inner, e[0])
+        ]
         yield from (Rewrite(_without_cte(each, item, facts)) for each in offers)
 
 
@@ -157,8 +164,9 @@ def _leads_index(key: Expr, facts: Facts) -> bool:
     return bool(column and table and any(e.columns[0] == column.name for e in table.indexes))
 
 
-def _has_test(inner: Select, test: Sublink) -> bool:
-    return any(isinstance(each, Sublink) and each.tested == test.tested for each in inner.where)
+def _has_test(inner: Select, test: Expr) -> bool:
+    tested = [each.tested for each in inner.where if isinstance(each, Sublink)]
+    return test.tested in tested if isinstance(test, Sublink) else test in inner.where
 
 
 def _without_cte(select: Select, item: FromItem, facts: Facts) -> Select:

@@ -1,5 +1,6 @@
 """The list of rules. Tuning and the test harness take up whatever stands in it."""
 
+from plancast.rewrites.aggregate_to_window import aggregate_to_window
 from plancast.rewrites.carry_filters import carry_filters
 from plancast.rewrites.count_to_exists import count_to_exists
 from plancast.rewrites.date_range import date_range
@@ -37,6 +38,7 @@ RULES: tuple[Rule, ...] = (
     in_to_exists,
     count_to_exists,
     grouped_join,
+    aggregate_to_window,
     exists_to_extreme,
     needed_groups,
     semi_join,

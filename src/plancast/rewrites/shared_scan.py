@@ -23,10 +23,11 @@ from plancast.rewrites.subqueries import (
     may_vary,
     one_row_aggregate,
     per_row,
+    source_of,
     with_conditions,
 )
 from plancast.sql.properties import Facts
-from plancast.sql.tree import Block, Call, Column, CteRef, Expr, Scan, Select, Sublink, Subquery
+from plancast.sql.tree import Block, Call, Column, Expr, Select, Sublink, Subquery
 from plancast.sql.walk import (
     blocks_in,
     is_aggregated,
@@ -68,12 +69,8 @@ def shared_scan(node: Block, facts: Facts) -> Iterator[Rewrite]:
 
 def _tables(rows: Select) -> tuple[Hashable, ...]:
     """What FROM reads, if that is only tables and CTEs under their own columns' names."""
-    if rows.ctes or not all(isinstance(each, Scan | CteRef) for each in rows.from_items):
-        return ()
-    return tuple(
-        (id(each.table), each.only) if isinstance(each, Scan) else (each.cte, each.columns)  # type: ignore[union-attr]
-        for each in rows.from_items
-    )
+    tables = tuple(map(source_of, rows.from_items))
+    return tables if all(tables) and not rows.ctes else ()
 
 
 def _correlation(rows: Select) -> frozenset[Column]:

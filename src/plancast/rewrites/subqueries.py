@@ -1,6 +1,6 @@
 """What the rules on subqueries ask of a SELECT, and of the subqueries in its expressions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -23,9 +23,11 @@ from plancast.sql.tree import (
     CteRef,
     Expr,
     Form,
+    FromItem,
     Join,
     Node,
     Opaque,
+    Scan,
     Select,
     SetOp,
     Sublink,
@@ -102,6 +104,13 @@ def rows_of(block: Block, facts: Facts) -> tuple[Select, tuple[Expr, ...]]:
             return block, values
     listed = as_subquery("listed", block)
     return Select(from_items=(listed,)), tuple(Column(listed.range, c) for c in listed.columns)
+
+
+def source_of(item: FromItem) -> Hashable:
+    """What is the same for two readings of one table or CTE, and None for any other entry."""
+    if isinstance(item, Scan):
+        return id(item.table), item.only
+    return (item.cte, item.columns) if isinstance(item, CteRef) else None
 
 
 def compared_by(sublink: Sublink) -> tuple[Expr, ...]:

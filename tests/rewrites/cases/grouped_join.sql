@@ -98,3 +98,16 @@ SELECT id, (SELECT json_agg(s.id) FROM (SELECT id, client_id FROM sale ORDER BY 
 -- So would a join.
 SELECT json_agg((SELECT count(*) FROM sale WHERE client_id = c.id)) FROM (SELECT id FROM client ORDER BY id) c
 --> no match
+
+-- A filter on the key alone is simply repeated.
+SELECT id, (SELECT count(*) FROM visit WHERE client_id = c.id) FROM client c WHERE id IN (1, 2)
+--> SELECT c.id, COALESCE(per_key.count, 0) AS count
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT visit.client_id, count(*)
+-->   FROM visit
+-->   WHERE visit.client_id IN (1, 2)
+-->   GROUP BY visit.client_id
+--> ) per_key ON per_key.client_id = c.id
+--> WHERE c.id IN (1, 2)
+--> (and 1 more)

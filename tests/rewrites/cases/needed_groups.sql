@@ -87,3 +87,17 @@ SELECT c.id, n FROM client c JOIN (SELECT client_id, count(*) AS n FROM visit GR
 -- Two probes for one key could settle its ties differently.
 SELECT v.day, w.client_id FROM visit v JOIN (SELECT DISTINCT ON (c.id) c.id, s.client_id FROM client c, sale s WHERE s.quantity = c.score) w ON w.id = v.client_id
 --> no match
+
+-- The keys come from a CTE.
+WITH w AS (SELECT * FROM visit) SELECT w.day, first FROM w, (SELECT client_id, min(day) AS first FROM w GROUP BY 1) g WHERE g.client_id = w.client_id AND w.is_paid
+--> WITH w AS (SELECT * FROM visit)
+--> SELECT w.day, g.first
+--> FROM w,
+-->   (
+-->   SELECT w_1.client_id, min(w_1.day) AS first
+-->   FROM w w_1
+-->   WHERE w_1.client_id IN (SELECT w_2.client_id FROM w w_2 WHERE w_2.is_paid)
+-->   GROUP BY w_1.client_id
+--> ) g
+--> WHERE g.client_id = w.client_id
+-->   AND w.is_paid

@@ -50,15 +50,15 @@ SELECT c.id, count(DISTINCT i.name), min(v.day) FROM client c LEFT JOIN sale s O
 
 -- With one side, any aggregate.
 SELECT c.id, count(*), sum(s.price) FROM client c JOIN sale s ON s.client_id = c.id WHERE c.score > 0 GROUP BY c.id
---> SELECT c.id, COALESCE(per_key.count, 0) AS count, per_key.sum
---> FROM client c,
+--> SELECT c.id, (SELECT count(*) FROM sale s_1 WHERE s_1.client_id = c.id) AS count,
 -->   (
--->   SELECT s.client_id, count(*), sum(s.price)
--->   FROM sale s
--->   GROUP BY s.client_id
---> ) per_key
---> WHERE per_key.client_id = c.id
---> (and 1 more)
+-->     SELECT sum(s_2.price)
+-->     FROM sale s_2
+-->     WHERE s_2.client_id = c.id
+-->   ) AS sum
+--> FROM client c
+--> WHERE c.score > 0
+-->   AND EXISTS (SELECT 1 FROM sale s WHERE s.client_id = c.id)
 
 -- The other side multiplies this count.
 SELECT c.id, count(s.id) FROM client c LEFT JOIN sale s ON s.client_id = c.id LEFT JOIN visit v ON v.client_id = c.id GROUP BY c.id
