@@ -88,7 +88,8 @@ def _compare(runs: list[Summary], title: str, catalog: Any, tracker: Tracker) ->
         item for each in sources.values() for item in each.manifest().parameters.items()
     )
     if gap := comparison.glove_minus_bow():
-        print(f"{task}, glove - bow: {gap.in_points()}")
+        luck = ". One seed may be lucky: add --params repeats=5" if comparison.seeds == 1 else ""
+        print(f"{task}, glove - bow: {gap.in_points()}{luck}")
     for name, draw in _PLOTS.items():
         plot = catalog[f"{task}/{name}_plot"]
         plot.will_be_made(parameters, sources)
