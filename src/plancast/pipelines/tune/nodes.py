@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -101,11 +102,15 @@ def fine_tune(
     from plancast.prediction.folder import load_model, save_model
     from plancast.runtime.mlflow_run import Report
     from plancast.tuning.learning import FEWEST_QUERIES, learn
+    from plancast.tuning.summary import coverage
 
+    # The console's other lines may quote a query or an error, and so stay out of MLflow.
+    about = f"{len(tuned.advised):,} queries have advice, for {scores['speedup']:.2f}x."
+    run = partial(Report, description=f"{about} {coverage(tuned)}", seconds=tuned.seconds)
     if not settings.model or len(tuned.recipe_times) < FEWEST_QUERIES:
         if settings.model:
             say(f"No model was fine-tuned: that takes {FEWEST_QUERIES} timed queries.")
-        return Report("tune", "graph" if settings.model else "none", {}, scores, [], {}, _nothing)
+        return run("tune", "graph" if settings.model else "none", {}, scores, [], {}, _nothing)
     base, _ = load_model(Path(settings.model).expanduser())
     with step(f"Fine-tuning the model on {len(tuned.recipe_times):,} queries"):
         speed, held_out = learn(base, statistics, tuned.recipe_times, seed)
@@ -118,7 +123,7 @@ def fine_tune(
         "A run that was cut off counts with its time by then."
     )
     say(f"Model:    plancast predict --model {shlex.quote(str(settings.folder / 'model'))} FILE")
-    return Report("tune", "graph", {}, scores | held_out, speed.history, {}, speed.save)
+    return run("tune", "graph", {}, scores | held_out, speed.history, {}, speed.save)
 
 
 def _nothing(folder: Path) -> None:
