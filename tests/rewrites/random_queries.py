@@ -54,6 +54,10 @@ class _Generator:
         )
         cut = self.pick(("", "LIMIT 1", "LIMIT 3", "LIMIT 2 OFFSET 1", "LIMIT 2 OFFSET 3"))
         order = f"{key} {self.pick(('', 'DESC'))}{self.pick(('', ', s.id'))}"
+        if self.chance(0.15):
+            other = f"SELECT {self.pick(('id', '2', 'score'))}, {self.pick(('size', 'item_id'))}"
+            other += " FROM client, (SELECT size::int, 1 AS item_id FROM item) x"
+            return f"SELECT s.id, s.item_id {text} UNION ALL {other} ORDER BY 2 DESC, 1 {cut}"
         return f"SELECT {head} s.id, {key} {text} {group} ORDER BY {order} {cut}"
 
     def first_of_each(self):
@@ -66,7 +70,12 @@ class _Generator:
         alone = f"FROM sale s WHERE {test}"
         extreme = f"{self.pick(('min', 'max'))}({self.pick(scope)[0]})"
         top = f"n {self.pick(('= 1', '= 2', '<= 2', '< 3', '> 1'))}"
-        number = "s.*, row_number() OVER (PARTITION BY {} ORDER BY " + order + ") AS n"
+        number = self.pick(
+            (
+                "s.*, row_number() OVER (PARTITION BY {} ORDER BY " + order + ") AS n",
+                "s.*, rank() OVER (PARTITION BY {} ORDER BY " + order.split(",")[0] + ") AS n",
+            )
+        )
         return self.pick(
             (
                 f"SELECT DISTINCT ON (d.id) d.name, s.id {joined} ORDER BY d.id, {order}",

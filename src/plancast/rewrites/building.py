@@ -25,6 +25,7 @@ from plancast.sql.tree import (
     Node,
     Op,
     Output,
+    Param,
     Range,
     Relation,
     Select,
@@ -126,6 +127,17 @@ def flattened(select: Select) -> tuple[list[FromItem], list[Expr]]:
 def names_every_column(node: Node) -> bool:
     """Whether each column that is read is known: no whole row, open `*` or guessed name."""
     return not any(each.is_guess or each.name in (STAR, WHOLE_ROW) for each in columns_of(node))
+
+
+def rows_needed(block: Select | SetOp) -> Expr | None:
+    """How many of its first rows a LIMIT and an OFFSET take together, if that can be written."""
+    match block.limit, block.offset or ZERO, block.with_ties:
+        case Const("integer", limit), Const("integer", offset), False:
+            total = int(limit) + int(offset)
+            return Const("integer", str(total)) if total < 2**31 else None
+        case Param(), Const("integer", "0"), False:
+            return block.limit
+    return None
 
 
 def exists(select: Select, *conditions: Expr) -> Sublink:

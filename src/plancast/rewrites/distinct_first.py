@@ -15,6 +15,7 @@ def distinct_first(node: Block, facts: Facts) -> Iterator[Rewrite]:
         if (
             (first.relation or select.distinct)
             and first.most == ONE
+            and not first.with_ties
             and columns
             and not select.group
             and all(map(facts.equal_values_are_alike, columns))

@@ -43,6 +43,7 @@ class FirstRows(NamedTuple):
     most: Expr
     put: Callable[[Select], Select] = lambda new: new  # gives the whole block, with a new `select`
     relation: Relation | None = None  # that stands for `select` in the block, under a row_number
+    with_ties: bool = False  # under a rank
 
     @property
     def columns(self) -> list[Column]:
@@ -50,6 +51,12 @@ class FirstRows(NamedTuple):
         own = ranges_of(*self.select.from_items)
         read = (column for term in terms_of(self.select) for column in columns_of(term))
         return [each for each in dict.fromkeys(read) if each.range in own]
+
+    def cut(self, rows: Select, order: tuple[SortKey, ...]) -> Select:
+        """The rows of one group that count."""
+        if self.with_ties and not order:
+            return rows
+        return replace(rows, order=order, limit=self.most, with_ties=self.with_ties)
 
     def over(self, name: str, rows: Select, lateral: bool = False) -> Select:
         """The SELECT with other rows in place of its FROM and WHERE."""
@@ -59,7 +66,7 @@ class FirstRows(NamedTuple):
 
 
 def first_rows(node: Block, facts: Facts) -> Iterator[FirstRows]:
-    """Under DISTINCT, GROUP BY with at most a `min` or `max`, or a bound on `row_number`."""
+    """Under DISTINCT, GROUP BY with at most a `min` or `max`, or a bound on a row's number."""
     if not isinstance(node, Select) or node.locks:
         return
     terms = terms_of(node)
@@ -87,7 +94,7 @@ def _numbered(select: Select, relation: Relation, facts: Facts) -> Iterator[Firs
     if not isinstance(inner, Select) or relation.range.table:
         return
     match [*dict.fromkeys(windows_in(*terms_of(inner)))]:
-        case [Call("row_number", over=window) as number] if window and window.partition:
+        case [Call("row_number" | "rank", over=window) as number] if window and window.partition:
             pass
         case _:
             return
@@ -108,7 +115,9 @@ def _numbered(select: Select, relation: Relation, facts: Facts) -> Iterator[Firs
     ]
     if bounds and min(bounds) > 0 and can_restructure(inner, facts):
         most, put = Const("integer", str(min(bounds))), partial(_put, select, relation)
-        yield FirstRows(inner, window.partition, window.order, most, put, relation)
+        yield FirstRows(
+            inner, window.partition, window.order, most, put, relation, number.name == "rank"
+        )
 
 
 def _put(select: Select, relation: Relation, new: Select) -> Select:

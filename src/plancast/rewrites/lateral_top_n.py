@@ -64,7 +64,7 @@ def _probed(first: FirstRows, facts: Facts) -> Iterator[Select]:
         ):
             continue
         read = [each for each in first.columns if each.range is table.range]
-        cut = Select((), (table,), tuple(conditions), order=own, limit=first.most)
+        cut = first.cut(Select((), (table,), tuple(conditions)), own)
         probe, columns = wrapped(table.range.name, cut, read, lateral=True)
         if new := _joined(select, substituted(rest, columns), table, probe, ()):
             yield new
@@ -89,12 +89,13 @@ def _probed_from_outside(select: Select, first: FirstRows, facts: Facts) -> Sele
     others = ranges_of(*select.from_items) - {relation.range}
     outer = Ties(facts.before(select, "group"), [given[key] for key in first.keys])
     keys = [*first.keys, *(key.expr for key in first.order if not key.using)]
-    if not (all(map(outer.agree, others)) or facts.before(inner, "group").is_key(keys)):
+    is_settled = first.with_ties or facts.before(inner, "group").is_key(keys)
+    if not (is_settled or all(map(outer.agree, others))):
         return None
     if not all(is_repeatable(e, facts) for e in (*inner.ctes, *inner.from_items, *inner.where)):
         return None
     where = (*inner.where, *(equals(key, given[key]) for key in first.keys))
-    cut = Select((), inner.from_items, where, order=first.order, limit=first.most)
+    cut = first.cut(Select((), inner.from_items, where), first.order)
     probe = Subquery(relation.range, first.over("first", cut), relation.columns, lateral=True)
     if isinstance(relation, CteRef):
         select = replace(select, ctes=tuple(e for e in select.ctes if e.range is not relation.cte))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from plancast.rewrites.building import ZERO, copied, free_name, outputs_for, ranges_of
+from plancast.rewrites.building import ZERO, copied, free_name, outputs_for, ranges_of, rows_needed
 from plancast.rewrites.filters import filters_of, without_filters
 from plancast.rewrites.remove_join import without_lossless_join
 from plancast.rewrites.rewrite import Premise, Rewrite
@@ -17,7 +17,6 @@ from plancast.sql.properties import Facts
 from plancast.sql.tree import (
     Block,
     Column,
-    Const,
     Cte,
     CteRef,
     Expr,
@@ -68,12 +67,9 @@ def limit_first(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not (rows.determines(own, *merging[0]) if merging else rows.is_key(own)):
         # A driver gives one row or more, so the first rows come from as many drivers or fewer.
         limit, offset = node.limit, node.offset
-        counts = [each for each in (limit, offset or ZERO) if isinstance(each, Const)]
-        if offset not in (None, ZERO):
-            if len(counts) < 2 or not all(e.value.isdigit() and len(e.value) < 9 for e in counts):
-                return
-            page = replace(page, limit=Const("integer", str(sum(int(e.value) for e in counts))))
-        page = replace(page, offset=None)
+        if not (most := rows_needed(node)):
+            return
+        page = replace(page, limit=most, offset=None)
     above = replace(without_filters(node, filters_of(page)), limit=limit, offset=offset)
     if not merging and not is_single and (new := _joined_to(page, above, facts)):
         yield Rewrite(new, premises)

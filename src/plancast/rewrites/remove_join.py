@@ -1,13 +1,15 @@
 """Remove a join that changes nothing: none of its columns is read, and it drops no row.
 
 PostgreSQL does so only for a LEFT JOIN on a unique key. This rule also follows foreign keys, and
-lets a LEFT JOIN repeat rows where DISTINCT or GROUP BY would merge them again.
+lets a LEFT JOIN repeat rows where DISTINCT or GROUP BY would merge them again. A table that is
+joined to itself by a key is read once.
 """
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from plancast.rewrites.building import with_ranges
 from plancast.rewrites.filters import detached, outer_join_of, preserved, reads
 from plancast.rewrites.rewrite import Premise, Rewrite
 from plancast.rewrites.semi_join import ignores_duplicates
@@ -26,6 +28,8 @@ def remove_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
             may_repeat = outer_join_of(new, relation) and not ignores_duplicates(node, facts)
             if not may_repeat and (found := without_lossless_join(new, relation, facts)):
                 new, premises = found[0], premises | found[1]
+            elif isinstance(relation, Scan):
+                new = _without_self_join(new, relation, facts) or new
     if new != node and can_restructure(node, facts):
         yield Rewrite(new, premises)
 
@@ -58,6 +62,23 @@ def without_lossless_join(
                 where = (*rest.where, *(Form("is not null", (c,)) for c in nullable))
                 premise = Premise("foreign key", child.table.name, key.columns)
                 return replace(rest, where=where), frozenset([premise])
+    return None
+
+
+def _without_self_join(select: Select, scan: Scan, facts: Facts) -> Select | None:
+    """The SELECT with one scan for two that a key joins, since both hold the same row."""
+    if outer_join_of(select, scan) or not (found := detached(select, scan)):
+        return None
+    rest, conditions = found
+    pairs = {pair: each for each in conditions for pair in _pairs([each], scan, facts)}
+    for twin in preserved(*rest.from_items):
+        if isinstance(twin, Scan) and twin.table is scan.table and twin.only == scan.only:
+            for key in scan.table.keys:
+                links = [pairs.get((Column(twin.range, c), Column(scan.range, c))) for c in key]
+                if None not in links:
+                    present = (Form("is not null", (Column(twin.range, c),)) for c in key)
+                    where = (*rest.where, *present, *(c for c in conditions if c not in links))
+                    return with_ranges(replace(rest, where=where), {scan.range: twin.range})
     return None
 
 

@@ -18,6 +18,7 @@ from plancast.rewrites.inline_cte import inline_cte
 from plancast.rewrites.join_order import join_order
 from plancast.rewrites.keyset_range import keyset_range
 from plancast.rewrites.lateral_top_n import lateral_top_n
+from plancast.rewrites.limit_branches import limit_branches
 from plancast.rewrites.limit_first import limit_first
 from plancast.rewrites.needed_groups import needed_groups
 from plancast.rewrites.not_in_to_anti_join import not_in_to_anti_join
@@ -50,6 +51,7 @@ RULES: tuple[Rule, ...] = (
     shared_scan,
     sort_after_filter,
     limit_first,
+    limit_branches,
     lateral_top_n,
     skip_scan,
     distinct_first,

@@ -51,7 +51,7 @@ def skip_scan(node: Block, facts: Facts) -> Iterator[Rewrite]:
         ):
             values = _values_of(scan, key, facts)
             where = (*select.where, equals(key, Column(values.range, key.name)))
-            probe = Select((), (scan,), where, order=order, limit=first.most)
+            probe = first.cut(Select((), (scan,), where), order)
             new = first.over("first", probe, lateral=True)
             yield Rewrite(first.put(replace(new, from_items=(values, *new.from_items))))
 

@@ -27,3 +27,6 @@ SELECT * FROM (SELECT day, row_number() OVER (PARTITION BY client_id ORDER BY da
 
 SELECT DISTINCT ON (client_id) id FROM sale ORDER BY client_id, id
 --> no match
+
+SELECT * FROM (SELECT day, rank() OVER (PARTITION BY client_id ORDER BY day) AS n FROM visit) x WHERE n = 1
+--> no match

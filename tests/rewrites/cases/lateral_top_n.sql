@@ -96,3 +96,20 @@ SELECT c.id, max(s.paid) FROM client c LEFT JOIN sale s ON s.client_id = c.id GR
 -->   LIMIT 1
 --> ) s_1 ON true
 --> GROUP BY c.id
+
+SELECT v.day, x.id FROM visit v JOIN (SELECT id, item_id, rank() OVER (PARTITION BY item_id ORDER BY quantity) AS n FROM sale) x ON x.item_id = v.item_id AND n <= 2
+--> SELECT v.day, x.id
+--> FROM visit v,
+-->   LATERAL (
+-->   SELECT first.id, first.item_id,
+-->     rank() OVER (PARTITION BY first.item_id ORDER BY first.quantity) AS n
+-->   FROM (
+-->     SELECT sale.id, sale.item_id, sale.quantity
+-->     FROM sale
+-->     WHERE sale.item_id = v.item_id
+-->     ORDER BY sale.quantity
+-->     FETCH FIRST (2) ROWS WITH TIES
+-->   ) first
+--> ) x
+--> WHERE x.item_id = v.item_id
+-->   AND x.n <= 2

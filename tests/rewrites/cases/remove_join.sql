@@ -27,3 +27,12 @@ SELECT s.id FROM sale s JOIN client c ON c.id = s.quantity
 
 SELECT i.id FROM item i LEFT JOIN sale s ON s.item_id = i.id JOIN client c ON c.id = s.client_id
 --> no match
+
+SELECT a.id, b.name FROM city a JOIN city b ON b.code = a.code AND b.id > 1
+--> SELECT id, name
+--> FROM city a
+--> WHERE code IS NOT NULL
+-->   AND id > 1
+
+SELECT a.id, b.id FROM city a JOIN city b ON b.name = a.name
+--> no match
