@@ -10,6 +10,7 @@ from msgspec import structs
 from plancast.advice.assumptions import assumptions_of
 from plancast.advice.hints import hint_comment
 from plancast.advice.pinning import Advice
+from plancast.advice.recipes import NO_JIT, off
 from plancast.advice.safety import left_open
 from plancast.advice.stored import Entry
 from plancast.plans.join_tree import JoinTree
@@ -82,8 +83,8 @@ class Finalists:
         default = self.trials.default_trial
         if self.proven or (default and default.finished):
             return False
-        reference = self._reference(0)
-        return not reference or reference.after_ms >= self._prover.timeout_ms
+        needs_default = self._prover.ties == "same" and "ties" in left_open(self.trials.query)
+        return needs_default or not self._reference(0)
 
     def waiting(self, gain: float = _SMALL_GAIN) -> list[Trial]:
         """The plans that may be `gain` times as fast as any that a proof has timed, best first."""
@@ -146,6 +147,8 @@ class Finalists:
             signature, advised = trial.signature, candidate.run(())
             baseline = Run(rival.sql, rival.settings) if rival else Run(trials.target.sql, {})
             attempt = self._attempt(signature)
+            if not rival:
+                self._seek_reference(prover.left_ms() / 4)
             reference = None if rival else self._reference(min(fair_ms, prover.left_ms() / 2))
             verdict = prover.prove(
                 trials.query, baseline, advised, trials.values, attempt, (), reference
@@ -269,6 +272,17 @@ class Finalists:
     def _may_be_proven(self, trial: Trial) -> bool:
         return self._is_clear(trial.ms) and self._is_open(trial.signature)
 
+    def _seek_reference(self, most_ms: float) -> None:
+        """Give hash joins time to finish the text as written, if a faster rewrite cut them off."""
+        trials, default = self.trials, self.trials.default_trial
+        if not default or default.finished or "subplan" in default.symptoms or self._reference(0):
+            return
+        cutoff = min(2 * default.ms, most_ms, self._prover.timeout_ms)
+        with suppress(QueryError, Interrupted):
+            planned = trials.planned(trials.default.candidate.under(NO_JIT | off("nestloop")))
+            if planned.signature != default.signature and trials.is_new(planned, cutoff):
+                trials.run(planned, cutoff)
+
     def _reference(self, fair_ms: float) -> Reference | None:
         """The fastest settings for the text as written, if the default has never finished."""
         trials, default = self.trials, self.trials.default_trial
@@ -277,8 +291,6 @@ class Finalists:
         if not default or default.finished or not same:
             return None
         after_ms = max(default.ms, fair_ms, _SHOWN_GAIN * trials.best_ms)
-        if self._prover.ties == "same" and "ties" in left_open(trials.query):
-            after_ms = math.inf  # Only the default shows how it breaks them.
         return Reference(min(same, key=lambda each: each.ms).settings, after_ms)
 
     def _is_clear(self, ms: float) -> bool:

@@ -18,7 +18,7 @@ from plancast.tuning.draws import draw_values
 from plancast.tuning.journal import Finding, Verdict
 from plancast.tuning.settings import ProofSettings
 from plancast.tuning.targets import written_out
-from plancast.tuning.ties import only_ties_differ
+from plancast.tuning.ties import meets_no_tie, only_ties_differ
 from plancast.tuning.trials import compact, outline
 
 # A proof that noise or an interruption left open is made again, each time with more rounds.
@@ -188,6 +188,12 @@ class Prover:
         if not reference:
             return self._compare(query, baseline, advised, values)
         limit = min(reference.after_ms, self._limit_ms())
+        if limit < self.timeout_ms and self.ties == "same" and "ties" in left_open(query):
+            run = Run(written_out(baseline.sql, values), reference.settings)
+            is_settled = meets_no_tie(run, query.catalog, self.stopwatch, self._limit_ms())
+            # Otherwise only the default shows how it breaks them, so it gets all the time there is.
+            if not is_settled and (limit := self._limit_ms()) < self.timeout_ms:
+                return self._compare(query, baseline, advised, values)
         try:
             return replace(self, left_ms=lambda: limit)._compare(query, baseline, advised, values)
         except _DefaultCutOff:

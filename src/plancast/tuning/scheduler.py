@@ -20,7 +20,8 @@ from plancast.tuning.targets import Target
 from plancast.tuning.trials import ServerSession, Trials
 
 _RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.5
-_LONG_PROOFS_AFTER = 0.3  # of the budget, by when the quick gains have been secured
+# Long proofs wait until each query has had a few plans run, or else for this share of the budget.
+_FEW_PLANS, _LONG_PROOFS_AFTER = 5, 0.45
 _MOST_LONG_PROOFS = 3  # of one query during the search; just one if its default outlasts it
 _PROOF_MARGIN = 1.4
 _EVEN_SHARE = 0.25  # of the search goes to all queries alike, so that none starves
@@ -170,7 +171,9 @@ class Tuner:
             search, started = searches[own], journal.seconds
             is_settled = own.trials.best_ms / len(own.trials.searched) < _SETTLED * own.saving_ms
             # Where proofs are short of time, they have more to gain from it.
-            if (margin > most and is_settled) or not self._step(search, left):
+            if (margin > most and is_settled and search.fruitless > 1) or not self._step(
+                search, left
+            ):
                 del searches[own]
             search.seconds += journal.seconds - started
             others = sum(
@@ -180,12 +183,16 @@ class Tuner:
                 if not self._secure(own, others) and long_proofs[own] < _MOST_LONG_PROOFS:
                     due.add(own)
             # A large gain saves about what its proof costs, which no further search does.
-            while due and journal.seconds > _LONG_PROOFS_AFTER * self.settings.budget:
+            while due and self._has_opened(searches):
                 due.remove(own := max(due, key=Finalists.urgency))
                 if own.waiting(LARGE_GAIN):
                     with proving(own):
                         own.prove(LARGE_GAIN, self.left_ms() / 2)
                     long_proofs[own] += _MOST_LONG_PROOFS if own.is_open_ended else 1
+
+    def _has_opened(self, searches: Collection[Finalists]) -> bool:
+        is_late = self.session.journal.seconds > _LONG_PROOFS_AFTER * self.settings.budget
+        return is_late or all(len(each.trials.by_signature) >= _FEW_PLANS for each in searches)
 
     def _step(self, search: TargetSearch, left_ms: float) -> bool:
         """Run one more plan, and return whether the search should go on."""

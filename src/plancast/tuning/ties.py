@@ -9,6 +9,7 @@ from plancast.advice.safety import ordered_columns
 from plancast.advice.ties import settled, ties_of
 from plancast.postgres.timing import Run, Stopwatch
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.printer import sql_of
 from plancast.sql.query import Query
@@ -46,6 +47,16 @@ def only_ties_differ(
     except QueryError:
         return False
     return bool(first.reader.equals(second.reader, floats))
+
+
+def meets_no_tie(run: Run, catalog: Catalog, stopwatch: Stopwatch, limit_ms: float) -> bool:
+    """Whether only the outermost LIMIT has ties, and it cuts through none on today's data."""
+    query = bind(run.sql, catalog)
+    cut, most = _with_all_ties(query), _number(getattr(query.root, "limit", None))
+    if not cut or cut[1] or most is None:
+        return False
+    (seen,) = stopwatch.stream([run._replace(sql=cut[0])], lambda: Result(()), limit_ms)
+    return seen.reader.count <= most
 
 
 class _Places:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from random import Random
 
 from plancast.advice.recipes import (
@@ -25,6 +25,7 @@ from plancast.planner.observed import Observed
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
 from plancast.prediction.predictor import Predictor
+from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.layouts import Layouts
 from plancast.rewrites.rewrite import Rule
@@ -49,6 +50,7 @@ _REDERIVED_UNDER: tuple[Settings, ...] = (
 _MOVES_BETWEEN_REDERIVING = 40
 _WINS_AT = 0.85  # of the best time before it: such a plan is treated in its turn, at once
 _PLACES_RANKED, _LONG_SHOTS = 4, 6
+_EARLY = early_aggregation.__name__
 _BY_A_RULE = 0.25  # of the proposals, where a rule applies
 
 
@@ -94,11 +96,16 @@ class Proposer:
         symptoms = default.symptoms if default else trials.default.symptoms
         likely, others = self._treatments(trials, written, symptoms)
         to_beat = default.ms if default and default.finished else math.inf
-        urgent = deque(likely)
+        urgent, recipes = deque(likely), cache(lambda: self.recipes(trials))
+        if Layouts(Facts(written.query)).aggregating:
+            # Joins that fan out under an aggregate show no symptom but their rows.
+            early = [c for c in recipes()[:1] if any(s.rule == _EARLY for s in c.steps)]
+            for each in early:
+                urgent.insert(0 if trials.finished and "subplan" not in symptoms else 1, each)
 
         def later() -> Iterator[Candidate]:
             yield from others[:2]
-            yield from self.recipes(trials)
+            yield from recipes()
             yield written.under(NO_JIT)
             yield from others[2:_LONG_SHOTS]
 
