@@ -11,11 +11,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from plancast.rewrites.building import (
+    ONE,
     ZERO,
     ranges_of,
     substituted_outside_blocks,
     wrapped,
 )
+from plancast.rewrites.filters import detached, outer_join_of, preserved
 from plancast.rewrites.needed_keys import key_tests
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
@@ -31,24 +33,30 @@ from plancast.rewrites.subqueries import (
 from plancast.sql.failures import SPREADS
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
+    TRUE,
     Block,
     Call,
+    Column,
     Expr,
     Form,
     Join,
     Op,
     Range,
+    Relation,
     Select,
     Sublink,
     Subquery,
 )
 from plancast.sql.walk import (
     blocks_in,
+    columns_of,
     joined_by,
     operands,
     outer_columns,
     parts_in,
     ranges_read,
+    relations_of,
+    substituted,
 )
 
 _NULL_IF_EMPTY = {"sum", "avg", "min", "max", "bool_and", "bool_or", "every", *SPREADS}
@@ -68,22 +76,65 @@ class Grouped(NamedTuple):
 def grouped_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not isinstance(node, Select):
         return
-    places, own, found = per_row(node), ranges_of(*node.from_items), []
-    for sublink in dict.fromkeys(parts_in(Sublink, *places)):
-        inner = one_row_aggregate(sublink.query, facts) if sublink.kind == "scalar" else None
-        if not inner or len(inner[0].outputs) > 1:
-            continue
-        rows, calls = inner
-        if is_guarded(sublink, places) and may_fail(replace(rows, outputs=()), facts):
-            continue
-        if group := grouped(rows, calls, own, facts):
-            value = substituted_outside_blocks(rows.outputs[0].expr, group.values)
-            found.append((sublink, value, group))
-    if found and can_rearrange(node, facts):
+    places = per_row(node)
+    found = [
+        (sublink, *new)
+        for sublink in dict.fromkeys(parts_in(Sublink, *places))
+        if sublink.kind == "scalar" and (new := _scalar(sublink, node, places, facts))
+    ]
+    laterals = [*filter(None, (_lateral(e, node, facts) for e in relations_of(*node.from_items)))]
+    if (found or laterals) and can_rearrange(node, facts):
         reduced = [(old, new, _reduced(group, node, facts)) for old, new, group in found]
         if reduced != found:
             yield Rewrite(joined_instead(node, reduced))
         yield from together_then_alone(found, lambda some: joined_instead(node, some))
+        yield from map(Rewrite, laterals)
+
+
+def _scalar(
+    sublink: Sublink, select: Select, places: list[Expr], facts: Facts
+) -> tuple[Expr, Grouped] | None:
+    """A scalar subquery's value. Grouped by its keys, as ORMs write it, it is null and never 0."""
+    block = sublink.query
+    if not isinstance(block, Select) or len(block.outputs) != 1 or block.with_ties:
+        return None
+    uncut = replace(block, group=(), limit=None if block.limit == ONE else block.limit)
+    if not (inner := one_row_aggregate(uncut, facts)):
+        return None
+    (rows, calls), value = inner, block.outputs[0].expr
+    if is_guarded(sublink, places) and may_fail(replace(rows, outputs=()), facts):
+        return None
+    if not (group := grouped(rows, calls, ranges_of(*select.from_items), facts)):
+        return None
+    if not block.group:
+        return substituted_outside_blocks(value, group.values), group
+    if value not in calls or not {*block.group} <= {key for key, _ in group.keys}:
+        return None
+    (column,) = columns_of(group.values[value])
+    return column, group
+
+
+def _lateral(relation: Relation, select: Select, facts: Facts) -> Select | None:
+    """The SELECT with a grouped join for a LATERAL aggregate, of which each row gets one row."""
+    if not isinstance(relation, Subquery) or not relation.lateral or select.group:
+        return None
+    join = outer_join_of(select, relation)
+    if join and (set(join.on) - {TRUE} or join not in preserved(*select.from_items)):
+        return None
+    inner, parts = one_row_aggregate(relation.query, facts), detached(select, relation)
+    if not inner or not parts or any(may_fail(each, facts) for each in inner[0].outputs):
+        return None
+    rest, conditions = parts
+    if not (group := grouped(*inner, ranges_of(*rest.from_items), facts)):
+        return None
+    values = {
+        Column(relation.range, name): substituted_outside_blocks(output.expr, group.values)
+        for name, output in zip(relation.columns, inner[0].outputs, strict=True)
+    }
+    if not all(map(columns_of, values.values())):  # ORDER BY would take a constant for a position.
+        return None
+    rest = replace(rest, where=(*rest.where, *(each for each in conditions if each != TRUE)))
+    return left_joined(with_conditions(substituted(rest, values), {}), group)
 
 
 def grouped(

@@ -111,3 +111,52 @@ SELECT id, (SELECT count(*) FROM visit WHERE client_id = c.id) FROM client c WHE
 --> ) per_key ON per_key.client_id = c.id
 --> WHERE c.id IN (1, 2)
 --> (and 1 more)
+
+-- Grouped by its key, a count is null where there are no rows.
+SELECT id, (SELECT count(s.id) FROM sale s WHERE s.client_id = c.id GROUP BY s.client_id LIMIT 1) FROM client c
+--> SELECT c.id, per_key.count
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT s.client_id, count(s.id)
+-->   FROM sale s
+-->   GROUP BY s.client_id
+--> ) per_key ON per_key.client_id = c.id
+
+-- Grouped by another column, it may have several rows.
+SELECT id, (SELECT count(*) FROM sale WHERE client_id = c.id GROUP BY item_id) FROM client c
+--> no match
+
+-- With no group there is nothing to coalesce.
+SELECT id, (SELECT coalesce(sum(price), 0) FROM sale WHERE client_id = c.id GROUP BY client_id) FROM client c
+--> no match
+
+-- LATERAL.
+SELECT c.id, g.* FROM client c LEFT JOIN LATERAL (SELECT count(*) AS n, max(paid) FROM sale WHERE client_id = c.id) g ON true ORDER BY n, 1
+--> SELECT c.id, COALESCE(per_key.count, 0) AS n, per_key.max
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT sale.client_id, count(*), max(sale.paid)
+-->   FROM sale
+-->   GROUP BY sale.client_id
+--> ) per_key ON per_key.client_id = c.id
+--> ORDER BY n, c.id
+
+-- LATERAL, with a condition.
+SELECT c.id, n FROM client c, LATERAL (SELECT count(*) AS n FROM sale WHERE item_id = c.score) g, city WHERE n < city.id
+--> SELECT c.id, COALESCE(per_key.count, 0) AS n
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT sale.item_id, count(*)
+-->   FROM sale
+-->   GROUP BY sale.item_id
+--> ) per_key ON per_key.item_id = c.score,
+-->   city
+--> WHERE COALESCE(per_key.count, 0) < city.id
+
+-- Its row may fail the ON.
+SELECT c.id, n FROM client c LEFT JOIN LATERAL (SELECT count(*) AS n FROM sale WHERE client_id = c.id) g ON n > 1
+--> no match
+
+-- An outer join above it gives null and not 0.
+SELECT t.id, n FROM city t LEFT JOIN (client c LEFT JOIN LATERAL (SELECT count(*) AS n FROM sale WHERE client_id = c.id) g ON true) ON c.city_id = t.id
+--> no match
