@@ -20,6 +20,7 @@ STAR = """FROM client c, sale a, sale b, item i
 NOTED = "FROM note n, item i WHERE n.size = i.size"
 
 EQUIVALENT = [
+    "SELECT count(*), sum(s.price) FROM client c LEFT JOIN sale s ON s.client_id = c.client_id",
     f"SELECT count(*) {STAR}",
     f"SELECT count(*), count(c.name), sum(a.price), avg(size), max(label) {STAR} AND a.price < 0",
     f"SELECT COUNT( 1 ), count(city_id), count(ALL a.day), sum(2), min(a.weight) {STAR}; -- end",
@@ -90,7 +91,7 @@ LEFT_ALONE = [
     f"SELECT DISTINCT name, count(*) OVER () {STAR}",
     f"SELECT (SELECT count(a.day)), max(size) {STAR}",
     f"SELECT count(*) {STAR} HAVING {' AND '.join(f'avg(size + {n}) > 0' for n in range(900))}",
-    "SELECT count(*) FROM client c LEFT JOIN sale s ON s.client_id = c.client_id",
+    "SELECT count(*) FROM client c FULL JOIN sale s ON s.client_id = c.client_id",
     "SELECT count(*) FROM client c, LATERAL (SELECT FROM sale WHERE item_id = c.left) s",
 ]
 
