@@ -12,6 +12,7 @@ from plancast.sql.names import quoted
 from plancast.sql.quoting import sql_string
 
 _MOST_REMEMBERED = 256
+_VERSION = "concat(xmin, ':', xmax, ctid)"  # of a row; quicker to print than a record
 
 # A transaction that keeps its snapshot reads catalog rows that the planner no longer goes by.
 _OUTDATED = """
@@ -37,7 +38,7 @@ class SchemaCheck:
         named = [f"{_name(r)} AS t{i}" for i, r in enumerate(relations) if r.lookup != "view"]
         # Reading the names takes the locks, and a CTE that nothing uses is never planned.
         self.lock = f"WITH locked AS (SELECT FROM {', '.join(named)}) SELECT;" if named else ""
-        versions = "".join(f", ARRAY(SELECT (xmin, xmax, ctid) {each})" for each in self._sources)
+        versions = "".join(f", ARRAY(SELECT {_VERSION} {each})" for each in self._sources)
         self.stamp = (
             f"(SELECT (pg_postmaster_start_time(), current_database(), oids{versions})::text"
             f" FROM (SELECT {self._oids} AS oids OFFSET 0) AS named)"
