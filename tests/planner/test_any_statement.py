@@ -7,13 +7,13 @@ from msgspec import structs
 
 from plancast.planner.planner import Planner
 from plancast.sql.binder import bind
-from plancast.sql.catalog import Catalog, Column, Function, Table
+from plancast.sql.catalog import Attribute, Catalog, Function, Table
 from plancast.sql.errors import QueryError
 from plancast.vectorizers.graph import vectorize
 
 
 def table(name, columns, **more):
-    return Table("public", name, tuple(Column(each, "int4") for each in columns.split()), **more)
+    return Table("public", name, tuple(Attribute(each, "int4") for each in columns.split()), **more)
 
 
 CATALOG = Catalog(

@@ -2,11 +2,11 @@ import pytest
 
 from plancast.plans.operators import input_text, operator_set_key, operators_of
 from plancast.sql.binder import bind
-from plancast.sql.catalog import Catalog, Column, Table
+from plancast.sql.catalog import Attribute, Catalog, Table
 
 
 def table(name, columns, schema="public", **more):
-    return Table(schema, name, tuple(Column(each, "int4") for each in columns.split()), **more)
+    return Table(schema, name, tuple(Attribute(each, "int4") for each in columns.split()), **more)
 
 
 CATALOG = Catalog(

@@ -8,13 +8,13 @@ import pytest
 from plancast.errors import PlancastError
 from plancast.postgres.load import load_tables
 from plancast.postgres.statistics import read_catalog
-from plancast.workloads.tables import Keys, Reference, TableData, Tables
+from plancast.workloads.tables import KeyReference, Keys, TableData, Tables
 
 SCHEMAS = "SELECT nspname FROM pg_namespace WHERE nspname LIKE 'plancast%'"
 
 
 def shop(owners=(1, 2), pets=(1, 2, 2)):
-    key = Reference(("owner",), "owners", ("id",))
+    key = KeyReference(("owner",), "owners", ("id",))
     return Tables(
         {
             "Shop": (

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from plancast.sql.binder import bind
-from plancast.sql.catalog import Catalog, Column, Table
+from plancast.sql.catalog import Attribute, Catalog, Table
 from plancast.sql.errors import QueryError
 from plancast.sql.parser import MAX_CHARACTERS
 from plancast.sql.printer import CannotPrint, sql_of
@@ -15,7 +15,7 @@ from plancast.sql.walk import substituted
 TABLES = {"a": "id x", "b": "id a_id y", "c": "id b_id z"}
 CATALOG = Catalog(
     tuple(
-        Table("public", name, tuple(Column(each, "int4") for each in columns.split()))
+        Table("public", name, tuple(Attribute(each, "int4") for each in columns.split()))
         for name, columns in TABLES.items()
     ),
     {"db": ("public",)},

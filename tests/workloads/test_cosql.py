@@ -13,7 +13,7 @@ from plancast.postgres.load import load_tables
 from plancast.postgres.statistics import read_catalog
 from plancast.workloads import cosql
 from plancast.workloads.cosql import read_cosql
-from plancast.workloads.tables import Keys, Reference
+from plancast.workloads.tables import KeyReference, Keys
 
 DIRTY = """
 PRAGMA journal_mode = wal;
@@ -82,7 +82,7 @@ def test_dirty_rows_get_the_types_and_keys_that_they_have(release):
     ]
     assert order.keys == Keys(
         unique=(("code",),),
-        foreign=(Reference(("keeper",), "keepers", ("id",)),),
+        foreign=(KeyReference(("keeper",), "keepers", ("id",)),),
         indexes=(("size", "keeper"),),
     )
     assert twins.keys == Keys(indexes=(("name",),))

@@ -1,8 +1,8 @@
 import pytest
 
 from plancast.sql.catalog import (
+    Attribute,
     Catalog,
-    Column,
     ForeignKey,
     Index,
     Partition,
@@ -16,13 +16,15 @@ from plancast.workloads.generator.foreign_keys import find_links
 def table(name, columns, unique=(), indexed=(), schema="public", rows=1000, **more):
     """Columns are integers unless written as `name:type`, or given as Column."""
     if isinstance(columns, str):
-        columns = [Column(*f"{each}:int4".split(":")[:2]) for each in columns.split()]
+        columns = [Attribute(*f"{each}:int4".split(":")[:2]) for each in columns.split()]
     indexes = [Index(key, tuple(key.split()), unique=key in unique) for key in (*unique, *indexed)]
     return Table(schema, name, tuple(columns), rows=rows, indexes=tuple(indexes), **more)
 
 
 def numbers(name, low, high, distinct):
-    return Column(name, "int4", False, Statistics(0, 4, distinct, histogram=(str(low), str(high))))
+    return Attribute(
+        name, "int4", False, Statistics(0, 4, distinct, histogram=(str(low), str(high)))
+    )
 
 
 def catalog(*tables):

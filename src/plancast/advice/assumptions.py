@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from plancast.sql.catalog import Catalog, Column, ForeignKey, Table
+from plancast.sql.catalog import Attribute, Catalog, ForeignKey, Table
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query
 from plancast.sql.tree import Call, Scan, Subquery
@@ -99,7 +99,7 @@ def _spelled(key: ForeignKey) -> str:
     return f"({', '.join(key.columns)}) to {key.schema}.{key.table} ({', '.join(key.referenced)})"
 
 
-def _type(column: Column) -> str:
+def _type(column: Attribute) -> str:
     """With a scale or a length where that makes equal values alike."""
     kind = f"{'virtual ' * bool(column.virtual)}{'nondeterministic ' * (not column.deterministic)}"
     if (size := column.modifier - 4) < 0 or column.type not in ("numeric", "bpchar"):

@@ -10,7 +10,7 @@ TASKS = ("operator_impl", "operator_order", "full_plan", "raw_plan")
 DEFAULT_TASKS = ("operator_impl", "operator_order")
 
 
-class Run(NamedTuple):
+class ModelRun(NamedTuple):
     """One model on one task, and the names of its datasets."""
 
     task: str
@@ -45,5 +45,5 @@ class Run(NamedTuple):
         return f"{self.task}/{self.plans.removeprefix('seq2seq_')}"
 
 
-def runs_of(*tasks: str) -> list[Run]:
-    return [Run(task, name) for task in tasks for name in models_of(task)]
+def runs_of(*tasks: str) -> list[ModelRun]:
+    return [ModelRun(task, name) for task in tasks for name in models_of(task)]

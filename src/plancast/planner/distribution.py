@@ -10,7 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from plancast.planner.constants import Value, comparable
-from plancast.sql.catalog import Column
+from plancast.sql.catalog import Attribute
 
 UNKNOWN_EQUAL = 0.005
 UNKNOWN_RANGE = 1 / 3
@@ -26,7 +26,7 @@ def whole_rows(rows: float) -> float:
     return 1.0 if rows <= 1 else float(round(rows)) if rows < 1e100 else 1e100
 
 
-def column_width(column: Column) -> int:
+def column_width(column: Attribute) -> int:
     return (column.statistics and column.statistics.width) or _WIDTHS.get(column.type, 32)
 
 
@@ -34,7 +34,7 @@ class Distribution:
     """One column's statistics, ready for look-ups. With no column, the planner's defaults."""
 
     def __init__(
-        self, column: Column | None, rows: float, unique: bool = False, indexed: bool = False
+        self, column: Attribute | None, rows: float, unique: bool = False, indexed: bool = False
     ) -> None:
         statistics = column.statistics if column else None
         self.type = column.type if column else "text"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from plancast.sql.catalog import Catalog, Column, Index, Statistics, Table
+from plancast.sql.catalog import Attribute, Catalog, Index, Statistics, Table
 
 # Smaller changes are within the noise of ANALYZE's sample, or seldom change a plan.
 _FACTOR = 2.0
@@ -79,7 +79,7 @@ def _far_apart(old: float, new: float) -> bool:
     return abs(old - new) >= _FEW and max(old, new) >= _FACTOR * min(old, new)
 
 
-def _declaration(column: Column) -> str:
+def _declaration(column: Attribute) -> str:
     collation = "" if column.deterministic else " with a nondeterministic collation"
     return f"{column.type}{' not null' if column.not_null else ''}{collation}"
 

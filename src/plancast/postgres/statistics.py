@@ -11,7 +11,7 @@ from plancast.postgres.connection import read_only
 from plancast.postgres.definitions import definitions_digest
 from plancast.postgres.overloads import TYPE_NAME, read_overloads
 from plancast.postgres.partitions import read_partitionings
-from plancast.sql.catalog import Catalog, Column, ForeignKey, Index, IndexKey, Statistics, Table
+from plancast.sql.catalog import Attribute, Catalog, ForeignKey, Index, IndexKey, Statistics, Table
 
 _SETTINGS = r"""
 SELECT name, setting FROM pg_settings
@@ -266,7 +266,7 @@ def _with_children(table: Table, children: list[Table]) -> Table:
 
 def _read_columns(
     cursor: Cursor, tables: dict[int, Table], schemas: list[str]
-) -> dict[int, dict[int, Column]]:
+) -> dict[int, dict[int, Attribute]]:
     """Each table's columns by their numbers."""
     statistics = {}
     for row in _rows(cursor, _STATISTICS, schemas):
@@ -276,11 +276,11 @@ def _read_columns(
         if len(lists[0]) != len(lists[1]) or len(lists[2]) == 1:
             lists = (), (), ()
         statistics[row[:3]] = Statistics(nulls, width, distinct, *lists, correlation)
-    columns: dict[int, dict[int, Column]] = {oid: {} for oid in tables}
+    columns: dict[int, dict[int, Attribute]] = {oid: {} for oid in tables}
     for row in _rows(cursor, _COLUMNS, tables):
         oid, number, name, kind, not_null, deterministic, collation, modifier, virtual = row
         table = tables[oid]
-        columns[oid][number] = Column(
+        columns[oid][number] = Attribute(
             name,
             kind,
             not_null=not_null and table.kind != "foreign",  # There it is never checked.
@@ -294,7 +294,7 @@ def _read_columns(
 
 
 def _read_indexes(
-    cursor: Cursor, columns: dict[int, dict[int, Column]], children: dict[int, list[int]]
+    cursor: Cursor, columns: dict[int, dict[int, Attribute]], children: dict[int, list[int]]
 ) -> dict[int, list[Index]]:
     found = []
     for row in _rows(cursor, _INDEXES, columns):
@@ -314,7 +314,7 @@ def _read_indexes(
 
 
 def _read_foreign_keys(
-    cursor: Cursor, tables: dict[int, Table], columns: dict[int, dict[int, Column]]
+    cursor: Cursor, tables: dict[int, Table], columns: dict[int, dict[int, Attribute]]
 ) -> dict[int, list[ForeignKey]]:
     keys = defaultdict(list)
     for oid, numbers, target, target_numbers, proved in _rows(cursor, _FOREIGN_KEYS, tables):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import substituted_outside_blocks, wrapped
-from plancast.rewrites.join_list import Entry, JoinList, join_list
+from plancast.rewrites.join_list import Joined, JoinList, join_list
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_rearrange, may_fail, moves_freely, returns_sets
 from plancast.sql.dependencies import Ties
@@ -89,4 +89,4 @@ def _regrouped(
         for each in entries
     ]
     conditions = [*(substituted(each, plain) for each in links), *shown.having]
-    return JoinList([Entry(subquery), *entries], conditions).into(replace(shown, having=()))
+    return JoinList([Joined(subquery), *entries], conditions).into(replace(shown, having=()))

@@ -11,7 +11,7 @@ from plancast.sql.tree import Expr, FromItem, Join, Param, Range, Select
 from plancast.sql.walk import outer_columns, ranges_read, relations_of, walk
 
 
-class Entry(NamedTuple):
+class Joined(NamedTuple):
     item: FromItem
     on: tuple[Expr, ...] | None = None  # None unless it is the right side of a LEFT JOIN
 
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 
 class JoinList(NamedTuple):
-    entries: list[Entry]
+    entries: list[Joined]
     conditions: list[Expr]
 
     @property
@@ -34,7 +34,7 @@ class JoinList(NamedTuple):
 
     def split(self, kept: Iterable[Range]) -> tuple["JoinList", list["JoinList"]]:
         """The entries that have or are needed by some ranges, and the rest in connected parts."""
-        needed, core = set(kept), list[Entry]()
+        needed, core = set(kept), list[Joined]()
         for entry in reversed(self.entries):  # An ON reads only earlier entries.
             if entry.ranges & needed:
                 core.insert(0, entry)
@@ -76,7 +76,7 @@ class JoinList(NamedTuple):
 
 def join_list(select: Select, facts: Facts) -> JoinList | None:
     """A SELECT's joins, unless one is lateral. A LEFT JOIN whose nulls are rejected is inner."""
-    own, entries, conditions = ranges_of(*select.from_items), list[Entry](), list[Expr]()
+    own, entries, conditions = ranges_of(*select.from_items), list[Joined](), list[Expr]()
     if any(c.range in own for r in relations_of(*select.from_items) for c in outer_columns(r)):
         return None
 
@@ -87,16 +87,16 @@ def join_list(select: Select, facts: Facts) -> JoinList | None:
             conditions.extend(item.on)
         elif isinstance(item, Join) and item.kind == "left":
             add(item.left)
-            entries.append(Entry(item.right, item.on))
+            entries.append(Joined(item.right, item.on))
         else:
-            entries.append(Entry(item))
+            entries.append(Joined(item))
 
     for each in select.from_items:
         add(each)
     conditions += select.where
     for i, entry in reversed(list(enumerate(entries))):
         if entry.on is not None and any(facts.rejects_nulls(c, entry.ranges) for c in conditions):
-            entries[i] = Entry(entry.item)
+            entries[i] = Joined(entry.item)
             conditions += entry.on
     return JoinList(entries, conditions)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from plancast.rewrites.building import copied, equals, outputs_for
-from plancast.rewrites.join_list import Entry, join_list
+from plancast.rewrites.join_list import Joined, join_list
 from plancast.rewrites.subqueries import may_fail, may_vary, moves_freely
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Column, CteRef, Expr, Range, Scan, Select, Sublink
@@ -42,7 +42,7 @@ def key_tests(
             yield (Sublink("any", copied(keys)[0], key, "="),)
 
 
-def _can_copy(entry: Entry, facts: Facts) -> bool:
+def _can_copy(entry: Joined, facts: Facts) -> bool:
     item = entry.item
     if isinstance(item, CteRef):
         return entry.on is None and not (may_vary(item, facts) or may_fail(item, facts))

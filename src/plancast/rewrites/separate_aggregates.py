@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from plancast.rewrites.building import copied, exists, substituted_outside_blocks
 from plancast.rewrites.grouped_join import grouped, left_joined
-from plancast.rewrites.join_list import Entry, JoinList, join_list
+from plancast.rewrites.join_list import Joined, JoinList, join_list
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.semi_join import ignores_repeats
 from plancast.rewrites.subqueries import (
@@ -101,7 +101,7 @@ def _side(branch: JoinList, calls: list[Call], facts: Facts) -> _Side | None:
         )
         if branch.conditions or not (stay_null and skip):
             return None
-        branch = JoinList([Entry(first.item), *others], list(first.on or ()))
+        branch = JoinList([Joined(first.item), *others], list(first.on or ()))
     rows = branch.into(Select())
     if may_vary(rows, facts):  # Each aggregate gets a copy.
         return None

@@ -10,7 +10,7 @@ from plancast.sql.placeholders import numbered
 from plancast.sql.query import Query
 from plancast.sql.quoting import sql_name
 from plancast.sql.relations import FromBinder
-from plancast.sql.scope import CommonTable, Entry, Scope
+from plancast.sql.scope import CommonTable, RangeEntry, Scope
 from plancast.sql.syntax import opened, output_name, strings
 from plancast.sql.tree import (
     NULL,
@@ -78,7 +78,7 @@ class _Binder(FromBinder):
         )
         if not (ctes or fields.keys() & {"sortClause", "limitCount", "limitOffset"}):
             return values
-        entry = Entry(Range("*VALUES*"), dict(zip(values.names, values.names, strict=True)))
+        entry = RangeEntry(Range("*VALUES*"), dict(zip(values.names, values.names, strict=True)))
         scope.items.append(entry)
         outputs, source = tuple(entry.star()), Subquery(entry.range, values, values.names)
         return Select(ctes, (source,), (), outputs, **self._ending(fields, outputs, scope))
@@ -119,7 +119,7 @@ class _Binder(FromBinder):
         keys = column_keys(left.names)
         outputs = tuple([Output(Column(result, key), visible(key)) for key in keys])
         if STAR in keys:
-            scope.items.append(Entry(result, {}, is_complete=False))
+            scope.items.append(RangeEntry(result, {}, is_complete=False))
         kind: Any = fields["op"].removeprefix("SETOP_").lower()
         ending = self._ending(fields, outputs, scope)
         return SetOp(ctes, kind, "all" in fields, left, right, result, **ending)
@@ -196,7 +196,7 @@ class _Binder(FromBinder):
         entries = [
             scope.entry(each["RangeVar"]["relname"]) for each in fields.get("lockedRels", ())
         ]
-        ranges = tuple(each.range for each in entries if isinstance(each, Entry))
+        ranges = tuple(each.range for each in entries if isinstance(each, RangeEntry))
         if len(ranges) < len(entries):
             raise self.error("FOR UPDATE names a table that is not in FROM", fields)
         return Lock(_STRENGTHS[fields["strength"]], ranges, _POLICIES.get(fields["waitPolicy"], ""))

@@ -28,7 +28,7 @@ class Statistics(Struct, frozen=True, dict=True):
         return self.distinct if self.distinct >= 0 else -self.distinct * rows
 
 
-class Column(Struct, frozen=True):
+class Attribute(Struct, frozen=True):
     name: str
     type: str  # pg_type.typname, of the base type for a domain: int4, text, timestamptz
     not_null: bool = False
@@ -93,7 +93,7 @@ class Table(Struct, frozen=True, dict=True):
 
     schema: str
     name: str
-    columns: tuple[Column, ...]
+    columns: tuple[Attribute, ...]
     kind: Literal["table", "partitioned", "view", "materialized", "foreign"] = "table"
     rows: float = -1.0  # scaled to the present size, as the planner does; -1 if never analyzed
     pages: int = 0
@@ -107,7 +107,7 @@ class Table(Struct, frozen=True, dict=True):
     readable: bool = True  # whether the role that took the snapshot may SELECT from it
 
     @cached_property
-    def column(self) -> dict[str, Column]:
+    def column(self) -> dict[str, Attribute]:
         return {column.name: column for column in self.columns}
 
     @cached_property

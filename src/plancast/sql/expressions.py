@@ -10,7 +10,7 @@ from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.parser import Syntax
 from plancast.sql.quoting import operator_text, sql_name
-from plancast.sql.scope import Entry, Scope
+from plancast.sql.scope import RangeEntry, Scope
 from plancast.sql.syntax import constant, frame, opened, strings, templated, type_name
 from plancast.sql.tree import (
     NULL,
@@ -103,7 +103,7 @@ class ExpressionBinder(ABC):
         elif "A_Star" in fields["fields"][-1]:
             return self._whole_row(entry, STAR)
         elif not (found := entry.find(name)):
-            found = self._unlisted(list(entry.entries()), name, isinstance(entry, Entry))
+            found = self._unlisted(list(entry.entries()), name, isinstance(entry, RangeEntry))
             if found and not all(each.is_complete for each in entry.entries()):
                 self._suspect(name)
             if not found and name in self.catalog.functions:  # `t.f` is a way to write `f(t)`.
@@ -116,7 +116,7 @@ class ExpressionBinder(ABC):
     def _unqualified(self, name: str, scope: Scope) -> list[Expr]:
         if found := scope.find(name):
             return found
-        passed: list[Entry] = []
+        passed: list[RangeEntry] = []
         for level in scope.outwards():
             if found := level.find(name):
                 if any(each.may_hide for each in passed):
@@ -132,7 +132,7 @@ class ExpressionBinder(ABC):
             return [self._whole_row(entry, WHOLE_ROW)]
         return self._unlisted([each for each in passed if not each.is_complete], name, False)
 
-    def _unlisted(self, entries: list[Entry], name: str, is_sure: bool) -> list[Expr]:
+    def _unlisted(self, entries: list[RangeEntry], name: str, is_sure: bool) -> list[Expr]:
         found = [column for each in entries if (column := each.unlisted(name))]
         if len(found) > 1 and not is_sure:
             self.doubt = f'"{name}" may be a column of several functions in FROM; qualify it'
@@ -140,7 +140,7 @@ class ExpressionBinder(ABC):
         return list(found)
 
     def _whole_row(self, entry: Any, name: str) -> Expr:
-        if isinstance(entry, Entry) and not entry.is_renamed:
+        if isinstance(entry, RangeEntry) and not entry.is_renamed:
             return Column(entry.range, name)
         self.doubt = "it reads the whole row of a join, or of a table whose columns are renamed"
         return Form("row", tuple(each.expr for each in entry.star()))

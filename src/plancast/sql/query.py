@@ -127,7 +127,7 @@ class Query:
                 self.hidden.add(node.range)
 
 
-def declared(column: Column) -> schema.Column | None:
+def declared(column: Column) -> schema.Attribute | None:
     """The catalog's entry for a column of a table or a view."""
     return column.range.table.column.get(column.name) if column.range.table else None
 

@@ -10,7 +10,7 @@ from plancast.sql.expressions import ExpressionBinder
 from plancast.sql.parser import Syntax, parse_select
 from plancast.sql.query import declared
 from plancast.sql.quoting import sql_name
-from plancast.sql.scope import CommonTable, Entry, JoinEntry, Scope
+from plancast.sql.scope import CommonTable, JoinEntry, RangeEntry, Scope
 from plancast.sql.syntax import opened, output_name, strings, type_name
 from plancast.sql.tree import (
     STAR,
@@ -38,7 +38,7 @@ MAX_UNFOLDED = 20_000
 
 _WIDER = ("int2", "int4", "int8", "numeric")
 
-Bound = tuple[FromItem, Entry | JoinEntry]
+Bound = tuple[FromItem, RangeEntry | JoinEntry]
 
 
 class FromBinder(ExpressionBinder):
@@ -83,7 +83,7 @@ class FromBinder(ExpressionBinder):
         scope.aliases.setdefault((None, entry.range.name), entry)
         return item, entry
 
-    def _named(self, fields: Syntax, scope: Scope) -> tuple[FromItem, Entry]:
+    def _named(self, fields: Syntax, scope: Scope) -> tuple[FromItem, RangeEntry]:
         name, schema, alias = fields["relname"], fields.get("schemaname"), fields.get("alias")
         written = alias["aliasname"] if alias else name
         if not schema and (common := scope.cte(name)):
@@ -92,7 +92,7 @@ class FromBinder(ExpressionBinder):
             shown = f"{schema}.{name}" if schema else name
             raise self.error(f'unknown table "{shown}"', fields)
         own = Range(written, table)
-        entry = Entry(own, table.names, schema=None if alias else table.schema)
+        entry = RangeEntry(own, table.names, schema=None if alias else table.schema)
         if alias and "colnames" in alias:
             keys = column_keys(renamed(tuple(table.names), alias))
             entry.columns, entry.is_renamed = dict(zip(keys, table.names, strict=False)), True
@@ -106,7 +106,9 @@ class FromBinder(ExpressionBinder):
         except QueryError as error:
             raise type(error)(f'in the view "{view.name}": {error}') from None
 
-    def _cte_ref(self, common: CommonTable, own: Range, fields: Syntax) -> tuple[FromItem, Entry]:
+    def _cte_ref(
+        self, common: CommonTable, own: Range, fields: Syntax
+    ) -> tuple[FromItem, RangeEntry]:
         if not common.is_begun:
             common.bind(common)
         if common.columns is None:
@@ -118,7 +120,7 @@ class FromBinder(ExpressionBinder):
         entry = _entry(own, columns, STAR not in common.columns)
         return CteRef(own, common.range, columns, not common.cte), entry
 
-    def _sampled(self, fields: Syntax, scope: Scope) -> tuple[FromItem, Entry]:
+    def _sampled(self, fields: Syntax, scope: Scope) -> tuple[FromItem, RangeEntry]:
         scan, entry = self._named(fields["relation"]["RangeVar"], scope)
         if not isinstance(scan, Scan):
             raise self.error("TABLESAMPLE takes only a table", fields)
@@ -129,7 +131,7 @@ class FromBinder(ExpressionBinder):
         sample = Opaque("sample", (f"TABLESAMPLE {method} (", *gaps, ")"), args)
         return Scan(scan.range, scan.qualified, scan.only, sample), entry
 
-    def _subquery(self, fields: Syntax, scope: Scope) -> tuple[FromItem, Entry]:
+    def _subquery(self, fields: Syntax, scope: Scope) -> tuple[FromItem, RangeEntry]:
         alias, lateral = fields.get("alias"), "lateral" in fields
         outer = scope if lateral else Scope(scope.parent, ctes=scope.ctes)
         query = self.block(fields["subquery"]["SelectStmt"], outer)
@@ -138,7 +140,7 @@ class FromBinder(ExpressionBinder):
         self._types.sources[own] = columns, query
         return Subquery(own, query, columns, lateral), _entry(own, columns, STAR not in query.names)
 
-    def _function(self, node: Syntax, scope: Scope) -> tuple[FromItem, Entry]:
+    def _function(self, node: Syntax, scope: Scope) -> tuple[FromItem, RangeEntry]:
         kind, fields = opened(node)
         alias, definitions = fields.get("alias") or {}, fields.get("coldeflist")
         if kind == "RangeFunction":
@@ -206,7 +208,7 @@ class FromBinder(ExpressionBinder):
             scope.aliases[None, alias["aliasname"]] = entry
         return Join(kind, left, right, () if on == (TRUE,) else on), entry
 
-    def _shared_names(self, fields: Syntax, *sides: Entry | JoinEntry) -> list[str]:
+    def _shared_names(self, fields: Syntax, *sides: RangeEntry | JoinEntry) -> list[str]:
         if "isNatural" not in fields and "usingClause" not in fields:
             return []
         if not all(each.is_complete for side in sides for each in side.entries()):
@@ -215,7 +217,7 @@ class FromBinder(ExpressionBinder):
             return [each.name for each in sides[0].star() if sides[1].find(each.name)]
         return strings(fields["usingClause"])
 
-    def _only(self, side: Entry | JoinEntry, name: str, fields: Syntax) -> Expr:
+    def _only(self, side: RangeEntry | JoinEntry, name: str, fields: Syntax) -> Expr:
         found = side.find(name) or self._unlisted(list(side.entries()), name, False)
         if len(found) != 1:
             raise self.error(f'each side of the join needs one "{name}"', fields)
@@ -240,7 +242,7 @@ class FromBinder(ExpressionBinder):
         # COALESCE finds the same value and the same common type.
         return Form("coalesce", (first, second))
 
-    def _declared(self, expr: Expr) -> catalogs.Column | None:
+    def _declared(self, expr: Expr) -> catalogs.Attribute | None:
         """The table's column that an expression merely passes on."""
         while isinstance(expr, Column) and not expr.range.table:
             if len(behind := self._types.behind(expr)) != 1:
@@ -255,9 +257,9 @@ def renamed(names: tuple[str, ...], alias: Syntax | None) -> tuple[str, ...]:
     return (*listed, *names[len(listed) :])
 
 
-def _entry(own: Range, columns: tuple[str, ...], is_complete: bool) -> Entry:
+def _entry(own: Range, columns: tuple[str, ...], is_complete: bool) -> RangeEntry:
     keys = dict(zip(columns, columns, strict=True))
-    return Entry(own, keys, is_complete, may_hide=not is_complete)
+    return RangeEntry(own, keys, is_complete, may_hide=not is_complete)
 
 
 def _definitions(nodes: list[Syntax]) -> str:

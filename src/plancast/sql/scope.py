@@ -11,7 +11,7 @@ _SYSTEM_COLUMNS = {"ctid", "tableoid", "xmin", "xmax", "cmin", "cmax"}
 
 
 @dataclass(slots=True)
-class Entry:
+class RangeEntry:
     """What one relation in FROM makes visible."""
 
     range: Range
@@ -37,7 +37,7 @@ class Entry:
         is_system = name in _SYSTEM_COLUMNS and table and not table.definition
         return Column(self.range, name) if is_system or not self.is_complete else None
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[RangeEntry]:
         yield self
 
 
@@ -45,8 +45,8 @@ class Entry:
 class JoinEntry:
     """What a JOIN makes visible. USING merges each pair of columns, and an alias may rename all."""
 
-    left: Entry | JoinEntry | None
-    right: Entry | JoinEntry | None
+    left: RangeEntry | JoinEntry | None
+    right: RangeEntry | JoinEntry | None
     own: list[Output] = field(default_factory=list)
 
     def find(self, name: str) -> list[Expr]:
@@ -60,7 +60,7 @@ class JoinEntry:
         sides = self.left.star() + self.right.star() if self.left and self.right else []
         return self.own + [each for each in sides if each.name not in merged]
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[RangeEntry]:
         for side in filter(None, (self.left, self.right)):
             yield from side.entries()
 
@@ -86,8 +86,8 @@ class CommonTable:
 @dataclass(slots=True)
 class Scope:
     parent: Scope | None
-    items: list[Entry | JoinEntry] = field(default_factory=list)
-    aliases: dict[tuple[str | None, str], Entry | JoinEntry] = field(default_factory=dict)
+    items: list[RangeEntry | JoinEntry] = field(default_factory=list)
+    aliases: dict[tuple[str | None, str], RangeEntry | JoinEntry] = field(default_factory=dict)
     ctes: dict[str, CommonTable] = field(default_factory=dict)
     windows: dict[str, dict] = field(default_factory=dict)
 
@@ -100,7 +100,7 @@ class Scope:
     def cte(self, name: str) -> CommonTable | None:
         return self.ctes.get(name) or (self.parent.cte(name) if self.parent else None)
 
-    def entry(self, alias: str, schema: str | None = None) -> Entry | JoinEntry | None:
+    def entry(self, alias: str, schema: str | None = None) -> RangeEntry | JoinEntry | None:
         own = self.aliases.get((schema, alias))
         return own or (self.parent.entry(alias, schema) if self.parent else None)
 
@@ -108,5 +108,5 @@ class Scope:
         """The columns of this level that go by an unqualified name."""
         return [each for item in self.items for each in item.find(name)]
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RangeEntry]:
         return [entry for item in self.items for entry in item.entries()]

@@ -30,7 +30,7 @@ class Target:
     earlier: Entry | None = None  # the advice that the output folder holds for it
 
 
-class _Row(NamedTuple):
+class _Logged(NamedTuple):
     position: int
     sql: str
     weight: float
@@ -42,7 +42,7 @@ class _Row(NamedTuple):
 def targets_of(queries: "pd.DataFrame") -> list[Target]:
     """In the workload's order. Queries that differ only in their values become one template."""
     found: list[tuple[int, Target]] = []
-    groups: dict[object, list[_Row]] = {}
+    groups: dict[object, list[_Logged]] = {}
     for position, query in enumerate(queries.to_dict("records")):
         sql, weight, problem = query["sql"], query["weight"], query["problem"]
         logged = time if (time := query.get("total_ms") or 0.0) > 0 else 0.0
@@ -59,7 +59,7 @@ def targets_of(queries: "pd.DataFrame") -> list[Target]:
         values = tuple(json.loads(query["parameters"])) if isinstance(key, str) else ()
         if not values:
             key = shape.words, *(s.text if s.value is None else (_type(s),) for s in shape.slots)
-        groups.setdefault(key, []).append(_Row(position, sql, weight, logged, values, shape))
+        groups.setdefault(key, []).append(_Logged(position, sql, weight, logged, values, shape))
     found += [(rows[0].position, _merged(key, rows)) for key, rows in groups.items()]
     return [target for _, target in sorted(found, key=lambda each: each[0])]
 
@@ -73,7 +73,7 @@ def _type(slot: Slot) -> tuple[bool, str]:
     return "'" in slot.text, "" if slot.cast == "numeric" else slot.cast
 
 
-def _merged(key: object, rows: list[_Row]) -> Target:
+def _merged(key: object, rows: list[_Logged]) -> Target:
     target = Target(rows[0].sql, sum(r.weight for r in rows), sum(r.logged_ms for r in rows))
     if isinstance(key, str):
         sql, values = key, [row.values for row in rows]
@@ -92,7 +92,7 @@ def _merged(key: object, rows: list[_Row]) -> Target:
     return target
 
 
-def _varying(rows: list[_Row]) -> Iterator[tuple[Slot, ...]]:
+def _varying(rows: list[_Logged]) -> Iterator[tuple[Slot, ...]]:
     for slots in zip(*(row.shape.slots for row in rows), strict=True):
         if len({slot.value for slot in slots}) > 1:
             yield slots

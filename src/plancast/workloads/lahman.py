@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet
 
-from plancast.workloads.tables import Columns, Keys, Reference, TableData, Tables
+from plancast.workloads.tables import Columns, KeyReference, Keys, TableData, Tables
 
 DATABASE = "lahman"
 
@@ -45,14 +45,14 @@ _PRIMARY_KEYS = {
 
 # Any other table that has a reference's columns has that reference.
 _REFERENCES = (
-    Reference(("playerid",), "people", ("playerid",)),
-    Reference(("teamid", "yearid"), "teams", ("teamid", "yearid")),
-    Reference(("teamkey", "yearkey"), "teams", ("teamid", "yearid")),
-    Reference(("teamidwinner", "yearid"), "teams", ("teamid", "yearid")),
-    Reference(("teamidloser", "yearid"), "teams", ("teamid", "yearid")),
-    Reference(("franchid",), "teamsfranchises", ("franchid",)),
-    Reference(("schoolid",), "schools", ("schoolid",)),
-    Reference(("parkkey",), "parks", ("parkkey",)),
+    KeyReference(("playerid",), "people", ("playerid",)),
+    KeyReference(("teamid", "yearid"), "teams", ("teamid", "yearid")),
+    KeyReference(("teamkey", "yearkey"), "teams", ("teamid", "yearid")),
+    KeyReference(("teamidwinner", "yearid"), "teams", ("teamid", "yearid")),
+    KeyReference(("teamidloser", "yearid"), "teams", ("teamid", "yearid")),
+    KeyReference(("franchid",), "teamsfranchises", ("franchid",)),
+    KeyReference(("schoolid",), "schools", ("schoolid",)),
+    KeyReference(("parkkey",), "parks", ("parkkey",)),
 )
 
 

@@ -29,7 +29,7 @@ SQL_TYPES = {
 Columns = tuple[str, ...]
 
 
-class Reference(Struct, frozen=True):
+class KeyReference(Struct, frozen=True):
     """A foreign key. `referenced` is a key of `table`, but some rows may have no match there."""
 
     columns: Columns
@@ -40,7 +40,7 @@ class Reference(Struct, frozen=True):
 class Keys(Struct, frozen=True):
     primary: Columns = ()
     unique: tuple[Columns, ...] = ()
-    foreign: tuple[Reference, ...] = ()
+    foreign: tuple[KeyReference, ...] = ()
     indexes: tuple[Columns, ...] = ()
 
 

@@ -22,14 +22,14 @@ END_CLASS = 0
 NO_CLASS = -1
 
 
-class Source(NamedTuple):
+class SourceIds(NamedTuple):
     tokens: list[str]
     kinds: list[str]
     names: list[str]  # each operator as the input spells it: `join`, or `join_1`
     operators: list[int]  # for each token, the index of the operator that it is part of
 
 
-def read_source(text: str, kinds: str, words_only: bool = False) -> Source:
+def read_source(text: str, kinds: str, words_only: bool = False) -> SourceIds:
     """Raw SQL has no operators to find; all its tokens then count as part of the first."""
     expected = kinds.split()
     tokens: list[str] = []
@@ -48,7 +48,7 @@ def read_source(text: str, kinds: str, words_only: bool = False) -> Source:
         operators += [max(len(names) - 1, 0)] * len(cleansed)
     # The end mark gives attention somewhere to rest, even in an empty input.
     tokens = [*tokens[:MAX_TOKENS], SPECIALS[END]]
-    return Source(tokens, expected, names, [*operators[:MAX_TOKENS], len(names)])
+    return SourceIds(tokens, expected, names, [*operators[:MAX_TOKENS], len(names)])
 
 
 class Codec:
@@ -68,7 +68,7 @@ class Codec:
     @classmethod
     def fit(
         cls,
-        pairs: Sequence[tuple[Source, list[str]]],
+        pairs: Sequence[tuple[SourceIds, list[str]]],
         vectorizer: Vectorizer,
         settings: Seq2SeqSettings,
     ) -> "Codec":
@@ -82,7 +82,7 @@ class Codec:
         generated = [SPECIALS[END], *sorted(needed)]
         return cls(vectorizer.inputs, vectorizer.outputs, phrases, generated, settings.copying)
 
-    def encode_source(self, source: Source) -> np.ndarray:
+    def encode_source(self, source: SourceIds) -> np.ndarray:
         """A row for each token: its id, first position, class and operator."""
         seen: dict[str, int] = {}
         firsts = [seen.setdefault(token, i) for i, token in enumerate(source.tokens)]
@@ -90,17 +90,17 @@ class Codec:
         columns = [self.inputs.ids(source.tokens), firsts, classes, source.operators]
         return np.array(columns, np.int32).T
 
-    def encode_target(self, steps: list[str], source: Source) -> np.ndarray:
+    def encode_target(self, steps: list[str], source: SourceIds) -> np.ndarray:
         """Teacher forcing. A row for each step: the id and class fed in, and the class expected."""
         classes = self._classes_of(steps, source)
         columns = [[START, *self.steps.ids(steps)], [NO_CLASS, *classes], [*classes, END_CLASS]]
         return np.array(columns, np.int32).T
 
-    def choices(self, source: Source) -> list[str]:
+    def choices(self, source: SourceIds) -> list[str]:
         """The step that each class stands for."""
         return self.generated + source.tokens if self.copying else self.generated
 
-    def _classes_of(self, steps: list[str], source: Source) -> list[int]:
+    def _classes_of(self, steps: list[str], source: SourceIds) -> list[int]:
         copies: dict[str, int] = {}
         for i, token in enumerate(source.tokens if self.copying else (), len(self.generated)):
             copies.setdefault(token, i)

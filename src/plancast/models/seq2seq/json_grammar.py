@@ -21,55 +21,59 @@ class Frame(NamedTuple):
     plans: bool = False
 
 
-class State(NamedTuple):
+class JsonState(NamedTuple):
     phase: str
     stack: tuple[Frame, ...]
     words: tuple[str, ...] = ()  # of the key or the node's opening being read
 
 
 class JsonGrammar:
-    start = State("opening", ())
+    start = JsonState("opening", ())
 
-    def advance(self, state: State, token: str) -> State | None:
+    def advance(self, state: JsonState, token: str) -> JsonState | None:
         phase, stack, words = state
         match phase, token:
             case "opening", _ if token == _OPENING[len(words)]:
                 words = (*words, token)
-                return State("type", stack) if words == _OPENING else State(phase, stack, words)
+                return (
+                    JsonState("type", stack)
+                    if words == _OPENING
+                    else JsonState(phase, stack, words)
+                )
             case "type", '"' if " ".join(words) in INPUTS:
                 node = Frame("}", frozenset({("node", "type")}), INPUTS[" ".join(words)])
-                return State("after", (*stack, node))
+                return JsonState("after", (*stack, node))
             case "type", _ if (*words, token) in NAME_STARTS:
-                return State(phase, stack, (*words, token))
+                return JsonState(phase, stack, (*words, token))
             case "member", '"':
-                return State("key", stack)
+                return JsonState("key", stack)
             case "key", '"' if words and words not in stack[-1].keys:
                 frame = stack[-1]._replace(keys=stack[-1].keys | {words})
-                return State("colon", (*stack[:-1], frame), words)
+                return JsonState("colon", (*stack[:-1], frame), words)
             case "key", _ if token not in SYMBOLS or token == "-":
-                return State(phase, stack, (*words, token))
+                return JsonState(phase, stack, (*words, token))
             case "colon", ":":
-                return State("plans" if words == ("plans",) else "value", stack)
+                return JsonState("plans" if words == ("plans",) else "value", stack)
             case "plans", "[":
                 children = Frame("]", owed=stack[-1].owed, plans=True)
                 return _next_item((*stack[:-1], stack[-1]._replace(owed=0), children))
             case (("value" | "first"), '"') | ("escape", _):
-                return State("string", stack)
+                return JsonState("string", stack)
             case (("value" | "first"), ("true" | "false" | "null")) | ("string", '"'):
-                return State("after", stack)
+                return JsonState("after", stack)
             case (("value" | "first"), "["):
-                return State("first", (*stack, Frame("]")))
+                return JsonState("first", (*stack, Frame("]")))
             case (("value" | "first"), "{"):
-                return State("member", (*stack, Frame("}")))
+                return JsonState("member", (*stack, Frame("}")))
             case "string", _:
-                return State("escape", stack) if token == "\\" else state
+                return JsonState("escape", stack) if token == "\\" else state
             case "after", "," if stack:
                 return _next_item(stack)
             case (("after" | "first"), _) if stack and token == stack[-1].closer:
-                return None if stack[-1].owed else State("after", stack[:-1])
+                return None if stack[-1].owed else JsonState("after", stack[:-1])
         return None
 
-    def closing(self, state: State) -> list[str] | None:
+    def closing(self, state: JsonState) -> list[str] | None:
         leaf = [*_OPENING, "result", '"', "}"]
         if state == self.start:
             return leaf
@@ -84,8 +88,8 @@ class JsonGrammar:
         return tokens
 
 
-def _next_item(stack: tuple[Frame, ...]) -> State:
+def _next_item(stack: tuple[Frame, ...]) -> JsonState:
     top = stack[-1]
     if top.plans:
-        return State("opening", (*stack[:-1], top._replace(owed=max(top.owed - 1, 0))))
-    return State("member" if top.closer == "}" else "value", stack)
+        return JsonState("opening", (*stack[:-1], top._replace(owed=max(top.owed - 1, 0))))
+    return JsonState("member" if top.closer == "}" else "value", stack)

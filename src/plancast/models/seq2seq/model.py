@@ -11,10 +11,10 @@ import numpy as np
 from plancast.folders import read_folder, write_folder
 from plancast.models.backend import tf
 from plancast.models.seq2seq.batches import by_length, padded
-from plancast.models.seq2seq.codec import Codec, Source, read_source
+from plancast.models.seq2seq.codec import Codec, SourceIds, read_source
 from plancast.models.seq2seq.grammar import PLAN_GRAMMARS, AnyTokens, Grammar, Labels, Permutation
 from plancast.models.seq2seq.layers import Tensor
-from plancast.models.seq2seq.network import SOURCES, Memory, Network, State
+from plancast.models.seq2seq.network import SOURCES, DecoderState, Memory, Network
 from plancast.models.seq2seq.search import Beam
 from plancast.models.seq2seq.settings import Seq2SeqSettings
 from plancast.models.seq2seq.tree_grammar import TreeGrammar
@@ -85,7 +85,7 @@ class Seq2SeqModel:
         network.set_weights([weights[str(i)] for i in range(len(weights))])
         return cls(data["task"], codec, network, data["labels"], data["stretch"], data["history"])
 
-    def _grammar(self, source: Source) -> Grammar:
+    def _grammar(self, source: SourceIds) -> Grammar:
         if not self.network.settings.constrained:
             return AnyTokens()
         if self.task == "operator_impl":
@@ -94,7 +94,7 @@ class Seq2SeqModel:
             return Permutation(source.names)
         return TreeGrammar(source.tokens) if self.task == "full_plan" else PLAN_GRAMMARS[self.task]
 
-    def _search(self, sources: list[Source]) -> list[list[str]]:
+    def _search(self, sources: list[SourceIds]) -> list[list[str]]:
         beams = [
             Beam(
                 row,
@@ -117,7 +117,7 @@ class Seq2SeqModel:
                     first += count
         return [beam.result() for beam in beams]
 
-    def _remember(self, sources: list[Source]) -> tuple[Memory, State]:
+    def _remember(self, sources: list[SourceIds]) -> tuple[Memory, DecoderState]:
         return self._encode(tf.constant(padded(list(map(self.codec.encode_source, sources)))))
 
     @cached_property
@@ -126,10 +126,12 @@ class Seq2SeqModel:
 
     @cached_property
     def _step(self) -> Any:
-        def step(hypotheses: Tensor, memory: Memory, state: State) -> tuple[Tensor, State]:
+        def step(
+            hypotheses: Tensor, memory: Memory, state: DecoderState
+        ) -> tuple[Tensor, DecoderState]:
             ids, classes, inputs, parents = tf.unstack(hypotheses, axis=1)
             memory = Memory(*(tf.gather(each, inputs) for each in memory))
-            state = State(*(tf.gather(each, parents) for each in state))
+            state = DecoderState(*(tf.gather(each, parents) for each in state))
             chances, _, state = self.network.decode(ids[:, None], classes[:, None], memory, state)
             return -tf.math.log(chances[:, 0]), state
 

@@ -36,7 +36,7 @@ class Memory(NamedTuple):
     operators: Tensor
 
 
-class State(NamedTuple):
+class DecoderState(NamedTuple):
     """What the decoder carries from step to step, [batch, ...]."""
 
     lstm: Tensor  # each layer's hidden state, then its carry
@@ -85,7 +85,7 @@ class Network(keras.Model):
         memory, state = self.encode(sources, training)
         return self.decode(targets[..., 0], targets[..., 1], memory, state, training)[0]
 
-    def encode(self, sources: Tensor, training: bool = False) -> tuple[Memory, State]:
+    def encode(self, sources: Tensor, training: bool = False) -> tuple[Memory, DecoderState]:
         ids, firsts, classes, operators = tf.unstack(sources, axis=-1)
         present = tf.cast(ids != PAD, tf.float32)
         lengths = tf.reduce_sum(tf.cast(ids != PAD, tf.int32), axis=1)
@@ -109,11 +109,16 @@ class Network(keras.Model):
         states = self.drop(swap(states), training=training)
         memory = Memory(states, self.attention.keys(states), present, classes, operators)
         nothing = tf.zeros_like(present)
-        return memory, State(tf.stack(finals, 1), nothing, nothing, tf.zeros_like(lengths))
+        return memory, DecoderState(tf.stack(finals, 1), nothing, nothing, tf.zeros_like(lengths))
 
     def decode(
-        self, ids: Tensor, classes: Tensor, memory: Memory, state: State, training: bool = False
-    ) -> tuple[Tensor, Tensor, State]:
+        self,
+        ids: Tensor,
+        classes: Tensor,
+        memory: Memory,
+        state: DecoderState,
+        training: bool = False,
+    ) -> tuple[Tensor, Tensor, DecoderState]:
         """Feed some steps. Gives class probabilities, attention, and the state after the last.
 
         Attention does not feed back into the LSTM, so that all steps of a target run at once.
@@ -160,7 +165,7 @@ class Network(keras.Model):
         return self.drop(tf.gather(vectors, ids), training=training)
 
 
-def _copy_cues(matches: Tensor, state: State) -> tuple[list[Tensor], State]:
+def _copy_cues(matches: Tensor, state: DecoderState) -> tuple[list[Tensor], DecoderState]:
     """Whether an input token was written already, follows the last one, or the last two."""
 
     def after(positions: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from plancast.errors import PlancastError
 from plancast.models.seq2seq.batches import by_length, padded
-from plancast.models.seq2seq.codec import MAX_TOKENS, Codec, Source, read_source
+from plancast.models.seq2seq.codec import MAX_TOKENS, Codec, SourceIds, read_source
 from plancast.vectorizers.cleansing import cleanse
 from plancast.vectorizers.vocabulary import SPECIALS, UNKNOWN
 
@@ -22,7 +22,7 @@ Batch = tuple[np.ndarray, np.ndarray, np.ndarray]  # sources, targets, weights
 
 
 class Pair(NamedTuple):
-    source: Source
+    source: SourceIds
     target: list[str]
     repeats: float
 

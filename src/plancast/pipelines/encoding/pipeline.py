@@ -2,7 +2,7 @@ from kedro.pipeline import Node, Pipeline
 
 from plancast.models.registry import enrichment_groups
 from plancast.pipelines.encoding import nodes
-from plancast.pipelines.names import TASKS, Run, runs_of
+from plancast.pipelines.names import TASKS, ModelRun, runs_of
 from plancast.pipelines.plan_extraction.pipeline import SERVER_INPUTS
 
 _CATALOG = ["statistics", "params:encoding.all_operators"]
@@ -42,7 +42,7 @@ def _examples(task: str) -> Node:
     )
 
 
-def _training_set(run: Run) -> Node:
+def _training_set(run: ModelRun) -> Node:
     return Node(
         nodes.encode_training_set,
         [f"params:name.{run.task}", run.plans, f"{run.task}/examples", *_CATALOG],

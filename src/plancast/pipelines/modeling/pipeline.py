@@ -1,7 +1,7 @@
 from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.modeling import nodes
-from plancast.pipelines.names import TASKS, Run, runs_of
+from plancast.pipelines.names import TASKS, ModelRun, runs_of
 
 CATALOG_INPUTS = {"statistics": "statistics", "all_operators": "params:encoding.all_operators"}
 
@@ -17,7 +17,7 @@ def _baselines(task: str) -> Node:
     return Node(nodes.fit_baselines, inputs, f"{task}/baselines", name=f"fit_baselines_{task}")
 
 
-def _train(run: Run) -> Node:
+def _train(run: ModelRun) -> Node:
     task = None if run.model_class.shared else run.task
     inputs = CATALOG_INPUTS | {
         "name": run.name_inputs["name"],
@@ -34,7 +34,7 @@ def _train(run: Run) -> Node:
     return Node(nodes.train, inputs, run.model, name=name)
 
 
-def _predict(run: Run) -> Node:
+def _predict(run: ModelRun) -> Node:
     inputs = run.name_inputs | CATALOG_INPUTS
     inputs |= {"trained": run.model, "examples": f"{run.task}/examples", "seed": "params:seed"}
     name = f"predict_{run.task}_{run.name}"

@@ -18,7 +18,7 @@ from plancast.evaluation.comparison import Comparison
 from plancast.evaluation.comparison_plots import comparison_plot, models_by_complexity
 from plancast.evaluation.scores import BASELINES
 from plancast.models.registry import models
-from plancast.pipelines.names import TASKS, Run
+from plancast.pipelines.names import TASKS, ModelRun
 from plancast.pipelines.reporting.story import setting
 from plancast.runtime.mlflow_store import Tracker
 from plancast.runtime.passwords import masked
@@ -81,7 +81,7 @@ def _table(runs: list[Summary]) -> Table:
 
 def _compare(runs: list[Summary], title: str, catalog: Any, tracker: Tracker) -> None:
     task = runs[0]["task"]
-    names = {run["vectorizer"]: Run(task, run["vectorizer"]) / "results" for run in runs}
+    names = {run["vectorizer"]: ModelRun(task, run["vectorizer"]) / "results" for run in runs}
     sources = {name: catalog[name] for name in names.values()}
     comparison = Comparison({model: sources[name].load() for model, name in names.items()})
     parameters = dict(

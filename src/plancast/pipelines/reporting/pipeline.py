@@ -1,7 +1,7 @@
 from kedro.pipeline import Node, Pipeline
 
 from plancast.pipelines.modeling.pipeline import CATALOG_INPUTS
-from plancast.pipelines.names import TASKS, Run, runs_of
+from plancast.pipelines.names import TASKS, ModelRun, runs_of
 from plancast.pipelines.reporting import nodes
 
 
@@ -15,7 +15,7 @@ def create_pipeline() -> Pipeline:
     return Pipeline([describe, *(node for run in runs_of(*TASKS) for node in _report(run))])
 
 
-def _report(run: Run) -> list[Node]:
+def _report(run: ModelRun) -> list[Node]:
     examples, namespace = f"{run.task}/examples", f"{run.task}_{run.name}"
     given = run.name_inputs | {"split": "params:split"}
     to_score = {

@@ -1,6 +1,6 @@
 """What a column's type and statistics allow a query to do with it."""
 
-from plancast.sql.catalog import Catalog, Column, Table
+from plancast.sql.catalog import Attribute, Catalog, Table
 
 # Any two types of one family can be compared, sorted and grouped.
 _TYPES = {
@@ -18,16 +18,16 @@ _UNANALYZED_ROWS = 1000.0
 _UNANALYZED_DISTINCT = 200.0  # the planner's own guess
 
 
-def family(column: Column) -> str:
+def family(column: Attribute) -> str:
     return _FAMILIES.get(column.type, column.type)
 
 
-def has_extremes(column: Column) -> bool:
+def has_extremes(column: Attribute) -> bool:
     """Whether min and max take it."""
     return family(column) in ("number", "text", "date", "time", "interval")
 
 
-def is_comparable(column: Column) -> bool:
+def is_comparable(column: Attribute) -> bool:
     """ANALYZE keeps a histogram or a correlation only for types with an order, such as enums."""
     if column.type in _FAMILIES:
         return True

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from itertools import accumulate
 from random import Random
 
-from plancast.sql.catalog import Column, Statistics
+from plancast.sql.catalog import Attribute, Statistics
 from plancast.sql.quoting import sql_string
 from plancast.workloads.generator.columns import family
 
@@ -38,7 +38,7 @@ _STAND_INS = {
 class KnownValues:
     """A column's known values, each with the share of rows that equal it and that precede it."""
 
-    def __init__(self, column: Column, distinct: float) -> None:
+    def __init__(self, column: Attribute, distinct: float) -> None:
         statistics = column.statistics or Statistics(0.0, 0, 0.0)
         self._family = family(column)
         self._takes_like = self._family == "text" and column.deterministic

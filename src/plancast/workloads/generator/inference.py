@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from plancast.sql.catalog import Column, Table
+from plancast.sql.catalog import Attribute, Table
 from plancast.workloads.generator.columns import (
     distinct_count,
     family,
@@ -28,7 +28,7 @@ class _Field:
     """A column with its name taken apart: `ss_sold_date_sk` has stem `solddate`, ending `sk`."""
 
     table: Table
-    column: Column
+    column: Attribute
     stem: str
     ending: str
 

@@ -3,7 +3,7 @@
 import csv
 from typing import Literal, NamedTuple
 
-from plancast.workloads.readers.log_formats import Entry, csv_entry, json_entry
+from plancast.workloads.readers.log_formats import LogEntry, csv_entry, json_entry
 from plancast.workloads.readers.stat_statements import is_header
 from plancast.workloads.readers.statements import UNKNOWN, split_statements
 
@@ -13,7 +13,7 @@ _STDERR_MARKS = ("LOG:  ", "ERROR:  ", "STATEMENT:  ", "DETAIL:  ", "FATAL:  ")
 class Format(NamedTuple):
     name: Literal["sql", "csvlog", "jsonlog", "export", "empty"]
     delimiter: str = ""
-    first_entry: Entry | None = None
+    first_entry: LogEntry | None = None
 
 
 class Unreadable(NamedTuple):

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from functools import lru_cache
 
-from plancast.workloads.readers.log_formats import Entries, Entry
+from plancast.workloads.readers.log_formats import Entries, LogEntry
 from plancast.workloads.readers.log_messages import Message, read_message
 from plancast.workloads.readers.statements import SELECT, Statement, split_statements
 from plancast.workloads.readers.tally import Tally
@@ -73,7 +73,7 @@ class LogReader:
             self._close_oldest()
         _remembered.cache_clear()
 
-    def _take(self, message: Message, entry: Entry, place: str) -> None:
+    def _take(self, message: Message, entry: LogEntry, place: str) -> None:
         session = self._session(entry.session_id)
         logged = session.logged
         if message.kind == "statement":

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 
-class Entry(msgspec.Struct, gc=False):
+class LogEntry(msgspec.Struct, gc=False):
     """The fields that matter, under jsonlog's names."""
 
     error_severity: str
@@ -18,19 +18,19 @@ class Entry(msgspec.Struct, gc=False):
 
 
 # With the line on which it ends. None stands for a damaged entry, such as a last one cut short.
-Entries = Iterator[tuple[int, Entry | None]]
+Entries = Iterator[tuple[int, LogEntry | None]]
 
-_decode = msgspec.json.Decoder(Entry).decode
+_decode = msgspec.json.Decoder(LogEntry).decode
 
 
-def csv_entry(row: list[str]) -> Entry | None:
+def csv_entry(row: list[str]) -> LogEntry | None:
     # Since PostgreSQL 9.0 there are 23 columns, and later versions add theirs at the end.
     if len(row) < 23 or not row[6].isdigit() or not row[11].isalnum():
         return None
-    return Entry(row[11], row[5], row[13], row[14], row[18], row[23] if len(row) > 23 else "")
+    return LogEntry(row[11], row[5], row[13], row[14], row[18], row[23] if len(row) > 23 else "")
 
 
-def json_entry(line: str) -> Entry | None:
+def json_entry(line: str) -> LogEntry | None:
     try:
         return _decode(line)
     except (msgspec.DecodeError, RecursionError):

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from plancast.workloads.readers.log_formats import Entry
+from plancast.workloads.readers.log_formats import LogEntry
 
 
 class Message(NamedTuple):
@@ -22,7 +22,7 @@ class _Explained(msgspec.Struct):
 _decode_plan = msgspec.json.Decoder(_Explained).decode
 
 
-def read_message(entry: Entry) -> Message | None:
+def read_message(entry: LogEntry) -> Message | None:
     """None for all else, and for the parse and bind steps that come before an execution."""
     text, milliseconds = entry.message, None
     if text.startswith("duration: "):

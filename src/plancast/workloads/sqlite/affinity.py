@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from plancast.workloads.sqlite.scope import NUMERAL, Kind, Scope, is_block, own_nodes
+from plancast.workloads.sqlite.scope import NUMERAL, Kind, SqliteScope, is_block, own_nodes
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod)
@@ -13,7 +13,7 @@ _WRAPPERS = (exp.Paren, exp.Alias, exp.Subquery, exp.Min, exp.Max)
 _TEXTS = ("text", "numerals")
 
 
-def convert_mixed_types(select: exp.Select, scope: Scope) -> None:
+def convert_mixed_types(select: exp.Select, scope: SqliteScope) -> None:
     """Rewrite one SELECT's own expressions. The queries nested in it must be done already."""
     for node in reversed(list(own_nodes(select))):
         if isinstance(node, _COMPARISONS):
@@ -44,7 +44,7 @@ def keep_types_apart(query: exp.SetOperation) -> None:
                 value.replace(exp.Anonymous(this="to_jsonb", expressions=[typed]))
 
 
-def kind_of(node: exp.Expr, scope: Scope) -> Kind:
+def kind_of(node: exp.Expr, scope: SqliteScope) -> Kind:
     if isinstance(node, exp.Column):
         found = scope.find(node)
         return found.kind if found else "unknown"
@@ -69,7 +69,7 @@ def branches(query: exp.Expr) -> list[exp.Expr]:
     return [query]
 
 
-def _compare(left: exp.Expr, others: list[exp.Expr], scope: Scope) -> None:
+def _compare(left: exp.Expr, others: list[exp.Expr], scope: SqliteScope) -> None:
     operands = [left, *others]
     kinds = [kind_of(operand, scope) for operand in operands]
     numbers = [each for each, kind in zip(operands, kinds, strict=True) if kind == "number"]
@@ -98,7 +98,7 @@ def _has_affinity(node: exp.Expr) -> bool:
     return isinstance(node, exp.Column)
 
 
-def _like(node: exp.Like, scope: Scope) -> None:
+def _like(node: exp.Like, scope: SqliteScope) -> None:
     """SQLite's LIKE ignores case, takes numbers, and has no escape character unless told."""
     pattern = node.expression
     if pattern.is_string and not isinstance(node.parent, exp.Escape):
@@ -115,7 +115,7 @@ def _to_text(node: exp.Expr) -> None:
         value.replace(exp.Literal.string(value.sql()) if is_literal else exp.cast(value, "text"))
 
 
-def _to_number(node: exp.Expr, scope: Scope, pattern: str, otherwise: exp.Expr) -> None:
+def _to_number(node: exp.Expr, scope: SqliteScope, pattern: str, otherwise: exp.Expr) -> None:
     """Replace text by the number that `pattern` finds in it."""
     kind = kind_of(node, scope)
     if kind not in _TEXTS:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from plancast.sql.names import quoted
-from plancast.workloads.tables import Columns, Keys, Reference, TableData
+from plancast.workloads.tables import Columns, KeyReference, Keys, TableData
 
 _TABLES = """
 SELECT name FROM sqlite_master
@@ -117,14 +117,14 @@ def _repeats(rows: pa.Table, key: Columns) -> bool:
 
 def _references(
     connection: sqlite3.Connection, table: TableData, tables: dict[str, TableData]
-) -> Iterator[Reference]:
+) -> Iterator[KeyReference]:
     """The foreign keys that PostgreSQL can declare: to a key that exists, of a matching type."""
     seen = set()
     for _, group in groupby(connection.execute(_FOREIGN_KEYS, [table.name]), lambda row: row[0]):
         _, names, columns, referenced = zip(*group, strict=True)
         if not (target := tables.get(names[0])):
             continue
-        key = Reference(
+        key = KeyReference(
             columns, target.name, target.keys.primary if None in referenced else referenced
         )
         if key not in seen and _can_declare(key, table, target):
@@ -132,7 +132,7 @@ def _references(
             yield key
 
 
-def _can_declare(key: Reference, table: TableData, target: TableData) -> bool:
+def _can_declare(key: KeyReference, table: TableData, target: TableData) -> bool:
     keys = [sorted(each) for each in (target.keys.primary, *target.keys.unique)]
     if len(key.columns) != len(key.referenced) or sorted(key.referenced) not in keys:
         return False

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from plancast.workloads.sqlite.scope import Scope, is_aggregate, is_block, own_nodes
+from plancast.workloads.sqlite.scope import SqliteScope, is_aggregate, is_block, own_nodes
 
 
-def tighten_grouping(select: exp.Select, scope: Scope) -> None:
+def tighten_grouping(select: exp.Select, scope: SqliteScope) -> None:
     """Take each bare column from one row of its group, as SQLite does. The groups stay the same.
 
     That row is any row, unless the query has one min() or max(): then it is the extreme one.
@@ -38,7 +38,7 @@ def has_aggregate(node: exp.Expr) -> bool:
     return any(map(is_aggregate, own_nodes(node)))
 
 
-def _group_instead_of_distinct(select: exp.Select, scope: Scope) -> None:
+def _group_instead_of_distinct(select: exp.Select, scope: SqliteScope) -> None:
     """DISTINCT, ordered by a column that it does not return, is a loose GROUP BY."""
     order = select.args.get("order")
     if not order or not select.args.get("distinct"):

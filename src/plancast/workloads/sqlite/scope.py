@@ -21,22 +21,22 @@ class Field(NamedTuple):
     not_null: bool = False
 
 
-class Source(NamedTuple):
+class SqliteSource(NamedTuple):
     """A table or a subquery in FROM."""
 
     fields: dict[str, Field]
     primary: tuple[str, ...] = ()
 
 
-Schema = dict[str, Source]
+Schema = dict[str, SqliteSource]
 
 
 @dataclass
-class Scope:
+class SqliteScope:
     """The sources of one SELECT, by alias."""
 
-    outer: "Scope | None"
-    sources: dict[str, Source] = field(default_factory=dict)
+    outer: "SqliteScope | None"
+    sources: dict[str, SqliteSource] = field(default_factory=dict)
 
     def owner(self, column: exp.Column) -> str | None:
         """The alias of the source that holds a column, in this SELECT alone."""
@@ -53,7 +53,7 @@ class Scope:
 
 def describe(tables: tuple[TableData, ...]) -> Schema:
     return {
-        table.name: Source(
+        table.name: SqliteSource(
             {
                 column.name: Field(
                     _kind(table.rows[column.name]),

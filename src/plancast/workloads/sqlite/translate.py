@@ -9,7 +9,14 @@ from plancast.sql.errors import QueryError
 from plancast.sql.quoting import sql_name
 from plancast.workloads.sqlite.affinity import branches, convert_mixed_types, keep_types_apart
 from plancast.workloads.sqlite.grouping import has_aggregate, tighten_grouping
-from plancast.workloads.sqlite.scope import Field, Schema, Scope, Source, is_block, own_nodes
+from plancast.workloads.sqlite.scope import (
+    Field,
+    Schema,
+    SqliteScope,
+    SqliteSource,
+    is_block,
+    own_nodes,
+)
 
 _SQLITE = SQLite()
 _SPLIT_OPERATORS = {
@@ -72,7 +79,7 @@ def _rejoined(tokens: list[Token]) -> list[Token]:
     return joined
 
 
-def _query(query: exp.Expr, schema: Schema, outer: Scope | None) -> Source:
+def _query(query: exp.Expr, schema: Schema, outer: SqliteScope | None) -> SqliteSource:
     """Rewrite a query in place, and describe its rows."""
     query = query.unnest()
     for common in query.ctes if isinstance(query, exp.Query) else ():
@@ -82,12 +89,14 @@ def _query(query: exp.Expr, schema: Schema, outer: Scope | None) -> Source:
     elif isinstance(query, exp.SetOperation):
         _set_operation(query, schema, outer)
     else:
-        return Source({})
+        return SqliteSource({})
     outputs = branches(query)[0].expressions
-    return Source({each.output_name: Field(each.meta.get("kind", "unknown")) for each in outputs})
+    return SqliteSource(
+        {each.output_name: Field(each.meta.get("kind", "unknown")) for each in outputs}
+    )
 
 
-def _set_operation(query: exp.SetOperation, schema: Schema, outer: Scope | None) -> None:
+def _set_operation(query: exp.SetOperation, schema: Schema, outer: SqliteScope | None) -> None:
     left, is_outermost = query.this, not isinstance(query.parent, exp.SetOperation)
     _query(left, schema, outer)
     _query(query.expression, schema, outer)
@@ -98,8 +107,8 @@ def _set_operation(query: exp.SetOperation, schema: Schema, outer: Scope | None)
         keep_types_apart(query)
 
 
-def _select(select: exp.Select, schema: Schema, outer: Scope | None) -> None:
-    scope = Scope(outer)
+def _select(select: exp.Select, schema: Schema, outer: SqliteScope | None) -> None:
+    scope = SqliteScope(outer)
     clauses = [select.args.get("from_"), *select.args.get("joins", ())]
     items = [clause.this for clause in clauses if clause]
     for item in items:
@@ -109,7 +118,7 @@ def _select(select: exp.Select, schema: Schema, outer: Scope | None) -> None:
                 item.set("alias", exp.TableAlias(this=name))
             scope.sources[item.alias] = _query(item, schema, outer)
         else:
-            scope.sources[item.alias_or_name] = schema.get(item.name, Source({}))
+            scope.sources[item.alias_or_name] = schema.get(item.name, SqliteSource({}))
     done = {id(item.unnest()) for item in items} | {id(each.this) for each in select.ctes}
     for node in list(own_nodes(select))[1:]:
         if is_block(node) and id(node) not in done:
@@ -138,7 +147,7 @@ def _first_row_only(query: exp.Expr) -> None:
         query.set("limit", exp.Limit(expression=exp.Literal.number(1)))
 
 
-def _expand_stars(select: exp.Select, scope: Scope) -> None:
+def _expand_stars(select: exp.Select, scope: SqliteScope) -> None:
     """Write out a `*` where the rules for grouped columns have to see each of them."""
     if not (select.args.get("group") or any(map(has_aggregate, select.expressions))):
         return
@@ -154,7 +163,7 @@ def _expand_stars(select: exp.Select, scope: Scope) -> None:
     select.set("expressions", outputs)
 
 
-def _resolve_names(select: exp.Select, scope: Scope) -> None:
+def _resolve_names(select: exp.Select, scope: SqliteScope) -> None:
     """A name that is no column is an output's alias or else, if double-quoted, a string."""
     aliases = {each.alias: each.this for each in select.expressions if isinstance(each, exp.Alias)}
     for column in reversed(list(own_nodes(select))):
@@ -167,7 +176,7 @@ def _resolve_names(select: exp.Select, scope: Scope) -> None:
             column.replace(exp.Literal.string(text))
 
 
-def _place_join_conditions(select: exp.Select, scope: Scope) -> None:
+def _place_join_conditions(select: exp.Select, scope: SqliteScope) -> None:
     """SQLite lets an inner join's ON name a table that comes later. In WHERE it means the same."""
     joins = select.args.get("joins") or []
     if any(join.side for join in joins):
@@ -186,7 +195,7 @@ def _place_join_conditions(select: exp.Select, scope: Scope) -> None:
         join.set("kind", "CROSS")
 
 
-def _drop_needless_null_order(select: exp.Select, scope: Scope) -> None:
+def _drop_needless_null_order(select: exp.Select, scope: SqliteScope) -> None:
     """The two systems sort NULL at opposite ends. Saying so would keep an index from serving."""
     if not select.args.get("order") or any(join.side for join in select.args.get("joins", ())):
         return
