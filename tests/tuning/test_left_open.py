@@ -230,6 +230,15 @@ def test_advice_that_fails_falls_back_to_the_query_as_written(notes, advisor, ca
             advisor.execute(cursor, GUARDED, [4, 5])
 
 
+def test_advice_that_passes_a_limit_of_the_servers_falls_back(tmp_path, notes, catalog):
+    sql, huge = "SELECT count(*) FROM note", "SELECT array_fill(1, ARRAY[200000000])"
+    entry = Entry(sql, advice=Advice(huge, {}, ""), assumes=assumptions_of(bind(sql, catalog)))
+    (tmp_path / FILE).write_bytes(msgspec.json.encode(entry))
+    with writable(notes) as connection:
+        assert not Advisor(tmp_path).execute(cursor := connection.cursor(), sql)
+        assert cursor.description[0].name == "count"
+
+
 def test_a_named_cursor_gets_no_advice_that_can_fail(notes, advisor):
     with writable(notes) as connection:
         connection.autocommit = False

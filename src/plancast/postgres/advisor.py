@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import psycopg2
+from psycopg2.errors import ProgramLimitExceeded
 from psycopg2.extensions import TRANSACTION_STATUS_IDLE, encodings
 from psycopg2.extensions import cursor as Cursor
 
@@ -77,7 +78,9 @@ def _apply(cursor: Any, match: Match, check: SchemaCheck) -> str | None:
                     cursor.execute(match.sql)
             except psycopg2.DatabaseError as error:
                 # A timeout, a lock or a lost server is no fault of the advice.
-                if isinstance(error, psycopg2.OperationalError) or cursor.name or connection.closed:
+                is_servers = isinstance(error, psycopg2.OperationalError)
+                is_servers &= not isinstance(error, ProgramLimitExceeded)  # such as an array's size
+                if is_servers or cursor.name or connection.closed:
                     raise
                 problem = f"it failed with {type(error).__name__}"  # The message may quote a row.
                 end = "ROLLBACK TO plancast_advice"
