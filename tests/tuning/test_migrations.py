@@ -13,6 +13,7 @@ from plancast.advice.pinning import Advice
 from plancast.advice.stored import Entry, read_entries
 from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import writable
+from plancast.postgres.schema_check import SchemaCheck
 from plancast.postgres.statistics import read_catalog
 from plancast.sql.binder import bind
 from plancast.tuning.export import export
@@ -44,7 +45,7 @@ def viewed(tmp_path_factory, library, execute):
     plan = {"Node Type": "Result", "Total Cost": 1, "Plan Rows": 1}
     entry = Entry(VIEWED, plan, advice=Advice(VIEWED, {"jit": "off"}, ""), default_plan=plan)
     entry.default_ms, entry.advised_ms = 2, 1
-    entry.assumes = assumptions_of(bind(VIEWED, catalog))
+    entry.assumes = assumptions_of(bind(VIEWED, catalog), with_foreign_keys=True)
     export(folder, Tuned([Outcome(entry)], [], 1, 0, catalog.server_version), catalog)
     return folder
 
@@ -80,6 +81,7 @@ def applied(advisor, cursor, sql):
         (VIEWED, "ALTER TABLE reader ALTER name DROP NOT NULL", "may be null"),
         (VIEWED, "CREATE OR REPLACE VIEW late AS SELECT * FROM loan", "definition"),
         (VIEWED, 'ALTER TABLE "odd\'s"."a ""b"" %s" ALTER price TYPE numeric', "numeric(8, 2)"),
+        (VIEWED, 'ALTER TABLE reader ALTER name TYPE text COLLATE "POSIX"', "another collation"),
         (VIEWED, "ALTER FUNCTION doubled VOLATILE", "volatile"),
     ],
 )
@@ -183,6 +185,17 @@ def test_a_foreign_key_that_may_not_hold_stops_the_advice(linked, cursor, caplog
     cursor.execute(change)
     assert not applied(advisor, cursor, LINKED)
     assert "foreign key (parent_id)" in caplog.text
+
+
+def test_a_second_table_that_gains_an_heir_stops_the_advice(linked, cursor):
+    cursor.execute("CREATE TABLE a () INHERITS (parent); CREATE TABLE b () INHERITS (child)")
+    cursor.execute("DROP TABLE a, b")  # pg_class still says that both have heirs.
+    check = SchemaCheck(read_entries(linked)[0].assumes)
+    stamps = set()
+    for change in ("", "CREATE TABLE a () INHERITS (parent)", "CREATE TABLE b () INHERITS (child)"):
+        cursor.execute(f"{change}; SELECT {check.stamp}")
+        stamps.add(cursor.fetchone())
+    assert len(stamps) == 3
 
 
 @pytest.fixture(scope="module")

@@ -26,6 +26,7 @@ class AssumedTable(Struct, frozen=True, omit_defaults=True):
     keys: tuple[tuple[str, ...], ...] = ()
     definition: str | None = None  # a view's SELECT
     foreign_keys: tuple[ForeignKey, ...] = ()
+    collations: tuple[tuple[str, str], ...] | None = None  # all but the database's, if they count
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
@@ -40,8 +41,10 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
         for each in self.relations:
             found = f"{each.name} is" if each.lookup == "search_path" else "there is"
             yield f"{found} the {each.kind} {each}, with exactly these columns:"
+            collated = {name: f' COLLATE "{own}"' for name, own in each.collations or ()}
             for name, kind in each.columns:
-                yield f"  {name} {kind}{' NOT NULL' * (name in each.not_null)}"
+                not_null = " NOT NULL" * (name in each.not_null)
+                yield f"  {name} {kind}{collated.get(name, '')}{not_null}"
             yield from (f"  and the unique key ({', '.join(key)})" for key in each.keys)
             yield from (f"  and the foreign key {_spelled(key)}" for key in each.foreign_keys)
             if each.definition:
@@ -69,7 +72,7 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
 def assumptions_of(query: Query, with_foreign_keys: bool = False) -> Assumptions:
     """All that the safety check and the rewrites may have read about a query's relations.
 
-    Only tuning's rules read foreign keys, and only those between the query's own tables.
+    Only tuning's rules read collations and foreign keys, those between the query's own tables.
     """
     relations = []
     tables = {(each.table.schema, each.table.name) for each in query.relations if each.table}
@@ -79,7 +82,8 @@ def assumptions_of(query: Query, with_foreign_keys: bool = False) -> Assumptions
             described = _described(own.table, "view" if own in query.hidden else written)
             keys = own.table.foreign_keys if with_foreign_keys else ()
             keys = tuple(key for key in keys if key.proved and (key.schema, key.table) in tables)
-            relations.append(structs.replace(described, foreign_keys=keys))
+            collations = _collations(own.table) if with_foreign_keys else None
+            relations.append(structs.replace(described, foreign_keys=keys, collations=collations))
     facts, calls = Facts(query), (each for each in walk(query.root) if isinstance(each, Call))
     functions = sorted({each.name for each in calls if not facts.is_built_in(each)})
     return Assumptions(tuple(dict.fromkeys(relations)), tuple(functions))
@@ -93,6 +97,10 @@ def _described(table: Table, lookup: Lookup) -> AssumedTable:
     return AssumedTable(
         table.schema, table.name, lookup, kind, columns, not_null, keys, table.definition
     )
+
+
+def _collations(table: Table) -> tuple[tuple[str, str], ...]:
+    return tuple((each.name, each.collation) for each in table.columns if each.collation)
 
 
 def _spelled(key: ForeignKey) -> str:
@@ -126,6 +134,9 @@ def _changes(then: AssumedTable, table: Table | None) -> Iterator[str]:
             yield f"column {name} of {then} was {old[name]}, and is now {new[name]}"
     if list(old) != list(new):
         yield f"the columns of {then} are in another order"
+    if then.collations is not None:
+        for name, _ in sorted({*then.collations} ^ {*_collations(table)}):
+            yield f"column {name} of {then} has another collation"
     for name in then.not_null:
         if name not in now.not_null:
             yield f"column {name} of {then} may be null now"

@@ -122,10 +122,12 @@ ORDER BY c.relname
 # As the planner sees them: NOT VALID keys count, NOT ENFORCED ones (version 18) do not. A key
 # to a partitioned table has a hidden copy for each partition. A key proves something only if it is
 # checked at once, covers every row that a query reads, and no policy hides the referenced row.
+# One with a PERIOD (version 18) promises ranges that cover its own, and no equal one.
 _FOREIGN_KEYS = """
 SELECT k.conrelid, k.conkey, k.confrelid, k.confkey,
        k.convalidated AND NOT k.condeferrable AND NOT row_security_active(k.confrelid)
        AND k.oid NOT IN (SELECT tgconstraint FROM pg_trigger WHERE tgenabled IN ('D', 'R'))
+       AND to_jsonb(k) ->> 'conperiod' IS DISTINCT FROM 'true'
 FROM pg_constraint k LEFT JOIN pg_constraint parent ON parent.oid = k.conparentid
 WHERE k.contype = 'f' AND k.conrelid = ANY (%s::oid[])
   AND parent.conrelid IS DISTINCT FROM k.conrelid

@@ -80,7 +80,10 @@ def first_rows(node: Block, facts: Facts) -> Iterator[FirstRows]:
                 # Nulls must come last. If there are none, an index can be read backwards.
                 nulls_first = is_max and facts.before(node, "group").is_not_null(value)
                 order = (SortKey(value, is_max, nulls_first),)
-                found = FirstRows(node, node.group, order, ONE) if facts.is_built_in(call) else None
+                # min("char") compares as text, and ORDER BY does not.
+                own = "text" if (own := facts.type_of(value)) == "varchar" else own
+                if own and facts.is_built_in(call) and facts.type_of(call) == own:
+                    found = FirstRows(node, node.group, order, ONE)
     elif node.distinct is not None and not (is_aggregated(node) or windows_in(*terms)):
         found = FirstRows(node, node.distinct or facts.columns(node), node.order, ONE)
     if found and all(isinstance(e, Column) for e in node.group) and can_restructure(node, facts):

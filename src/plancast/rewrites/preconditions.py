@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from plancast.rewrites.building import ZERO, ranges_of
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
+    Block,
     Call,
     Column,
     CteRef,
@@ -15,7 +16,7 @@ from plancast.sql.tree import (
     SetOp,
     Sublink,
 )
-from plancast.sql.walk import children, terms_of, walk
+from plancast.sql.walk import children, columns_of, terms_of, walk
 
 _EXACT_AGGREGATES = ("count", "min", "max", "bool_and", "bool_or", "every", "rank", "dense_rank")
 
@@ -27,6 +28,8 @@ def ungrouped_columns(select: Select) -> list[Column]:
     def inside(part: Node) -> Iterator[Column]:
         if isinstance(part, Column):
             yield from [part] * (part.range in own and part not in select.group)
+        elif isinstance(part, Block):  # Its aggregates are its own, and it sees no grouped value.
+            yield from (column for each in columns_of(part) for column in inside(each))
         elif part not in select.group and not getattr(part, "is_aggregate", False):
             yield from (column for each in children(part) for column in inside(each))
 

@@ -72,6 +72,8 @@ def changed(query: Query, changes: Iterable[Change]) -> Query:
     new = query.with_root(root)
     if query.has_placeholders:
         before, after = _placeholder_uses(query), _placeholder_uses(new)
+        if before.keys() - after.keys():
+            raise CannotRewrite("a placeholder would be lost")
         if any(len(set(uses)) > 1 and after[each][:1] != uses[:1] for each, uses in before.items()):
             raise CannotRewrite("a placeholder that is used twice could change its type")
     return new

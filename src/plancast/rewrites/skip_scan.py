@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from plancast.rewrites.building import ONE, as_subquery, copied, equals, free_name, outputs_for
 from plancast.rewrites.first_rows import first_rows
-from plancast.rewrites.preconditions import is_repeatable
+from plancast.rewrites.preconditions import is_repeatable, ungrouped_columns
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
@@ -44,6 +44,7 @@ def skip_scan(node: Block, facts: Facts) -> Iterator[Rewrite]:
             any(each.columns[0] == key.name for each in indexes)
             and rows.is_not_null(key)
             and not (rows.is_key([key]) or rows.determines((), key))
+            and not ungrouped_columns(select)
             and facts.equal_values_are_identical(key)
             and facts.is_built_in(Op(">", (key, key)))
             and all(isinstance(each.expr, Column) for each in order)

@@ -57,3 +57,17 @@ SELECT c.id FROM client c, (SELECT item_id FROM visit LIMIT 1) v WHERE c.score =
 
 SELECT c FROM client c, visit v WHERE c.score = 1 OR v.item_id = 1
 --> no match
+
+SELECT c.id, (SELECT max(i.size + c.score) FROM item i) FROM client c, visit v WHERE c.score = 1 OR v.item_id = 1 GROUP BY c.id
+--> SELECT matched.id, (SELECT max(i.size + matched.score) FROM item i) AS max
+--> FROM (
+-->   SELECT c.id, c.score
+-->   FROM client c, visit v
+-->   WHERE c.score = 1
+-->   UNION ALL
+-->   SELECT c_1.id, c_1.score
+-->   FROM client c_1, visit v_1
+-->   WHERE v_1.item_id = 1
+-->     AND (c_1.score = 1) IS NOT TRUE
+--> ) matched
+--> GROUP BY matched.id, matched.score

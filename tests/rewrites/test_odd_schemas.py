@@ -1,0 +1,52 @@
+"""Near misses that need more than the harness's schema has."""
+
+import pytest
+from psycopg2.extensions import make_dsn
+
+from plancast.postgres.connection import writable
+from plancast.postgres.statistics import read_catalog
+from plancast.rewrites.remove_join import remove_join
+from plancast.rewrites.rewrite import CannotRewrite, changed, changes_by
+from plancast.rewrites.skip_scan import skip_scan
+from plancast.sql.binder import bind
+from plancast.sql.properties import Facts
+
+SCHEMA = """
+CREATE TABLE base (id int PRIMARY KEY, flag "char", code varchar(3));
+CREATE TABLE heir () INHERITS (base);
+CREATE TABLE term (id int4range, days daterange, PRIMARY KEY (id, days {overlaps}));
+CREATE TABLE stay (id int4range, days daterange, FOREIGN KEY (id, {period} days) REFERENCES term)
+"""
+
+
+@pytest.fixture(scope="module")
+def catalog(server):
+    with writable(server) as connection:
+        connection.autocommit = True
+        connection.cursor().execute("CREATE DATABASE odd_schemas TEMPLATE template0")
+    with writable(dsn := make_dsn(server, dbname="odd_schemas")) as connection:
+        has = connection.server_version >= 18_00_00
+        schema = SCHEMA.format(overlaps="WITHOUT OVERLAPS" * has, period="PERIOD" * has)
+        connection.cursor().execute(schema)
+        connection.commit()
+    return read_catalog(dsn)
+
+
+def changes(rule, sql, catalog):
+    return [*changes_by(rule, Facts(bind(sql, catalog)))]
+
+
+@pytest.mark.parametrize(("shown", "count"), [("min(code)", 1), ("min(flag)", 0), ("code", 0)])
+def test_a_skip_scan_needs_the_aggregates_own_order_and_no_ungrouped_column(catalog, shown, count):
+    assert len(changes(skip_scan, f"SELECT id, {shown} FROM base GROUP BY id", catalog)) == count
+
+
+def test_a_foreign_key_with_a_period_removes_no_join(catalog):
+    found = changes(remove_join, "SELECT count(*) FROM stay NATURAL JOIN term", catalog)
+    assert bool(found) == (catalog.server_version < 18_00_00)
+
+
+def test_no_placeholder_is_lost(catalog):
+    query = bind("SELECT DISTINCT base.id FROM base LEFT JOIN heir ON heir.id = $1", catalog)
+    with pytest.raises(CannotRewrite, match="placeholder would be lost"):
+        changed(query, changes_by(remove_join, Facts(query)))
