@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from plancast.rewrites.building import rows_needed
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_restructure
+from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.failures import is_constant
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Column, Expr, SetOp, SortKey, Subquery, Values
@@ -45,7 +46,8 @@ def _limited(
             if block.kind != "union" or not block.keeps_duplicates:
                 return block
             return replace(block, left=limited(block.left), right=limited(block.right))
-        if block.distinct or not can_restructure(block, facts):
+        # Under grouping sets even a constant may be null in some rows.
+        if block.distinct or has_grouping_sets(block) or not can_restructure(block, facts):
             return block
         keys = [replace(key, expr=block.outputs[columns.index(key.expr)].expr) for key in order]
         types = [[facts.type_of(key.expr) for key in each] for each in (keys, order)]
