@@ -52,9 +52,10 @@ def train_network(
         learned = [learn(_batch(shuffled[i : i + size])) for i in starts]
         return epoch_metrics(learned, [check(batch) for batch in held_out])
 
-    # The learning rate ends near zero, so stopping early would keep a worse network.
+    # The schedule is fixed and its last epoch is kept, which has the least training loss. On a
+    # small validation split, chance would often favour an epoch whose learning rate is still high.
     epochs = settings.epochs
-    return network, run_epochs(network, run_epoch, epochs, epochs, "val_accuracy", progress)
+    return network, run_epochs(network, run_epoch, epochs, epochs, "loss", progress)
 
 
 def _batch(examples: Sequence[TokenExample]) -> _Batch:
