@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from plancast.rewrites.grouped_join import grouped_join
 from plancast.rewrites.rewrite import changes_by
 from plancast.rewrites.rules import RULES
 from plancast.sql.properties import Facts
@@ -56,3 +57,24 @@ def test_its_cases_keep_their_results(harness, rule):
 def test_random_queries_keep_their_results_under_random_chains(harness, request):
     count = request.config.getoption("--rewritten-queries")
     assert not (difference := harness.random_difference(RULES, count)), difference
+
+
+@pytest.mark.parametrize(("bound", "moves"), [("$2", True), ("10 / $2", False)])
+def test_what_may_fail_for_some_values_stays_in_its_case(harness, bound, moves):
+    count = f"(SELECT count(*) FROM sale s WHERE s.client_id = c.id AND s.quantity > {bound})"
+    sql = f"SELECT CASE WHEN $1 THEN {count} END FROM client c"
+    assert bool(rewrites(harness, grouped_join, sql)) == moves
+
+
+def test_a_subquery_that_is_spelled_again_as_a_key_keeps_its_aliases(harness):
+    count = "(SELECT count(*) FROM sale s WHERE s.client_id = c.id)"
+    sql = f"SELECT {count}, count(*) FROM client c GROUP BY {count}"
+    assert harness.candidate(sql).sql == sql
+
+
+@pytest.mark.parametrize(("collation", "is_carried"), [("", True), ('COLLATE "C"', False)])
+def test_a_filter_is_carried_only_to_a_key_of_its_collation(harness, collation, is_carried):
+    names = f"WITH w AS (SELECT lower(name {collation}) AS name FROM city)"
+    rows = "(SELECT lower(name) AS name FROM item) i WHERE i.name = w.name"
+    sql = f"{names} SELECT (SELECT count(*) FROM {rows}) FROM w WHERE w.name < 'B'"
+    assert ("i.name < 'B'" in rewrites(harness, grouped_join, sql)[0].sql) == is_carried

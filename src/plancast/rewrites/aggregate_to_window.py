@@ -20,6 +20,7 @@ from plancast.rewrites.subqueries import (
     one_row_aggregate,
     per_row,
     source_of,
+    value_subqueries,
     with_conditions,
 )
 from plancast.sql.properties import Facts
@@ -29,7 +30,6 @@ from plancast.sql.walk import (
     columns_of,
     joined_by,
     outer_columns,
-    parts_in,
     relations_of,
     substituted,
 )
@@ -39,8 +39,8 @@ def aggregate_to_window(node: Block, facts: Facts) -> Iterator[Rewrite]:
     # GROUP BY may rest on the table's primary key, which a subquery would not pass on.
     if not isinstance(node, Select) or node.group:
         return
-    for sublink in dict.fromkeys(parts_in(Sublink, *per_row(node))):
-        inner = one_row_aggregate(sublink.query, facts) if sublink.kind == "scalar" else None
+    for sublink in value_subqueries(per_row(node), facts):
+        inner = one_row_aggregate(sublink.query, facts)
         new = inner and _windowed(node, sublink, *inner, facts)
         if new and can_rearrange(node, facts):
             yield Rewrite(new)

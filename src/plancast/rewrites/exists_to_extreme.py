@@ -15,6 +15,7 @@ from plancast.rewrites.subqueries import (
     is_guarded,
     may_fail,
     moves_freely,
+    needs_guard,
     per_row,
     rows_of,
     together_then_alone,
@@ -39,6 +40,7 @@ def exists_to_extreme(node: Block, facts: Facts) -> Iterator[Rewrite]:
         for sublink in dict.fromkeys(parts_in(Sublink, *places))
         if sublink.kind == "exists" and (new := _by_extremes(sublink.query, node, facts))
         if not (is_guarded(sublink, places) and may_fail(sublink, facts))
+        if not needs_guard(sublink, places, facts)
     ]
     if found and can_rearrange(node, facts):
         yield from together_then_alone(found, lambda some: joined_instead(node, some))

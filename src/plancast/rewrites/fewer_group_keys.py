@@ -14,9 +14,9 @@ from plancast.sql.dependencies import Ties
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.query import declared
-from plancast.sql.tree import NULL, Block, Cast, Column, Expr, Form, Select
+from plancast.sql.tree import NULL, Block, Call, Cast, Column, Expr, Form, Node, Select, Sublink
 from plancast.sql.types import INTEGERS, MOMENTS
-from plancast.sql.walk import aggregates_in, parts_in, ranges_read, terms_of
+from plancast.sql.walk import aggregates_in, parts_in, ranges_read, terms_of, walk
 
 
 def fewer_group_keys(node: Block, facts: Facts) -> Iterator[Rewrite]:
@@ -31,6 +31,8 @@ def fewer_group_keys(node: Block, facts: Facts) -> Iterator[Rewrite]:
             kept, shown[key] = others, least
     terms = terms_of(node)
     if not shown or returns_sets(node, facts) or not can_rearrange(node, facts):
+        return
+    if any(_shows_domain(each, facts) for each in walk(facts.query.root)):
         return
     whole = [*kept, *aggregates_in(*terms)]
     rest = (substituted_outside_blocks(e, dict.fromkeys([*whole, *shown], NULL)) for e in terms)
@@ -57,6 +59,13 @@ def _least(key: Expr, facts: Facts) -> Expr | None:
     if kind == "varchar":
         return Cast(least, kind, kind + f"({column.modifier - 4})" * (column.modifier >= 0))
     return least if kind in (*MOMENTS, "numeric") and column.modifier < 0 else None
+
+
+def _shows_domain(node: Node, facts: Facts) -> bool:
+    """Whether it may tell a domain from the base type that `min` gives, as an array's type does."""
+    if isinstance(node, Call):
+        return node.name in ("pg_typeof", "array_agg", "array_fill") or not facts.is_built_in(node)
+    return isinstance(node, Form | Sublink) and node.kind == "array"
 
 
 def _is_dropped_anyway(key: Expr, others: list[Expr]) -> bool:

@@ -28,6 +28,7 @@ from plancast.rewrites.subqueries import (
     one_row_aggregate,
     per_row,
     together_then_alone,
+    value_subqueries,
     with_conditions,
 )
 from plancast.sql.failures import SPREADS
@@ -53,7 +54,6 @@ from plancast.sql.walk import (
     joined_by,
     operands,
     outer_columns,
-    parts_in,
     ranges_read,
     relations_of,
     substituted,
@@ -79,8 +79,8 @@ def grouped_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
     places = per_row(node)
     found = [
         (sublink, *new)
-        for sublink in dict.fromkeys(parts_in(Sublink, *places))
-        if sublink.kind == "scalar" and (new := _scalar(sublink, node, places, facts))
+        for sublink in value_subqueries(places, facts)
+        if (new := _scalar(sublink, node, places, facts))
     ]
     laterals = [*filter(None, (_lateral(e, node, facts) for e in relations_of(*node.from_items)))]
     if (found or laterals) and can_rearrange(node, facts):
@@ -131,7 +131,9 @@ def _lateral(relation: Relation, select: Select, facts: Facts) -> Select | None:
         Column(relation.range, name): substituted_outside_blocks(output.expr, group.values)
         for name, output in zip(relation.columns, inner[0].outputs, strict=True)
     }
-    if not all(map(columns_of, values.values())):  # ORDER BY would take a constant for a position.
+    # ORDER BY would take a constant for a position, and an aggregate of outer columns is theirs.
+    own = ranges_of(group.subquery, *rest.from_items)
+    if not all(ranges_read(each) & own for each in values.values()):
         return None
     rest = replace(rest, where=(*rest.where, *(each for each in conditions if each != TRUE)))
     return left_joined(with_conditions(substituted(rest, values), {}), group)

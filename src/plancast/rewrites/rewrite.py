@@ -53,9 +53,11 @@ class Step(NamedTuple):
 
 def rewritable_blocks(query: Query) -> list[Block]:
     """The blocks outside views, each before those inside it. None, if the tree is in doubt."""
+    if query.doubt or query.repeats_subquery:
+        return []
     views = (r for r in query.relations.values() if isinstance(r, Subquery) and r.range.table)
     hidden = {id(block) for view in views for block in query.blocks(view.query)}
-    return [] if query.doubt else [block for block in query.blocks() if id(block) not in hidden]
+    return [block for block in query.blocks() if id(block) not in hidden]
 
 
 def changes_by(rule: Rule, facts: Facts) -> Iterator[Change]:

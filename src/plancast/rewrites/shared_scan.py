@@ -24,6 +24,7 @@ from plancast.rewrites.subqueries import (
     one_row_aggregate,
     per_row,
     source_of,
+    value_subqueries,
     with_conditions,
 )
 from plancast.sql.properties import Facts
@@ -33,7 +34,6 @@ from plancast.sql.walk import (
     is_aggregated,
     joined_by,
     outer_columns,
-    parts_in,
     ranges_read,
     relations_of,
 )
@@ -49,9 +49,7 @@ def shared_scan(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not isinstance(node, Select):
         return
     places: list[Sublink | Subquery] = [
-        each
-        for each in dict.fromkeys(parts_in(Sublink, *per_row(node)))
-        if each.kind == "scalar" and len(each.query.names) == 1
+        each for each in value_subqueries(per_row(node), facts) if len(each.query.names) == 1
     ]
     items = flattened(node)[0]
     if not is_aggregated(node) and not any(map(outer_columns, items)):

@@ -13,11 +13,13 @@ from plancast.rewrites.building import (
 )
 from plancast.rewrites.preconditions import is_repeatable, is_steady
 from plancast.rewrites.rewrite import Rewrite
+from plancast.sql.failures import is_constant
 from plancast.sql.properties import Facts
 from plancast.sql.signatures import UNTYPED
 from plancast.sql.tree import (
     Block,
     Call,
+    Cast,
     Collate,
     Column,
     CteRef,
@@ -26,7 +28,9 @@ from plancast.sql.tree import (
     FromItem,
     Join,
     Node,
+    Op,
     Opaque,
+    Param,
     Scan,
     Select,
     SetOp,
@@ -164,6 +168,28 @@ def is_guarded(part: Expr, within: Sequence[Expr]) -> bool:
     guards: list[Expr] = [each for each in parts_in(Call, *within) if each.filter]
     guards += [e for e in parts_in(Form, *within) if e.kind in ("case", "case of", "coalesce")]
     return any(part in walk(guard, into_blocks=False) for guard in guards)
+
+
+def needs_guard(sublink: Sublink, within: Sequence[Expr], facts: Facts) -> bool:
+    """Whether a guard may be all that keeps a subquery from an error that depends on no row."""
+    for each in walk(sublink.query) if is_guarded(sublink, within) else ():
+        match each:
+            case Sublink("scalar", block) if facts.of(block).max_rows not in (0, 1):
+                return True
+            case Op() | Call() | Cast() if is_constant(each) and parts_in(Param, each):
+                return True
+    return False
+
+
+def value_subqueries(within: Sequence[Expr], facts: Facts) -> list[Sublink]:
+    """The scalar subqueries for which a column may stand. `ROW(x) = (SELECT ...)` needs its own."""
+    firsts = ((each.args[0], each.args[-1]) for each in parts_in(Op, *within))
+    rows = [last for first, last in firsts if isinstance(first, Form) and first.kind == "row"]
+    return [
+        each
+        for each in dict.fromkeys(parts_in(Sublink, *within))
+        if each.kind == "scalar" and each not in rows and not needs_guard(each, within, facts)
+    ]
 
 
 def with_conditions(select: Select, replacements: dict[Expr, Expr]) -> Select:

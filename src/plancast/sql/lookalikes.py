@@ -22,7 +22,7 @@ from plancast.sql.tree import (
     Sublink,
 )
 from plancast.sql.types import COMPARISONS, FLOATS, INTEGERS, MOMENTS, NUMBERS, Types
-from plancast.sql.walk import columns_of, walk
+from plancast.sql.walk import children, columns_of, walk
 
 RANGES = tuple(f"{of}range" for of in ("int4", "int8", "date", "ts", "tstz"))
 
@@ -68,6 +68,22 @@ class Lookalikes:
         """Whether a type's equal values are identical. An array's are if its elements' are."""
         element = of and of.removeprefix("_")
         return element in _IDENTICAL or self._types.resolver.category(element) == "E"
+
+    def has_own_collation(self, expr: Expr) -> bool:
+        """Whether an expression may compare under another collation than the database's."""
+        of = (self._types.type_of(expr) or "").removeprefix("_")
+        if of in ("", "name") or isinstance(expr, Collate):
+            return True
+        if of not in _COLLATABLE:
+            return False
+        if not isinstance(expr, Column):
+            parts = self._types.columns(expr.query) if isinstance(expr, Sublink) else children(expr)
+            return any(self.has_own_collation(each) for each in parts if isinstance(each, Expr))
+        if own := declared(expr):
+            return bool(own.collation)
+        _, source = self._types.sources.get(expr.range, ((), None))
+        behind = source.args if isinstance(source, Call) else self._types.behind(expr)
+        return any(map(self.has_own_collation, behind))
 
     def _ignores_bytes(self, expr: Expr) -> bool:
         """Whether an expression may compare under a nondeterministic collation, or as citext."""

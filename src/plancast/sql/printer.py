@@ -56,6 +56,8 @@ class CannotPrint(QueryError):
 
 def sql_of(query: Query) -> str:
     """The statement's text, with a name of its own for each relation. Raises CannotPrint."""
+    if query.repeats_subquery:
+        raise CannotPrint("it spells out a key's subquery twice; refer to it by name or position")
     try:
         printer = _Printer(query)
         text = printer.block(query.root).replace(_BREAK, "\n")
@@ -66,6 +68,8 @@ def sql_of(query: Query) -> str:
         again = bind(text, query.catalog)
     except QueryError as error:
         raise CannotPrint(f"its text would not be read: {error}") from None
+    if again.doubt and not query.doubt:
+        raise CannotPrint(f"its text may mean something else: {again.doubt}")
     # Placeholders are numbered in the order of the text, so named ones may get other numbers.
     numbers = {
         again.spellings.index(s) + 1: n

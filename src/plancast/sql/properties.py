@@ -100,6 +100,7 @@ class Facts(Types):
         kinds = tuple((c.type, c.collation, c.virtual) for c in (left, right) if c and c.statistics)
         if (key := kinds if len(kinds) == 2 else condition) not in self._transitive:
             is_alike = (left and left.collation) == (right and right.collation)
+            is_alike &= bool(left) or not any(map(self.lookalikes.has_own_collation, pair))
             self._transitive[key] = (
                 is_alike and not self.can_fail(condition) and len(set(self.pins(condition))) == 2
             )

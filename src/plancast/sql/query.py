@@ -9,6 +9,7 @@ from plancast.sql import catalog as schema
 from plancast.sql.names import NAME_BYTES, clipped
 from plancast.sql.tree import (
     Block,
+    Call,
     Column,
     Const,
     Cte,
@@ -21,9 +22,10 @@ from plancast.sql.tree import (
     Relation,
     Scan,
     Select,
+    Sublink,
     Subquery,
 )
-from plancast.sql.walk import blocks_in, children
+from plancast.sql.walk import blocks_in, children, parts_in, terms_of
 
 
 class Query:
@@ -82,6 +84,24 @@ class Query:
     def references(self) -> Counter[Range]:
         """How often each CTE is read."""
         return Counter(each.cte for each in self.relations.values() if isinstance(each, CteRef))
+
+    @cached_property
+    def repeats_subquery(self) -> bool:
+        """Whether a key of GROUP BY or DISTINCT holds a subquery that is spelled again.
+
+        PostgreSQL takes the two for one only while they are alike, down to their aliases.
+        """
+        for select in (each for each in self.blocks() if isinstance(each, Select)):
+            terms = terms_of(select)
+            if len(every := parts_in(Sublink, *terms)) < 2:
+                continue
+            sorts = [c.order for c in parts_in(Call, *terms) if c.distinct]
+            sorts += [select.order] * (select.distinct is not None)
+            keys = parts_in(Sublink, *select.group, *(k.expr for own in sorts for k in own))
+            # A range is shown by its name alone.
+            if any(key != each and repr(key) == repr(each) for key in keys for each in every):
+                return True
+        return False
 
     @cached_property
     def aliases(self) -> dict[Range, str]:

@@ -97,7 +97,7 @@ def _with_all_ties(query: Query) -> tuple[str, int, int] | None:
     root = query.root
     if not isinstance(root, Select) or root.distinct or "*" in root.names:
         return None
-    if any(risk.block != root or risk.call for risk in ties_of(query)):
+    if query.repeats_subquery or any(risk.block != root or risk.call for risk in ties_of(query)):
         return None
     skipped, most = _number(root.offset) if root.offset else 0, _number(root.limit)
     if skipped is None:

@@ -53,3 +53,8 @@ SELECT id, (SELECT count(*) FROM visit v WHERE v.client_id = s.client_id) FROM s
 -- A window has no DISTINCT.
 SELECT id, (SELECT count(DISTINCT item_id) FROM sale t WHERE t.client_id = s.client_id) FROM sale s
 --> no match
+
+-- A row compares with a subquery, but not with a column.
+SELECT s.id FROM sale s
+WHERE ROW(s.price) > (SELECT avg(t.price) FROM sale t WHERE t.client_id = s.client_id)
+--> no match

@@ -43,3 +43,8 @@ SELECT id FROM client c WHERE (SELECT count(DISTINCT item_id) FROM sale WHERE cl
 -- An exact count.
 SELECT id FROM client c WHERE (SELECT count(*) FROM sale WHERE client_id = c.id) = 1
 --> no match
+
+-- PostgreSQL must find the subquery in GROUP BY.
+SELECT (SELECT count(*) FROM sale s WHERE s.client_id = c.id) > 0 FROM client c
+GROUP BY (SELECT count(*) FROM sale s WHERE s.client_id = c.id)
+--> no match

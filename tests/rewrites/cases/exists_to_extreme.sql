@@ -37,3 +37,8 @@ SELECT id FROM sale s WHERE EXISTS (SELECT FROM sale t WHERE t.client_id = s.cli
 -- Text may be compared in another collation.
 SELECT id FROM client c WHERE EXISTS (SELECT FROM item i WHERE i.size = c.score AND i.name < c.name)
 --> no match
+
+-- Only the CASE keeps the inner subquery from returning several rows.
+SELECT CASE WHEN c.score > 9 THEN EXISTS (SELECT FROM sale s WHERE s.client_id = c.id
+  AND s.quantity < c.score AND s.item_id = (SELECT id FROM item)) END FROM client c
+--> no match

@@ -24,3 +24,7 @@ SELECT id, name, count(*) FROM city GROUP BY id, name
 -- The primary key lets another column be shown.
 SELECT i.name, count(*) FROM sale s JOIN item i ON i.id = s.item_id GROUP BY i.id, s.item_id
 --> no match
+
+-- If the name's type were a domain, its min would make an array of another type.
+SELECT ARRAY[i.name] FROM sale s JOIN item i ON i.id = s.item_id GROUP BY s.item_id, i.name
+--> no match

@@ -160,3 +160,22 @@ SELECT c.id, n FROM client c LEFT JOIN LATERAL (SELECT count(*) AS n FROM sale W
 -- An outer join above it gives null and not 0.
 SELECT t.id, n FROM city t LEFT JOIN (client c LEFT JOIN LATERAL (SELECT count(*) AS n FROM sale WHERE client_id = c.id) g ON true) ON c.city_id = t.id
 --> no match
+
+-- PostgreSQL must find the sort key in the select list.
+SELECT DISTINCT (SELECT count(*) FROM sale s WHERE s.client_id = c.id) FROM client c
+ORDER BY (SELECT count(*) FROM sale s WHERE s.client_id = c.id)
+--> no match
+
+-- A row compares with a subquery, but not with a column.
+SELECT c.id FROM client c WHERE ROW(c.score) = (SELECT count(*) FROM sale s WHERE s.client_id = c.id)
+--> no match
+
+-- Only the CASE keeps the inner subquery from returning several rows.
+SELECT CASE WHEN c.score > 9 THEN (SELECT count(*) FROM sale s
+  WHERE s.client_id = c.id AND s.item_id = (SELECT id FROM item)) END FROM client c
+--> no match
+
+-- max(i.size) would aggregate the outer query.
+SELECT (SELECT max(l.size) FROM client c,
+  LATERAL (SELECT count(*), i.size FROM sale s WHERE s.client_id = c.id) l) FROM item i
+--> no match

@@ -41,3 +41,7 @@ SELECT (SELECT count(*) FROM sale), (SELECT count(*) FROM visit)
 -- One of them can fail, and might never be run.
 SELECT CASE WHEN (SELECT min(quantity) FROM sale) > 0 THEN (SELECT sum(10 / quantity) FROM sale) END
 --> no match
+
+-- A row compares with a subquery, but not with a column.
+SELECT ROW(1) = (SELECT count(*) FROM sale WHERE item_id = 1), (SELECT count(*) FROM sale)
+--> no match
