@@ -19,9 +19,9 @@ from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target
 from plancast.tuning.trials import ServerSession, Trials
 
-_RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.5
+_RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.6
 # Long proofs wait until each query has had a few plans run, or else for this share of the budget.
-_FEW_PLANS, _LONG_PROOFS_AFTER = 5, 0.45
+_FEW_PLANS, _LONG_PROOFS_AFTER = 5, 0.35
 _MOST_LONG_PROOFS = 3  # of one query during the search; just one if its default outlasts it
 _PROOF_MARGIN = 1.4
 _EVEN_SHARE = 0.25  # of the search goes to all queries alike, so that none starves
