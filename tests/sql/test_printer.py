@@ -150,3 +150,20 @@ def test_every_pair_of_operators_is_printed(catalog):
 )
 def test_placeholders_aliases_and_joins_are_printed_as_they_were(catalog, sql):
     assert sql_of(bind(sql, catalog)) == sql
+
+
+@pytest.mark.parametrize("join", ["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"])
+@pytest.mark.parametrize(
+    "sides",
+    [("(SELECT 1 AS e) s", "u"), ("(SELECT '1'::varchar AS e) s", "(SELECT text '1' AS e) r")],
+)
+def test_using_shows_the_value_and_type_that_the_server_does(dsn, catalog, join, sides):
+    with writable(dsn) as connection, connection.cursor() as cursor:
+        cursor.execute("INSERT INTO u (id, e) VALUES (1, 1)")
+        for left, right in (sides, sides[::-1]):
+            sql = f"SELECT e::text, pg_typeof(e) FROM {left} {join} {right} USING (e)"
+            cursor.execute(sql)
+            expected = cursor.fetchall()
+            cursor.execute(sql_of(bind(sql, catalog)))
+            assert cursor.fetchall() == expected
+        connection.rollback()

@@ -48,6 +48,10 @@ def test_only_values_that_vary_become_placeholders():
     assert not other.uses and other.sql.endswith("ORDER BY 2")
 
 
+def test_an_integer_that_is_divided_shares_no_placeholder_with_a_decimal():
+    assert len(targets("SELECT a WHERE b > 5 / 2", "SELECT a WHERE b > 5.5 / 2")) == 2
+
+
 def test_a_log_keeps_its_own_placeholders():
     (template,) = targets(
         "SELECT 'a', '1'",

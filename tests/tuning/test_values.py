@@ -107,3 +107,19 @@ def test_a_logged_value_is_known_as_a_driver_spells_it(condition, logged, sent, 
     (match,) = matcher.matches(sql.replace("$1", sent))
     assert match.sql == sql.replace("$1", f"({sent})")
     assert not list(matcher.matches(sql.replace("$1", other)))
+
+
+@pytest.mark.parametrize(
+    ("condition", "sent", "is_served"),
+    [
+        ("a > $1::numeric AND b", "a > 5 AND b", True),
+        ("a > $1::numeric / 2", "a > 5.5 / 2", True),
+        ("a > $1::numeric / 2", "a > 5 / 2", False),  # 2, not 2.5
+        ("a = $1::numeric", "a = '0.1'", False),  # A real is 0.1 only as a real.
+        ("a = $1 AND b IS NULL", "a = 1 and b is null", True),
+    ],
+)
+def test_filling_keeps_the_meaning_of_a_value(condition, sent, is_served):
+    sql = f"SELECT 1 FROM t WHERE {condition}"
+    matcher = Matcher([Entry(sql, advice=Advice(sql, {}, ""))])
+    assert bool(list(matcher.matches(f"SELECT 1 FROM t WHERE {sent}"))) == is_served

@@ -35,7 +35,7 @@ class _Template:
         literals, bound = dict[int, str](), dict[int, Slot]()
         for ours, theirs in zip(self.slots, given, strict=True):
             if not ours.number:
-                if theirs.text != ours.text:
+                if _spelling(theirs) != _spelling(ours):
                     return None
                 continue
             # The advice has the template's own cast already.
@@ -91,9 +91,15 @@ def _squeezed(text: str) -> str:
     return text.lower().translate(_NO_SPACE)
 
 
+def _spelling(slot: Slot) -> str:
+    """NULL, TRUE and FALSE are keywords."""
+    return slot.text.lower() if slot.text.isalpha() else slot.text
+
+
 def _has_type(given: Slot, tuned: Slot) -> bool:
     """A rewritten sum or average relies on the types of the placeholders in it."""
-    is_compared_number = tuned.cast == "numeric" and given.value is not None and not given.cast
+    is_integer = given.text.lstrip("- ").isdigit()
+    is_compared_number = tuned.cast == "numeric" and is_integer and given.is_whole_operand
     return tuned.cast.lower() in ("", given.cast.lower()) or is_compared_number
 
 

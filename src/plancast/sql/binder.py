@@ -1,5 +1,6 @@
 """A statement's text to its query tree."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,11 +12,13 @@ from plancast.sql.query import Query
 from plancast.sql.quoting import sql_name
 from plancast.sql.relations import FromBinder
 from plancast.sql.scope import CommonTable, RangeEntry, Scope
-from plancast.sql.syntax import opened, output_name, strings
+from plancast.sql.syntax import UNNAMED, opened, output_name, strings
 from plancast.sql.tree import (
     NULL,
     STAR,
     Block,
+    Cast,
+    Collate,
     Column,
     Const,
     Cte,
@@ -76,6 +79,7 @@ class _Binder(FromBinder):
         values = Values(
             tuple([self.exprs(r["List"]["items"], scope) for r in fields["valuesLists"]])
         )
+        self._check_count(tuple([STAR for row in values.rows if any(map(_is_star, row))]))
         if not (ctes or fields.keys() & {"sortClause", "limitCount", "limitOffset"}):
             return values
         entry = RangeEntry(Range("*VALUES*"), dict(zip(values.names, values.names, strict=True)))
@@ -100,9 +104,16 @@ class _Binder(FromBinder):
         distinct = None
         if on := get("distinctClause"):
             distinct = tuple([self._key(each, outputs, scope) for each in on if each])
+        ending = self._ending(fields, outputs, scope)
+        if scope.windows.keys() - scope.used_windows:  # An aggregate in one would still count.
+            self.doubt = "it defines a window that it does not use; remove it"
+        if any(map(_is_grouping, group)):
+            shown = [each.expr for each in outputs]
+            if any(shown.count(key) > 1 for key in _grouped(group)):
+                self.doubt = "grouping sets may tell two equal outputs apart; show the key once"
         return Select(
             *(ctes, items, where, outputs, group, having, distinct),
-            **self._ending(fields, outputs, scope),
+            **ending,
             group_distinct="groupDistinct" in fields,
             locks=tuple(
                 [self._lock(each["LockingClause"], scope) for each in get("lockingClause", ())]
@@ -116,6 +127,8 @@ class _Binder(FromBinder):
         if of:
             of.learn(left.names)
         right, result = self.block(fields["rarg"], scope), Range("")
+        if len(left.names) > 1 or len(right.names) > 1:
+            self._check_count(left.names + right.names)
         keys = column_keys(left.names)
         outputs = tuple([Output(Column(result, key), visible(key)) for key in keys])
         if STAR in keys:
@@ -150,10 +163,9 @@ class _Binder(FromBinder):
         if kind == "A_Indirection" and "A_Star" in value["indirection"][-1]:
             return (Output(expr, STAR),)
         name = fields.get("name") or output_name(fields["val"])
-        if kind == "SubLink" and "name" not in fields and name == "?column?":
-            name = (
-                expr.query.names[0] if isinstance(expr, Sublink) and expr.kind == "scalar" else name
-            )
+        if not name and (name := _first_name(expr)) == STAR:
+            self._check_count((name,))
+            name = UNNAMED
         return (Output(expr, name),)
 
     def _key(
@@ -176,9 +188,17 @@ class _Binder(FromBinder):
             named = next((each.expr for each in outputs if each.name == name), None)
             if named is not None and not (inputs_first and scope.find(name)):
                 is_own = isinstance(named, Column) and named.name == name
-                if inputs_first and not is_own and any(e.may_hide for e in scope.entries()):
-                    self.doubt = f'"{name}" may be a column of a function in FROM; rename it'
+                if inputs_first and not is_own and any(e.unlisted(name) for e in scope.entries()):
+                    self.doubt = f'"{name}" may also be a column in FROM; rename it'
                 return named
+            stars = {each.expr for each in outputs if each.name == STAR}
+            if stars and not (inputs_first and scope.find(name)):
+                unknown = [e.range for e in scope.entries() if not e.is_complete]
+                if scope.find(name) or stars != {Column(each, STAR) for each in unknown}:
+                    self.doubt = f'"{name}" may be a column of a `*`; qualify it'
+                    return next(iter(scope.find(name)), Const("string", name))
+        if kind == "ParamRef":
+            self.doubt = "a placeholder in GROUP BY or ORDER BY may be filled with a position"
         return self.expr(node, scope)
 
     def _grouping(self, node: Syntax, outputs: tuple[Output, ...], scope: Scope) -> list[Expr]:
@@ -224,6 +244,7 @@ class _Binder(FromBinder):
         common.unfolded, self.unfolded = self.unfolded - before, before
         materialized = _MATERIALIZED.get(fields["ctematerialized"])
         suffix = self._search_and_cycle(fields, outer) if common.added else None
+        self._check_count(query.names[: len(common.listed)])
         own = common.learn(query.names)
         common.cte = Cte(common.range, query, own, materialized, recursive, suffix)
         return common.cte
@@ -248,3 +269,28 @@ class _Binder(FromBinder):
         marks = self.exprs([cycle["cycle_mark_value"], cycle["cycle_mark_default"]], scope)
         using = f" USING {sql_name(cycle['cycle_path_column'])}"
         return Opaque("cycle", (f"{text} TO ", " DEFAULT ", using), marks)
+
+
+def _is_star(expr: Expr) -> bool:
+    if isinstance(expr, Opaque):
+        return expr.texts[-1].endswith(".*")
+    return isinstance(expr, Column) and expr.name == STAR
+
+
+def _is_grouping(key: Expr) -> bool:
+    return isinstance(key, Form) and key.kind in _GROUPINGS.values()
+
+
+def _grouped(keys: tuple[Expr, ...]) -> Iterator[Expr]:
+    for key in keys:
+        yield from _grouped(key.args) if isinstance(key, Form) and _is_grouping(key) else [key]
+
+
+def _first_name(expr: Expr) -> str:
+    """The first column of the subquery that an entry is named after, through casts and ELSE."""
+    match expr:
+        case Sublink():
+            return next(iter(expr.query.names), UNNAMED)
+        case Cast(inner) | Collate(inner) | Form(_, (*_, inner)) | Opaque(_, _, (inner, *_)):
+            return _first_name(inner)
+    return UNNAMED

@@ -73,6 +73,8 @@ class ExpressionBinder(ABC):
         return operands("and", self.expr(node, scope)) if node else ()
 
     def opaque(self, node: Syntax, scope: Scope, in_from: bool = False) -> Opaque:
+        if any("name" not in each["ResTarget"] for each in opened(node)[1].get("named_args", ())):
+            self.doubt = "an XML element or attribute is named after its column; name it with AS"
         return templated(node, in_from, _HOLES, lambda each: self.expr(each, scope))
 
     def sort_keys(
@@ -119,7 +121,7 @@ class ExpressionBinder(ABC):
         passed: list[RangeEntry] = []
         for level in scope.outwards():
             if found := level.find(name):
-                if any(each.may_hide for each in passed):
+                if not all(each.is_complete for each in passed):
                     self.doubt = f'"{name}" may be a column of a function in FROM; qualify it'
                     return [
                         Column(c.range, c.name, True) if type(c) is Column else c for c in found
@@ -127,6 +129,10 @@ class ExpressionBinder(ABC):
                 return found
             passed += (entries := level.entries())
             if system := [c for each in entries if each.is_complete and (c := each.unlisted(name))]:
+                own = {each.range for each in level.items if isinstance(each, RangeEntry)}
+                if direct := [each for each in system if each.range in own]:
+                    return list(direct)
+                self.doubt = f'a join may hide the system column "{name}"; qualify it'
                 return list(system)
         if entry := scope.entry(name):
             return [self._whole_row(entry, WHOLE_ROW)]
@@ -220,6 +226,7 @@ class ExpressionBinder(ABC):
             if base in seen or not (named := scope.windows.get(base)):
                 raise self.error(f'no window "{base}"', fields)
             seen.add(base)
+            scope.used_windows.add(base)
             fields, base, is_copy = (
                 named if is_copy else named | fields,
                 named.get("refname"),

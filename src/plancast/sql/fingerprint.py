@@ -11,6 +11,7 @@ _LITERALS = {*_PLAIN, "null", "placeholder"}
 _TYPES_BEFORE = {"date", "time", "timestamp", "timestamptz"}
 _BEFORE_VALUE = {"=", "<>", "!=", "<", "<=", ">", ">=", "like", "ilike", "between", "and"}
 _BEFORE_VALUE |= {"limit", "offset"}
+_AFTER_VALUE = {"", ")", ",", *_BEFORE_VALUE}
 _IN_LONGER_TYPE = {"(", "[", ".", "::", "with", "without", "precision", "varying"}
 
 
@@ -24,6 +25,7 @@ class Slot(NamedTuple):
     cast: str  # the type that such a placeholder needs, if any
     number: int | None  # the n of $n
     constant: str | None  # a plain literal's value, wherever it stands
+    is_whole_operand: bool  # of a comparison, so that 5 and 5.0 mean the same
 
 
 class Fingerprint(NamedTuple):
@@ -52,7 +54,9 @@ def fingerprint(sql: str) -> Fingerprint:
             last = at = i + (is_signed or is_typed)
             if marks[at + 1] == "::" and marks[at + 2] and marks[at + 3] not in _IN_LONGER_TYPE:
                 last += 2
-            slots.append(_slot(sql, tokens[i : last + 1], at - i, is_operand))
+            after = marks[last + 1]
+            is_whole = is_operand and (after in _AFTER_VALUE or after.isidentifier())
+            slots.append(_slot(sql, tokens[i : last + 1], at - i, is_operand, is_whole))
             words.append(None)
             i = last + 1
             continue
@@ -93,7 +97,7 @@ def _mark(token: Token) -> str:
     return token.kind if token.kind in _LITERALS else token.text.lower()
 
 
-def _slot(sql: str, tokens: list[Token], at: int, is_operand: bool) -> Slot:
+def _slot(sql: str, tokens: list[Token], at: int, is_operand: bool, is_whole: bool) -> Slot:
     literal, start, stop = tokens[at], tokens[0].start, tokens[-1].stop
     sign = "-" * (tokens[0].kind == "-")
     cast = tokens[0].text.lower() if at and not sign else ""
@@ -103,6 +107,5 @@ def _slot(sql: str, tokens: list[Token], at: int, is_operand: bool) -> Slot:
         cast = tokens[-1].text
     constant = sign + text_of(literal) if literal.word in _PLAIN else None
     number = int(literal.text[1:6]) if literal.kind == "placeholder" else None
-    return Slot(
-        start, stop, sql[start:stop], constant if is_operand else None, cast, number, constant
-    )
+    value = constant if is_operand else None
+    return Slot(start, stop, sql[start:stop], value, cast, number, constant, is_whole)

@@ -231,6 +231,8 @@ class _Printer(ExpressionPrinter):
                     n == key.name and e != key for n, e in zip(names, exprs, strict=True)
                 )
                 return self.column(key, is_shadowed)
+        if isinstance(key, Param) and key not in exprs and not self.query.doubt:
+            raise CannotPrint("a placeholder as a key would be a position once it is filled")
         if key not in exprs:
             return sql_name(key.name) if isinstance(key, Column) else self.expr(key)
         at = exprs.index(key)

@@ -114,11 +114,20 @@ class FromBinder(ExpressionBinder):
         if common.columns is None:
             raise self.error(f'"{common.range.name}" reads itself before its UNION', fields)
         self.unfolded += common.unfolded
-        columns = column_keys(renamed(common.columns, fields.get("alias")))
+        columns = self._columns(common.columns, fields.get("alias"))
         if common.cte:
             self._types.sources[own] = columns, common.cte.query
         entry = _entry(own, columns, STAR not in common.columns)
         return CteRef(own, common.range, columns, not common.cte), entry
+
+    def _columns(self, names: tuple[str, ...], alias: Syntax | None) -> tuple[str, ...]:
+        self._check_count(names[: len(alias.get("colnames", ())) if alias else 0])
+        return column_keys(renamed(names, alias))
+
+    def _check_count(self, counted: tuple[str, ...]) -> None:
+        """Doubt a statement that goes by the positions of columns that are not known."""
+        if STAR in counted:
+            self.doubt = "it counts the columns of a `*` that are not known; write them out"
 
     def _sampled(self, fields: Syntax, scope: Scope) -> tuple[FromItem, RangeEntry]:
         scan, entry = self._named(fields["relation"]["RangeVar"], scope)
@@ -127,7 +136,7 @@ class FromBinder(ExpressionBinder):
         method = ".".join(map(sql_name, strings(fields["method"])))
         seed = [fields["repeatable"]] if "repeatable" in fields else []
         gaps = [", "] * (len(fields["args"]) - 1) + [") REPEATABLE ("] * len(seed)
-        args = self.exprs(fields["args"] + seed, scope)
+        args = self.exprs(fields["args"] + seed, Scope(scope.parent, ctes=scope.ctes))
         sample = Opaque("sample", (f"TABLESAMPLE {method} (", *gaps, ")"), args)
         return Scan(scan.range, scan.qualified, scan.only, sample), entry
 
@@ -136,7 +145,7 @@ class FromBinder(ExpressionBinder):
         outer = scope if lateral else Scope(scope.parent, ctes=scope.ctes)
         query = self.block(fields["subquery"]["SelectStmt"], outer)
         own = Range(alias["aliasname"] if alias else "unnamed_subquery")
-        columns = column_keys(renamed(query.names, alias))
+        columns = self._columns(query.names, alias)
         self._types.sources[own] = columns, query
         return Subquery(own, query, columns, lateral), _entry(own, columns, STAR not in query.names)
 
@@ -163,7 +172,6 @@ class FromBinder(ExpressionBinder):
         entry = _entry(own, column_keys(columns), bool(known))
         if isinstance(call, Call) and not definitions:
             self._types.sources[own] = tuple(entry.columns), call
-        entry.may_hide = not (known or listed or name == "unnest")
         return FunctionScan(own, call, tuple(entry.columns), bool(known), ordinality, shown), entry
 
     def _calls(self, calls: list[list[Syntax]], is_list: bool, scope: Scope) -> Call | Opaque:
@@ -234,11 +242,20 @@ class FromBinder(ExpressionBinder):
                 self.doubt = "USING merges two numbers or chars of unknown width; write it with ON"
             elif other and other.modifier < 0 <= own.modifier:
                 return second
+        if {ours, theirs} == {"text", "varchar"}:  # It has the type of the left one.
+            return left if kind in ("inner", "left") else Form("coalesce", (left, right))
+        if kind == "inner" and ours != theirs == "numeric" and ours in (None, *_WIDER):
+            if not (ours and (other := self._declared(second))):
+                self.doubt = "USING merges two numbers of unknown width; write it with ON"
+            elif other.modifier >= 0:  # Both are then converted, and it shows the left one.
+                return Form("coalesce", (first, second))
         if kind != "full" and ours and theirs:
             if ours == theirs or (ours in _WIDER and theirs in _WIDER[: _WIDER.index(ours)]):
                 return first
             if kind == "inner" and ours in _WIDER and theirs in _WIDER:
                 return second
+        if kind == "right" and not (ours in _WIDER and theirs in _WIDER):
+            self.doubt = "USING merges two types in a RIGHT JOIN; write it with ON"
         # COALESCE finds the same value and the same common type.
         return Form("coalesce", (first, second))
 
@@ -259,7 +276,7 @@ def renamed(names: tuple[str, ...], alias: Syntax | None) -> tuple[str, ...]:
 
 def _entry(own: Range, columns: tuple[str, ...], is_complete: bool) -> RangeEntry:
     keys = dict(zip(columns, columns, strict=True))
-    return RangeEntry(own, keys, is_complete, may_hide=not is_complete)
+    return RangeEntry(own, keys, is_complete)
 
 
 def _definitions(nodes: list[Syntax]) -> str:

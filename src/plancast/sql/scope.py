@@ -19,7 +19,6 @@ class RangeEntry:
     is_complete: bool = True
     schema: str | None = None  # of a table with no alias
     is_renamed: bool = False  # a table under a column list
-    may_hide: bool = False  # whether a column that is not known is likely to hide an outer one
 
     def find(self, name: str) -> list[Expr]:
         own = self.columns.get(name)
@@ -90,6 +89,7 @@ class Scope:
     aliases: dict[tuple[str | None, str], RangeEntry | JoinEntry] = field(default_factory=dict)
     ctes: dict[str, CommonTable] = field(default_factory=dict)
     windows: dict[str, dict] = field(default_factory=dict)
+    used_windows: set[str] = field(default_factory=set)
 
     def outwards(self) -> Iterator[Scope]:
         scope: Scope | None = self

@@ -79,7 +79,10 @@ def frame(options: int) -> str:
 
 
 def output_name(node: Syntax) -> str:
-    """The name of a select-list entry with no alias, as FigureColname gives it."""
+    """The name of a select-list entry with no alias, as FigureColname gives it.
+
+    It is empty if it is that of the first column of a subquery's star.
+    """
     return _figured(node)[0]
 
 
@@ -117,6 +120,9 @@ def _sublink_name(fields: Syntax) -> tuple[str, int]:
     if not select.get("targetList"):
         return "column1", 2
     first = select["targetList"][0]["ResTarget"]
+    value = opened(first["val"])[1]
+    if "A_Star" in (value.get("fields") or value.get("indirection") or [{}])[-1]:
+        return "", 2
     return first.get("name") or output_name(first["val"]), 2
 
 

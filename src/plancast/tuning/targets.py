@@ -69,8 +69,10 @@ def written_out(sql: str, values: Values) -> str:
 
 
 def _type(slot: Slot) -> tuple[bool, str]:
-    """5 and 5.5 may share a placeholder; 5 and '5' may not."""
-    return "'" in slot.text, "" if slot.cast == "numeric" else slot.cast
+    """5 and 5.5 may share a placeholder, but not in 5 / 2; 5 and '5' may not."""
+    is_quoted = "'" in slot.text or "$" in slot.text
+    is_number = slot.cast == "numeric" and slot.is_whole_operand and not is_quoted
+    return is_quoted, "" if is_number else slot.cast
 
 
 def _merged(key: object, rows: list[_Logged]) -> Target:
