@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.grouped_join import grouped_join
 from plancast.rewrites.rewrite import changes_by
 from plancast.rewrites.rules import RULES
+from plancast.rewrites.two_level_distinct import two_level_distinct
 from plancast.sql.properties import Facts
 
 CASES, MARK = Path(__file__).with_name("cases"), "--> "
@@ -78,3 +80,16 @@ def test_a_filter_is_carried_only_to_a_key_of_its_collation(harness, collation, 
     rows = "(SELECT lower(name) AS name FROM item) i WHERE i.name = w.name"
     sql = f"{names} SELECT (SELECT count(*) FROM {rows}) FROM w WHERE w.name < 'B'"
     assert ("i.name < 'B'" in rewrites(harness, grouped_join, sql)[0].sql) == is_carried
+
+
+@pytest.mark.parametrize(
+    ("rule", "sql"),
+    [
+        (two_level_distinct, "SELECT count(DISTINCT item_id), sum(quantity * {}) FROM sale"),
+        (early_aggregation, "SELECT sum(quantity * {}) FROM sale JOIN visit USING (client_id)"),
+    ],
+)
+def test_a_sum_whose_type_a_driver_decides_is_not_split(harness, rule, sql):
+    """With 1.5 for the placeholder it is no bigint."""
+    assert rewrites(harness, rule, sql.format("$1::numeric"))
+    assert not rewrites(harness, rule, sql.format("$1"))

@@ -104,6 +104,7 @@ def test_long_chains_within_the_limits_are_bound_and_printed():
         "SELECT 1 FROM a WINDOW w AS (ORDER BY count(*))",
         "SELECT xmlforest(k) FROM a t (k)",
         "SELECT x FROM a ORDER BY $1",
+        "SELECT system_user FROM (SELECT 1 AS system_user) s",
         "SELECT * FROM (SELECT 'k'::char id) s RIGHT JOIN (SELECT 'k'::varchar id) r USING (id)",
     ],
 )

@@ -24,6 +24,7 @@ from plancast.rewrites.building import (
 )
 from plancast.rewrites.join_graph import JoinGraph
 from plancast.rewrites.join_order import PINNED
+from plancast.rewrites.preconditions import has_open_type
 from plancast.rewrites.rewrite import Rewrite, types_of
 from plancast.rewrites.subqueries import IDEMPOTENT
 from plancast.sql.binder import MAX_COLUMNS
@@ -114,7 +115,9 @@ def _is_decomposable(call: Call | Opaque, facts: Facts) -> bool:
         return False
     if call.name in ("min", "max") and not call.distinct:
         return facts.equal_values_are_alike(call.args[0])
-    return call.distinct or call.name not in ("sum", "avg") or facts.type_of(call.args[0]) in _EXACT
+    if call.distinct or call.name not in ("sum", "avg"):
+        return True
+    return facts.type_of(call.args[0]) in _EXACT and not has_open_type(call, facts)
 
 
 class AggregatingBlock:

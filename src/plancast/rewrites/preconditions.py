@@ -1,21 +1,25 @@
 """Whether a part of a query may be moved, copied, or run more or less often."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from plancast.rewrites.building import ZERO, ranges_of
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
     Block,
     Call,
+    Cast,
     Column,
     CteRef,
+    Form,
     Lock,
     Node,
     Opaque,
+    Param,
     Select,
     SetOp,
     Sublink,
 )
+from plancast.sql.types import results_of
 from plancast.sql.walk import children, columns_of, terms_of, walk
 
 _EXACT_AGGREGATES = ("count", "min", "max", "bool_and", "bool_or", "every", "rank", "dense_rank")
@@ -34,6 +38,20 @@ def ungrouped_columns(select: Select) -> list[Column]:
             yield from (column for each in children(part) for column in inside(each))
 
     return [*dict.fromkeys(c for term in terms_of(select) if select.group for c in inside(term))]
+
+
+def has_open_type(value: Node, facts: Facts) -> bool:
+    """Whether its type depends on what is sent for a placeholder, as `quantity * $1` does."""
+    if isinstance(value, Param | Cast):
+        return isinstance(value, Param)
+    parts: Iterable[Node] = children(value)
+    if isinstance(value, Column):
+        parts = facts.behind(value)
+    elif isinstance(value, Form):
+        parts = results_of(value) or parts
+    elif isinstance(value, Call):
+        parts = value.args
+    return facts.query.has_placeholders and any(has_open_type(each, facts) for each in parts)
 
 
 def is_steady(node: Node, facts: Facts) -> bool:

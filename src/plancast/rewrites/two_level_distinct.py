@@ -15,6 +15,7 @@ from plancast.rewrites.building import (
     substituted_outside_blocks,
     wrapped,
 )
+from plancast.rewrites.preconditions import has_open_type
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import IDEMPOTENT, can_rearrange, moves_freely, returns_sets
 from plancast.sql.derivation import has_grouping_sets
@@ -59,7 +60,7 @@ def has_two_steps(call: Call, facts: Facts) -> bool:
     if call.distinct and call.filter:
         return False
     if call.name == "sum" or (call.name == "avg" and call.distinct):
-        return facts.type_of(call.args[0]) in _EXACT
+        return facts.type_of(call.args[0]) in _EXACT and not has_open_type(call, facts)
     return call.name in ("count", *IDEMPOTENT)
 
 

@@ -180,6 +180,8 @@ class ExpressionBinder(ABC):
 
     def _call(self, fields: Syntax, scope: Scope) -> Expr:
         *schema, name = strings(fields["funcname"])
+        if name == "system_user" and self.catalog.server_version < 160_000:
+            self.doubt = "system_user is a keyword only from PostgreSQL 16; put it in quotes"
         given = [each.get("NamedArgExpr") or {"arg": each} for each in fields.get("args", ())]
         args = self.exprs([each["arg"] for each in given], scope)
         order = self.sort_keys(fields.get("agg_order"), lambda each: self.expr(each, scope))
