@@ -105,7 +105,7 @@ def test_a_migration_on_the_same_connection_stops_the_advice(
     [
         "CREATE UNIQUE INDEX ON reader (name); ALTER TABLE reader ALTER grace SET NOT NULL",
         "SET TimeZone = 'Asia/Tokyo'; SET DateStyle = 'ISO, DMY'; ANALYZE reader",
-        "CREATE ROLE clerk; GRANT SELECT ON late, reader TO clerk; SET ROLE clerk",
+        "CREATE ROLE page; GRANT SELECT ON late, reader TO page; SET ROLE page",
     ],
 )
 def test_a_harmless_change_keeps_the_advice(viewed, cursor, change):

@@ -27,6 +27,7 @@ _PROOF_MARGIN = 1.4
 _EVEN_SHARE = 0.25  # of the search goes to all queries alike, so that none starves
 _SETTLED = 0.1  # what is left of a query's time, beside what has been saved
 _SHORTEST_FIRST_LIMIT_MS = 1000
+_STILL_GAINING, _FAR_LONGER = 10, 5
 _MOST_INTERRUPTIONS = 10  # of one query in a row
 
 
@@ -239,4 +240,13 @@ class Tuner:
 def _next_in_turn(searches: dict[Finalists, TargetSearch]) -> Finalists:
     stakes = {each: search.stake_ms for each, search in searches.items()}
     even = _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(stakes.values()) / len(stakes)
-    return min(searches, key=lambda each: searches[each].seconds / (stakes[each] + even))
+    due = min(searches, key=lambda each: searches[each].seconds / (stakes[each] + even))
+    # A search that is gaining need not wait for a run that is many times as long as its own.
+    gaining = [
+        own
+        for own, search in searches.items()
+        if own.saving_ms
+        and search.fruitless < _STILL_GAINING
+        and _FAR_LONGER * search.cutoff_ms < searches[due].cutoff_ms
+    ]
+    return max(gaining, key=stakes.__getitem__, default=due)

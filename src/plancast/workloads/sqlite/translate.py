@@ -29,7 +29,7 @@ _SPLIT_OPERATORS = {
 
 def translate(sql: str, schema: Schema) -> str:
     """
-    >>> cars = {"cars": Source({"make": Field("text"), "year": Field("text")})}
+    >>> cars = {"cars": SqliteSource({"make": Field("text"), "year": Field("text")})}
     >>> translate('SELECT Make FROM Cars WHERE year > = 1980 AND make ! = "vw"', cars)
     "SELECT make FROM cars WHERE year >= '1980' AND make <> 'vw'"
     """
