@@ -17,7 +17,8 @@ from plancast.postgres.statistics import read_catalog
 from plancast.sql.binder import bind
 
 TABLES, COLUMNS, ROUNDS = 200, 15, 1000
-SETTINGS = {"jit": "off", "enable_mergejoin": "off", "plan_cache_mode": "force_custom_plan"}
+# None of these changes the work of planning, which would hide the difference.
+SETTINGS = {"jit": "off", "cursor_tuple_fraction": "0.2", "plan_cache_mode": "force_custom_plan"}
 
 
 def statement(first: int, tables: int, value: str, key: str = "c1") -> str:
