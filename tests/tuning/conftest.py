@@ -67,7 +67,7 @@ def new_database(server, execute):
 
 @pytest.fixture(scope="package")
 def library(new_database):
-    return new_database("library", (RELEASED / "library.sql").read_text())
+    return new_database("lending", (RELEASED / "library.sql").read_text())
 
 
 @pytest.fixture
