@@ -54,6 +54,9 @@ class Entry(msgspec.Struct):
     steps: tuple[Step, ...] = ()  # the rules that made the advice's text, and where
     at_least: bool = False  # The default was cut off at `default_ms`, so the gain may be larger.
     reference: dict[str, str] | None = None  # the settings under which its text then gave the rows
+    name: str | None = None  # from the comment above the query, or its sqlcommenter tags
+    source: str | None = None  # where the workload first has it, such as "queries.sql:12"
+    write: str | None = None  # UPDATE or DELETE, if `query` is the SELECT of such a one's rows
     version: int = VERSION
 
     def why_unsafe(self, query: Query) -> str | None:
