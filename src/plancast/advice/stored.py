@@ -34,6 +34,15 @@ _CAVEATS: dict[Open, str] = {
 _ANY_TIES = "The query leaves ties open, and this may return other rows among them (--ties any)."
 
 
+class NeededIndex(msgspec.Struct, frozen=True):
+    """It exists if its table has a valid index of this definition, under any name."""
+
+    schema: str
+    table: str
+    name: str  # as indexes.sql has it
+    definition: str  # what pg_get_indexdef prints after the first " USING "
+
+
 class Entry(msgspec.Struct):
     """What `plancast predict --format json` prints, and the measurements."""
 
@@ -57,6 +66,9 @@ class Entry(msgspec.Struct):
     name: str | None = None  # from the comment above the query, or its sqlcommenter tags
     source: str | None = None  # where the workload first has it, such as "queries.sql:12"
     write: str | None = None  # UPDATE or DELETE, if `query` is the SELECT of such a one's rows
+    # It takes this entry's place once all that it `needs` exist. With no advice: run as written.
+    with_indexes: "Entry | None" = None
+    needs: tuple[NeededIndex, ...] = ()
     version: int = VERSION
 
     def why_unsafe(self, query: Query) -> str | None:

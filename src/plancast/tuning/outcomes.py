@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from plancast.advice.stored import Entry
+from plancast.tuning.indexes.found import Indexes
 
 
 class Outcome(msgspec.Struct):
@@ -43,6 +44,7 @@ class Tuned(msgspec.Struct):
     resumed_at: float
     server_version: int
     role_limit_ms: float | None = None  # for one statement, where it is less than --timeout
+    indexes: Indexes | None = None
 
     @property
     def advised(self) -> list[Entry]:
