@@ -14,7 +14,7 @@ explain:
   timeout_seconds: 10    # to plan one query; a slower one is rejected
 
 dask:
-  address: null          # of the scheduler, as in tcp://HOST:8786; see docs/scaling.md
+  address: null          # of the scheduler, as in tcp://HOST:8786; see docs/reference/scaling.md
 
 split:
   by: unseen_input       # or random (the thesis's), or unseen_database

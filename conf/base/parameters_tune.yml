@@ -1,4 +1,4 @@
-# The `tune` pipeline and `plancast tune`. See docs/tuning.md.
+# The `tune` pipeline and `plancast tune`. See docs/reference/tune.md.
 tune:
   budget: 1m             # for the search and the proofs together; 10m under --env source
   out: data/09_advice    # advice, report and measurements; a local folder

@@ -1,4 +1,4 @@
-# The thesis as it was written. See docs/experiments.md for what the thesis leaves open.
+# The thesis as it was written. See docs/researcher.md for what the thesis leaves open.
 workload:
   name: cosql
   path: null   # the official zip or its folder; null looks for either in data/01_raw

@@ -1,4 +1,4 @@
-"""`kedro run --runner=plancast.runner.DaskRunner`. See docs/scaling.md."""
+"""`kedro run --runner=plancast.runner.DaskRunner`. See docs/reference/scaling.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""docs/new-model.md, done as it says."""
+"""docs/reference/new-model.md, done as it says."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs/new-model.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/new-model.md").read_text()
 FILES = dict(re.findall(r"^`([^`\n]+)`[^\n]*\n\n```\w+\n(.*?)```", PAGE, re.MULTILINE | re.DOTALL))
 (COMMAND,) = re.findall(r"^kedro run (.*)", PAGE, re.MULTILINE)
 LOAD = """

@@ -1,4 +1,4 @@
-"""What every model of the study implements. docs/new-model.md shows how to add one."""
+"""What every model of the study implements. docs/reference/new-model.md shows how to add one."""
 
 from __future__ import annotations
 
