@@ -32,6 +32,7 @@ class Setup:
     every: int = 1
     methods: tuple[str, ...] = ("plancast", "enable")
     tpcds_rows: Path | None = None
+    dsn: str | None = None  # a database that already holds the part's workload
 
     def data(self, name: str) -> Path:
         if not (self.outside and (self.outside / name).exists()):

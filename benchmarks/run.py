@@ -109,17 +109,23 @@ def parts_named(prefix):
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     help="The folder that `tpcgen-cli tpcds csv` wrote, unless it is tpcds/data in --data.",
 )
+@click.option(
+    "--dsn",
+    help="For one of those parts, a database that already holds its rows.",
+)
 @click.argument("prefixes", metavar="[PART]...", nargs=-1)
-def main(data, out, shrink, every, methods, tpcds_rows, prefixes):
+def main(data, out, shrink, every, methods, tpcds_rows, dsn, prefixes):
     names = dict.fromkeys(name for prefix in prefixes for name in parts_named(prefix)) or PARTS
     figures, failed = out / "figures", []
     figures.mkdir(parents=True, exist_ok=True)
+    for earlier in out.glob("work/*.slow.json"):  # Only the parts of one run share their times.
+        earlier.unlink()
     for name in names:
         work = out / "work" / name
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir(parents=True)
         # In a process of its own, no part meets another's imports or garbage.
-        setup = Setup(data, work, figures, shrink, every, methods, tpcds_rows)
+        setup = Setup(data, work, figures, shrink, every, methods, tpcds_rows, dsn)
         process = get_context("spawn").Process(target=run_part, args=(name, setup))
         process.start()
         process.join()

@@ -1,0 +1,148 @@
+"""Time a workload as an application would, with none of the tuner's own timing code."""
+
+import hashlib
+import json
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import NamedTuple
+
+import psycopg2
+from harness import print_header, print_row
+from psycopg2.errors import QueryCanceled
+
+from plancast.advice.matching import Matcher
+from plancast.advice.stored import read_entries
+from plancast.postgres.advisor import Advisor
+from plancast.postgres.connection import read_only
+
+CUT_OFF_MS = 60_000  # A run that is cut off counts with this time.
+ROUNDS, ONCE_ABOVE_MS = 3, 500
+SLOW_MS, FLOOR_MS = 50, 1  # the queries that the mean is over, and the least that a time counts as
+DEFAULT = "default"
+
+
+class Method(NamedTuple):
+    """One way to run a workload: with a folder's advice, on another database, or both."""
+
+    folder: Path | None = None
+    dsn: str | None = None  # such as a copy that has the advised indexes
+
+
+def run(connection, sql: str, advisor: Advisor | None) -> tuple[float, list | str]:
+    """A query's time, and its rows or else what kept it from giving any."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET LOCAL statement_timeout = {CUT_OFF_MS}")
+        started = time.perf_counter()
+        try:
+            advisor.execute(cursor, sql) if advisor else cursor.execute(sql)
+            ms, result = 1000 * (time.perf_counter() - started), cursor.fetchall()
+        except QueryCanceled:
+            ms, result = CUT_OFF_MS, "cut off"
+        except psycopg2.Error:
+            ms, result = 1000 * (time.perf_counter() - started), "failed"
+    connection.rollback()
+    return ms, result
+
+
+def digests(rows: list | str) -> list[str] | str:
+    """A result in any order. A float sum's last digits may fall on either side of one rounding."""
+    if isinstance(rows, str):
+        return rows
+
+    def digest(digits: int) -> str:
+        cells = ([f"{c:.{digits}g}" if isinstance(c, float) else c for c in row] for row in rows)
+        return hashlib.sha256("".join(sorted(map(repr, cells))).encode()).hexdigest()
+
+    has_floats = any(isinstance(cell, float) for row in rows for cell in row)
+    return [digest(digits) for digits in ((5, 4) if has_floats else (5,))]
+
+
+def differ(default: list[str] | str, other: list[str] | str) -> bool:
+    if isinstance(default, str) or isinstance(other, str):
+        return default not in ("cut off", other)
+    return set(default).isdisjoint(other)
+
+
+def afresh(
+    dsn: str, queries: list[str], methods: dict[str, Method], slow_defaults: Path | None = None
+) -> list[dict]:
+    """The median of alternating runs after a first one. A slow first run is the only one.
+
+    The file `slow_defaults` keeps those single runs, for other parts that time the same workload.
+    """
+    folders = {name: each.folder for name, each in methods.items() if each.folder}
+    advisors = {name: Advisor(folder) for name, folder in folders.items()}
+    matchers = {name: Matcher(read_entries(folder)) for name, folder in folders.items()}
+    dsns = {DEFAULT: dsn} | {name: each.dsn or dsn for name, each in methods.items()}
+    slow = json.loads(slow_defaults.read_text()) if slow_defaults and slow_defaults.exists() else {}
+    measured = []
+    with ExitStack() as stack:
+        connections = {each: stack.enter_context(read_only(each)) for each in set(dsns.values())}
+
+        def timed(name: str, sql: str) -> tuple[float, list | str]:
+            return run(connections[dsns[name]], sql, advisors.get(name))
+
+        for sql in queries:
+            found = {name: next(iter(each.matches(sql)), None) for name, each in matchers.items()}
+            arms = [
+                name for name in dsns if name == DEFAULT or found.get(name) or dsns[name] != dsn
+            ]
+            firsts = {DEFAULT: slow[sql]} if sql in slow else {}
+            for name in (each for each in arms if each not in firsts):
+                ms, rows = timed(name, sql)
+                firsts[name] = ms, digests(rows if arms[1:] or isinstance(rows, str) else [])
+            times = {name: [ms] if ms > ONCE_ABOVE_MS else [] for name, (ms, _) in firsts.items()}
+            if times[DEFAULT] and arms[1:]:
+                slow[sql] = firsts[DEFAULT]
+            quick = [name for name in arms if not times[name]]
+            for turn in range(ROUNDS if arms[1:] else 1):
+                for name in quick[:: -1 if turn % 2 else 1]:
+                    times[name].append(timed(name, sql)[0])
+            result = firsts[DEFAULT][1]
+            measured.append(
+                {
+                    "ms": {name: median(ms) for name, ms in times.items()},
+                    "default": result if isinstance(result, str) else "ran",
+                    "differs": [name for name in arms if differ(result, firsts[name][1])],
+                    "rules": {
+                        name: sorted({step.rule for step in match.entry.steps})
+                        for name, match in found.items()
+                        if match
+                    },
+                    "sql": sql,
+                }
+            )
+    if slow_defaults:
+        slow_defaults.write_text(json.dumps(slow))
+    return measured
+
+
+def pairs_of(measured: list[dict], method: str) -> list[tuple[float, float]]:
+    return [(e["ms"]["default"], e["ms"].get(method, e["ms"]["default"])) for e in measured]
+
+
+def mean_gain(pairs: list[tuple[float, float]]) -> str:
+    gains = [old / max(new, FLOOR_MS) for old, new in pairs if old >= SLOW_MS]
+    return f"{geometric_mean(gains):.2f}x of {len(gains)}" if gains else ""
+
+
+def print_figures(measured: list[dict], methods: list[str]) -> None:
+    print_header("", "default, ms", "tuned, ms", "total", "mean", "advised", "slower", "other rows")
+    for method in methods:
+        pairs = pairs_of(measured, method)
+        before, after = map(sum, zip(*pairs, strict=True))
+        print_row(
+            *(method, f"{before:,.0f}", f"{after:,.0f}", f"{before / after:.2f}x"),
+            mean_gain(pairs),
+            sum(method in each["ms"] for each in measured),
+            sum(new > max(1.1 * old, FLOOR_MS) for old, new in pairs),
+            sum(method in each["differs"] for each in measured),
+        )
+    fates = Counter(each["default"] for each in measured)
+    print(
+        f"\nOf the defaults, {fates['failed']} failed, and {fates['cut off']} were cut off at"
+        f" {CUT_OFF_MS // 1000} s: those count with that time, and their rows are not compared.\n"
+    )
