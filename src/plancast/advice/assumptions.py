@@ -11,7 +11,8 @@ from plancast.sql.query import Query
 from plancast.sql.tree import Call, Scan, Subquery
 from plancast.sql.walk import walk
 
-Lookup = Literal["search_path", "qualified", "view"]
+# "session": through a search_path that the application sets, and not that of the snapshot.
+Lookup = Literal["search_path", "session", "qualified", "view"]
 
 
 class AssumedTable(Struct, frozen=True, omit_defaults=True):
@@ -39,7 +40,7 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
     def lines(self) -> Iterator[str]:
         """Say it all in words, for a person who applies the advice by hand."""
         for each in self.relations:
-            found = f"{each.name} is" if each.lookup == "search_path" else "there is"
+            found = f"{each.name} is" if each.lookup in ("search_path", "session") else "there is"
             yield f"{found} the {each.kind} {each}, with exactly these columns:"
             collated = {name: f' COLLATE "{own}"' for name, own in each.collations or ()}
             for name, kind in each.columns:

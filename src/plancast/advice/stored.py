@@ -69,6 +69,7 @@ class Entry(msgspec.Struct):
     # It takes this entry's place once all that it `needs` exist. With no advice: run as written.
     with_indexes: "Entry | None" = None
     needs: tuple[NeededIndex, ...] = ()
+    sent: str | None = None  # `query` as it is sent, if its session's search_path names its schemas
     version: int = VERSION
 
     def why_unsafe(self, query: Query) -> str | None:

@@ -102,6 +102,8 @@ def tune_workload(
     _refuse_if_nothing_ran(tuned)
     for target, outcome in zip(targets, tuned.outcomes, strict=True):
         outcome.logged_ms = target.logged_ms
+        entry = outcome.entry
+        entry.name, entry.source, entry.write, _ = target.origin
     tuned.outcomes = earlier.merged(tuned.outcomes)
     return tuned
 

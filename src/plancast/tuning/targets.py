@@ -20,6 +20,15 @@ NO_VALUES = (
 )
 
 
+class Origin(NamedTuple):
+    """What the workload says of a query besides its text, in columns of these names."""
+
+    name: str | None = None
+    source: str | None = None  # its file and line
+    write: str | None = None  # UPDATE or DELETE, if it is the SELECT of such a one's rows
+    schemas: str | None = None  # in JSON, of the tables that its session's search_path finds
+
+
 @dataclass(eq=False)
 class Target:
     sql: str
@@ -28,6 +37,7 @@ class Target:
     uses: dict[Values, float] = field(default_factory=dict)  # how often a template got each
     problem: str | None = None
     earlier: Entry | None = None  # the advice that the output folder holds for it
+    origin: Origin = field(default_factory=Origin)
 
 
 class _Logged(NamedTuple):
@@ -42,10 +52,15 @@ class _Logged(NamedTuple):
 def targets_of(queries: "pd.DataFrame") -> list[Target]:
     """In the workload's order. Queries that differ only in their values become one template."""
     found: list[tuple[int, Target]] = []
-    groups: dict[object, list[_Logged]] = {}
+    groups: dict[tuple[object, ...], list[_Logged]] = {}
+    origins: list[Origin] = []
     for position, query in enumerate(queries.to_dict("records")):
         sql, weight, problem = query["sql"], query["weight"], query["problem"]
         logged = time if (time := query.get("total_ms") or 0.0) > 0 else 0.0
+        origin = Origin(
+            *(x if isinstance(x := query.get(f), str) else None for f in Origin._fields)
+        )
+        origins.append(origin)
         try:
             if isinstance(problem, str):
                 raise QueryError(problem)
@@ -59,8 +74,11 @@ def targets_of(queries: "pd.DataFrame") -> list[Target]:
         values = tuple(json.loads(query["parameters"])) if isinstance(key, str) else ()
         if not values:
             key = shape.words, *(s.text if s.value is None else (_type(s),) for s in shape.slots)
-        groups.setdefault(key, []).append(_Logged(position, sql, weight, logged, values, shape))
-    found += [(rows[0].position, _merged(key, rows)) for key, rows in groups.items()]
+        group = groups.setdefault((key, origin.write, origin.schemas), [])
+        group.append(_Logged(position, sql, weight, logged, values, shape))
+    found += [(rows[0].position, _merged(key, rows)) for (key, *_), rows in groups.items()]
+    for position, target in found:
+        target.origin = origins[position]
     return [target for _, target in sorted(found, key=lambda each: each[0])]
 
 
