@@ -1,7 +1,7 @@
 """The figures of docs/tuning.md: whole workloads, timed afresh after each search.
 
-Each folder has schema.sql, data/TABLE.csv.gz, and queries.sql or queries/. Lahman's also has
-unseen.sql, and travel's slow.sql.
+Each folder has schema.sql, data/TABLE.csv.gz, and queries.sql or queries/. Travel's also has
+slow.sql.
 """
 
 import json
@@ -14,16 +14,13 @@ from databases import load_database
 from harness import Setup, stored, timed
 from tuning_baseline import tune_settings_alone
 
-import plancast
 from plancast.advice.pinning import Advice
-from plancast.advice.recipes import RECIPES, QueryRecipes
 from plancast.advice.stored import Entry, read_entries
 from plancast.plans.tree import explained_nodes
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
 from plancast.runtime.launch import source_parameters
-from plancast.sql.binder import bind
 from plancast.tuning.journal import FILE, Trial, Verdict, read_journal
 from plancast.tuning.outcomes import Tuned
 from plancast.workloads.readers.workload import read_workload
@@ -46,7 +43,7 @@ ALTER TABLE lineitem ADD PRIMARY KEY (l_orderkey, l_linenumber);
 CREATE INDEX ON lineitem (l_partkey, l_suppkey)
 """
 BUDGET, SLOW_BUDGET, TPCH_BUDGET = 600, 300, 180  # seconds
-ROUNDS = {"lahman": 9, "travel": 3, "tpch": 3, "unseen": 5}
+ROUNDS = {"lahman": 9, "travel": 3, "tpch": 3}
 
 
 def run(connection, sql: str, advice: Advice | None) -> tuple[float, Counter]:
@@ -141,37 +138,6 @@ def kinds_of_advice(entries: list[Entry]) -> dict:
     }
 
 
-def unseen(work: Path, dsn: str, path: Path) -> dict:
-    queries = list(read_workload(path, "")[0]["sql"])
-    predictor = plancast.load(work / "lahman/model")
-    for each in read_entries(work / "lahman"):  # warms it, on other queries
-        predictor.predict(each.query)
-    run_file = stored(work / "lahman", "tune/run.json")
-    learned = json.loads(run_file.read_text())["metrics"]
-    own_ms, advice, fixed = [], [], []
-    for sql in queries:
-        started = time.perf_counter()
-        prediction = predictor.predict(sql)
-        own_ms.append(1000 * (time.perf_counter() - started))
-        advice.append(prediction.advice)
-        query = bind(sql, predictor.catalog)
-        fixed.append(QueryRecipes(query, prediction.plan).advice(RECIPES[learned["fixed_recipe"]]))
-    measured = afresh(dsn, queries, {"model": advice, "fixed": fixed}, ROUNDS["unseen"])
-    (work / "unseen_queries.json").write_text(json.dumps([measured, own_ms]))
-    figures = summed(measured, "model")
-    pairs = [
-        (each["default"], each.get("model", each["default"]) + own)
-        for each, own in zip(measured, own_ms, strict=True)
-    ]
-    return figures | {
-        "one_recipe_for_all": summed(measured, "fixed"),
-        "tune_run": learned,
-        "own_ms": round(sum(own_ms)),
-        "speedup_with_own_time": round(figures["default_ms"] / sum(new for _, new in pairs), 2),
-        "over_100_ms_and_twice_as_slow": sum(new > max(100, 2 * old) for old, new in pairs),
-    }
-
-
 def slow(work: Path, dsn: str, queries: Path, budget: float) -> dict:
     """The tuner's own figures: these defaults are too slow to be timed again."""
     out = tuned(work, "slow", dsn, queries, budget)
@@ -226,8 +192,6 @@ def measure_workloads(setup: Setup) -> None:
             timed(work, "plancast", "train", "--dsn", dsn, "--out", model, "--params", TRAINING)
             queries, budget = folder / "queries.sql", BUDGET / setup.shrink
             show(name, compare(work, name, dsn, queries, budget, "--model", model))
-            if name == "lahman":
-                show("unseen", unseen(work, dsn, folder / "unseen.sql"))
     plot(setup, names)
 
 

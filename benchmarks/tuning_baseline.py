@@ -65,6 +65,6 @@ def tune_settings_alone(
         )
         outcomes = tuner.tune(targets_of(queries))
         journal.add(Finished())
-    tuned = Tuned(outcomes, [], journal.seconds, 0, catalog.server_version)
+    tuned = Tuned(outcomes, journal.seconds, 0, catalog.server_version)
     export(settings.folder, tuned, catalog)
     return [each.entry for each in outcomes]

@@ -9,9 +9,7 @@ if TYPE_CHECKING:
 
 def load(model: str | PathLike[str]) -> "Predictor":
     """Open the folder that `plancast train --out` wrote. Needs no server and no TensorFlow."""
-    from plancast.prediction.folder import load_model, load_speed
+    from plancast.prediction.folder import load_model
     from plancast.prediction.predictor import Predictor
-    from plancast.prediction.tuned import TunedPredictor
 
-    stored, speed = load_model(fspath(model)), load_speed(fspath(model))
-    return TunedPredictor(*stored, speed) if speed else Predictor(*stored)
+    return Predictor(*load_model(fspath(model)))

@@ -103,7 +103,7 @@ def test_advice_is_replaced_whole_or_not_at_all(tmp_path, catalog, full_disk):
         plan = {"Node Type": "Result", "Total Cost": 1, "Plan Rows": 1}
         times = {"default_ms": 2.0, "advised_ms": 1.0, "plan": plan, "default_plan": plan}
         entries = [Entry(sql, advice=Advice(sql, {}, ""), **times) for sql in queries]
-        return Tuned(list(map(Outcome, entries)), [], 1.0, 0.0, catalog.server_version)
+        return Tuned(list(map(Outcome, entries)), 1.0, 0.0, catalog.server_version)
 
     export(tmp_path, tuned("SELECT 1", "SELECT 2"), catalog)
     before = contents(tmp_path)

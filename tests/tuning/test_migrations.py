@@ -46,7 +46,7 @@ def viewed(tmp_path_factory, library, execute):
     entry = Entry(VIEWED, plan, advice=Advice(VIEWED, {"jit": "off"}, ""), default_plan=plan)
     entry.default_ms, entry.advised_ms = 2, 1
     entry.assumes = assumptions_of(bind(VIEWED, catalog), with_foreign_keys=True)
-    export(folder, Tuned([Outcome(entry)], [], 1, 0, catalog.server_version), catalog)
+    export(folder, Tuned([Outcome(entry)], 1, 0, catalog.server_version), catalog)
     return folder
 
 
@@ -213,5 +213,5 @@ def linked(tmp_path_factory, library, execute):
     entry = Entry(LINKED, plan, advice=advice, default_plan=plan)
     entry.default_ms, entry.advised_ms = 2, 1
     entry.assumes = assumptions_of(bind(LINKED, catalog), with_foreign_keys=True)
-    export(folder, Tuned([Outcome(entry)], [], 1, 0, catalog.server_version), catalog)
+    export(folder, Tuned([Outcome(entry)], 1, 0, catalog.server_version), catalog)
     return folder

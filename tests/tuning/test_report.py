@@ -7,14 +7,14 @@ from plancast.tuning.summary import summary
 def test_a_large_workload_lists_its_timed_queries_and_counts_the_rest():
     entries = [Entry(f"SELECT {n}", note="not timed") for n in range(2500)]
     entries.append(Entry("SELECT 'timed'", default_ms=5.0))
-    page = render_report(Tuned(list(map(Outcome, entries)), [], 1.0, 0.0, 150_000))
+    page = render_report(Tuned(list(map(Outcome, entries)), 1.0, 0.0, 150_000))
     assert page.count("<code>SELECT") == 1000
     assert "<th>2501<td>" in page and "And 1,501 more" in page
 
 
 def test_the_speed_up_says_what_it_covers():
     def said(*outcomes):
-        return list(summary(Tuned(list(outcomes), [], 1.0, 0.0, 150_000)))[1]
+        return list(summary(Tuned(list(outcomes), 1.0, 0.0, 150_000)))[1]
 
     faster, refused = Entry("", default_ms=10.0, advised_ms=5.0), Entry("", note="it locks rows")
     assert said(Outcome(faster)).endswith("2.00x as fast. That covers the whole workload.")

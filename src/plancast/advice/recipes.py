@@ -1,19 +1,14 @@
-"""A few ways to steer any query. Tuning tries them first, and a tuned model chooses among them."""
+"""A few ways to steer any query. They are among the first candidates that are proposed."""
 
-import math
 from typing import NamedTuple
 
 from msgspec import structs
 
-from plancast.advice.hints import comment
-from plancast.advice.pinning import Advice, laid_out
 from plancast.planner.planner import Planner
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
-from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.layouts import Among, Layout, Layouts
 from plancast.sql.catalog import Catalog
-from plancast.sql.printer import explainable
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query
 from plancast.vectorizers.graph import Choice, vectorize
@@ -44,7 +39,6 @@ class Recipe(NamedTuple):
     aggregates: Among | None = None  # early, if the query allows it
 
 
-# A tuned model's outputs are in this order: to change it, change that format's version.
 RECIPES = (
     Recipe(NO_JIT | CACHED | SERIAL, True, "results"),
     Recipe(NO_JIT | off("mergejoin"), True, "results"),
@@ -61,30 +55,17 @@ class QueryRecipes:
 
     def __init__(self, query: Query, plan: PlanNode) -> None:
         self._joins, self._layouts = JoinTree(query, plan).joins, Layouts(Facts(query))
-        # A tuned model has seen early aggregation only with one wide join, and no `%s` to reorder.
+        # Early aggregation takes one wide join, and no `%s` that it could reorder.
         is_simple = sum(len(g.own) > 2 for g in self._layouts.graphs) < 2 and not query.spellings
         self._places = {
             among: self._layouts.places(self._joins, among) if among and is_simple else {}
             for among in {recipe.aggregates for recipe in RECIPES}
         }
 
-    @property
-    def merges(self) -> list[float]:
-        """For each recipe, the logarithm of the rows that it should merge into one."""
-        return [math.fsum(map(math.log, self._places[r.aggregates].values())) for r in RECIPES]
-
     def layout(self, recipe: Recipe) -> Layout | None:
         """A recipe's layout, unless it leaves the text as it is."""
         places = frozenset(self._places[recipe.aggregates])
         return Layout(self._joins, places) if recipe.is_pinned else None
-
-    def advice(self, recipe: Recipe) -> Advice:
-        """A recipe's advice. Its hints hold the settings alone, since those decide the methods."""
-        if layout := self.layout(recipe):
-            sql, settings = laid_out(self._layouts, layout)[1], PINNED | recipe.settings
-        else:
-            sql, settings = explainable(self._layouts.facts.query), dict(recipe.settings)
-        return Advice(sql, settings, comment([], settings))
 
 
 class Planners:

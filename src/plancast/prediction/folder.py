@@ -8,14 +8,15 @@ import msgspec
 from plancast.errors import PlancastError
 from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
 from plancast.models.graph.model import GraphModel
-from plancast.models.graph.speed import KIND, SpeedModel
 from plancast.sql.catalog import Catalog
 
 _VERSION = 1
 _SUBFOLDER = "predictor"
 _REPLACED = ".replaced"
 _CATALOG = "catalog.json"
-_FILES = {_CATALOG, *(f"{kind}.{suffix}" for kind in ("graph", KIND) for suffix in ("json", "npz"))}
+# Release 0.1.0's `tune` added "speed", a choice among seven recipes, which nothing reads now.
+_KINDS = ("graph", "speed")
+_FILES = {_CATALOG, *(f"{kind}.{suffix}" for kind in _KINDS for suffix in ("json", "npz"))}
 
 
 class _Snapshot(msgspec.Struct):
@@ -45,17 +46,13 @@ def _is_part_of_model(path: Path) -> bool:
     )
 
 
-def save_model(
-    folder: Path | str, model: GraphModel, catalog: Catalog, speed: SpeedModel | None = None
-) -> None:
+def save_model(folder: Path | str, model: GraphModel, catalog: Catalog) -> None:
     """For its owner's eyes alone, since statistics hold sample values. It appears whole."""
     target, replaced = Path(folder, _SUBFOLDER), Path(folder, _REPLACED)
     try:
         with drafting(Path(folder)) as draft:
             check_model_folder(Path(folder))
             model.save(draft)
-            if speed:
-                speed.save(draft)
             snapshot = _Snapshot(_VERSION, msgspec.Raw(msgspec.json.encode(catalog)))
             (draft / _CATALOG).write_bytes(msgspec.json.encode(snapshot))
             for file in draft.iterdir():
@@ -87,12 +84,6 @@ def load_model(folder: Path | str) -> tuple[GraphModel, Catalog]:
             f"{folder} holds no complete model ({error}). Give the folder that "
             "`plancast train --out` wrote, or train again."
         ) from None
-
-
-def load_speed(folder: Path | str) -> SpeedModel | None:
-    """The part that `plancast tune` adds, if it has."""
-    source = _source(folder)
-    return SpeedModel.load(source) if any(source.glob(f"{KIND}.*")) else None
 
 
 def _source(folder: Path | str) -> Path:

@@ -28,18 +28,8 @@ class Outcome(msgspec.Struct):
         return bool(self.entry.weight and self.entry.default_ms and self.earlier != "kept")
 
 
-class RecipeTimes(msgspec.Struct):
-    """One query's time under each recipe; None where it was not run."""
-
-    sql: str
-    default_ms: float
-    ms: list[float | None]
-    finished: list[bool]
-
-
 class Tuned(msgspec.Struct):
     outcomes: list[Outcome]
-    recipe_times: list[RecipeTimes] = msgspec.field(name="lessons")
     seconds: float
     resumed_at: float
     server_version: int

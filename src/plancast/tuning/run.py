@@ -21,7 +21,6 @@ from plancast.tuning.journal import Finished, Journal, Share, journal_names, ope
 from plancast.tuning.moves.proposer import Proposer
 from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Tuned
-from plancast.tuning.practice import practise
 from plancast.tuning.processes import run_side_by_side
 from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
@@ -65,12 +64,11 @@ class ServerRun:
         proposer, settings = self.proposer(), self.settings
         with self.session() as session:
             tuner = Tuner(session, proposer, settings, progress)
-            outcomes = tuner.tune(targets, spared=settings.practice_share if self.model else 0.0)
-            times = practise(tuner, proposer, self.queries) if self.model else []
+            outcomes = tuner.tune(targets)
             journal, version = session.journal, self.catalog.server_version
             limit = tuner.prover.timeout_ms
             role_limit = limit if limit < 1000 * settings.proof.timeout else None
-            return Tuned(outcomes, times, journal.seconds, journal.resumed_at, version, role_limit)
+            return Tuned(outcomes, journal.seconds, journal.resumed_at, version, role_limit)
 
 
 def tune_workload(
@@ -153,11 +151,8 @@ def _tune_in_shares(
         for share, part in zip(shares, parts, strict=True)
         for target, outcome in zip(share, part.outcomes, strict=True)
     }
-    # A query that two servers generated must not be both learned from and tested on.
-    times = {each.sql: each for part in parts for each in part.recipe_times}
     return Tuned(
         [outcomes.get(each) or ranker.left_alone(each) for each in targets],
-        list(times.values()),
         max(part.seconds for part in parts),
         latest.resumed_at,
         first.catalog.server_version,

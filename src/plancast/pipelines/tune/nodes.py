@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import shlex
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,11 +60,6 @@ def measure(
     model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
     copies = servers.copies(tables, workload, statistics)
     where = f" on {len(copies)} servers" if copies[1:] else ""
-    if model and settings.practice_share:
-        say(
-            f"For up to {settings.practice_share:.0%} of the budget, generated queries will be"
-            " running too, on the workload's tables. --params tune.practice_share=0 turns that off."
-        )
     with step(f"Tuning{where} (seconds)") as progress:
         tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress)
     if tuned.resumed_at:
@@ -98,32 +92,18 @@ def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> 
 def fine_tune(
     tuned: Tuned, scores: dict[str, float], statistics: Catalog, settings: TuneSettings, seed: int
 ) -> Report:
-    """Teach the given model which recipes were faster, and record the run in MLflow."""
+    """Record the run in MLflow."""
     from plancast.prediction.folder import load_model, save_model
     from plancast.runtime.mlflow_run import Report
-    from plancast.tuning.learning import FEWEST_QUERIES, learn
     from plancast.tuning.summary import coverage
 
     # The console's other lines may quote a query or an error, and so stay out of MLflow.
     about = f"{len(tuned.advised):,} queries have advice, for {scores['speedup']:.2f}x."
     run = partial(Report, description=f"{about} {coverage(tuned)}", seconds=tuned.seconds)
-    if not settings.model or len(tuned.recipe_times) < FEWEST_QUERIES:
-        if settings.model:
-            say(f"No model was fine-tuned: that takes {FEWEST_QUERIES} timed queries.")
-        return run("tune", "graph" if settings.model else "none", {}, scores, [], {}, _nothing)
-    base, _ = load_model(Path(settings.model).expanduser())
-    with step(f"Fine-tuning the model on {len(tuned.recipe_times):,} queries"):
-        speed, held_out = learn(base, statistics, tuned.recipe_times, seed)
-    save_model(settings.folder / "model", base, statistics, speed)
-    say(
-        f"On {held_out['held_out_lessons']:,} held-out queries it advised "
-        f"{held_out['held_out_advised']:,}, and ran them all {held_out['held_out_speedup']:.2f}x"
-        " as fast, before its own time. One recipe for all of them gave "
-        f"{held_out['fixed_recipe_speedup']:.2f}x. "
-        "A run that was cut off counts with its time by then."
-    )
-    say(f"Model:    plancast predict --model {shlex.quote(str(settings.folder / 'model'))} FILE")
-    return run("tune", "graph", {}, scores | held_out, speed.history, {}, speed.save)
+    if settings.model:
+        base, _ = load_model(Path(settings.model).expanduser())
+        save_model(settings.folder / "model", base, statistics)
+    return run("tune", "graph" if settings.model else "none", {}, scores, [], {}, _nothing)
 
 
 def _nothing(folder: Path) -> None:
