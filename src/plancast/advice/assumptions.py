@@ -1,14 +1,15 @@
 """What a piece of advice assumes of the schema, and whether a schema still grants it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct, structs
 
-from plancast.sql.catalog import Attribute, Catalog, ForeignKey, Index, IndexKey, Table
-
-if TYPE_CHECKING:
-    from plancast.sql.query import Query
+from plancast.sql.catalog import Attribute, Catalog, ForeignKey, Table
+from plancast.sql.properties import Facts
+from plancast.sql.query import Query
+from plancast.sql.tree import Call, Scan, Subquery
+from plancast.sql.walk import walk
 
 # "session": through a search_path that the application sets, and not that of the snapshot.
 Lookup = Literal["search_path", "session", "qualified", "view"]
@@ -27,7 +28,6 @@ class AssumedTable(Struct, frozen=True, omit_defaults=True):
     definition: str | None = None  # a view's SELECT
     foreign_keys: tuple[ForeignKey, ...] = ()
     collations: tuple[tuple[str, str], ...] | None = None  # all but the database's, if they count
-    indexes: tuple[Index, ...] = ()  # without which the advice is not faster
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
@@ -36,20 +36,6 @@ class AssumedTable(Struct, frozen=True, omit_defaults=True):
 class Assumptions(Struct, frozen=True, omit_defaults=True):
     relations: tuple[AssumedTable, ...] = ()
     functions: tuple[str, ...] = ()  # the user's own, which must not become volatile
-
-    def needing(self, schema: str, table: str, index: Index) -> "Assumptions":
-        """These assumptions, and that one of their tables has an index of this definition."""
-        relations = tuple(
-            structs.replace(each, indexes=(*each.indexes, index))
-            if (each.schema, each.name) == (schema, table)
-            else each
-            for each in self.relations
-        )
-        return structs.replace(self, relations=relations)
-
-    def missing_indexes(self, catalog: Catalog) -> list[Index]:
-        tables = ((each, catalog.find(each.name, each.schema)) for each in self.relations)
-        return [index for then, now in tables if now for index in _missing_indexes(then, now)]
 
     def lines(self) -> Iterator[str]:
         """Say it all in words, for a person who applies the advice by hand."""
@@ -62,46 +48,33 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
                 yield f"  {name} {kind}{collated.get(name, '')}{not_null}"
             yield from (f"  and the unique key ({', '.join(key)})" for key in each.keys)
             yield from (f"  and the foreign key {_spelled(key)}" for key in each.foreign_keys)
-            yield from (f"  and, to be faster, {_index_in_words(own)}" for own in each.indexes)
             if each.definition:
                 yield f"  and the definition {' '.join(each.definition.split())}"
         yield from (f"{name}() is not volatile" for name in self.functions)
 
-    def broken_by(
-        self, tables: list[Table | None], volatile: list[str], with_indexes: bool = True
-    ) -> str | None:
+    def broken_by(self, tables: list[Table | None], volatile: list[str]) -> str | None:
         """The first that does not hold, given what each relation's name finds now."""
-        pairs = list(zip(self.relations, tables, strict=True))
+        pairs = zip(self.relations, tables, strict=True)
         changes = [change for then, now in pairs for change in _changes(then, now)]
         changes += [f"{name}() is volatile now" for name in volatile]
-        changes += [
-            f"it needs {_index_in_words(index)} of {then}, as in indexes.sql"
-            for then, now in pairs
-            if now and with_indexes
-            for index in _missing_indexes(then, now)
-        ]
         return changes[0] if changes else None
 
-    def broken_in(self, catalog: Catalog, with_indexes: bool = True) -> str | None:
+    def broken_in(self, catalog: Catalog) -> str | None:
         tables = [
             catalog.find(each.name, None if each.lookup == "search_path" else each.schema)
             for each in self.relations
         ]
         known = catalog.functions
-        volatile = [f for f in self.functions if f in known and known[f].volatile]
-        return self.broken_by(tables, volatile, with_indexes)
+        return self.broken_by(
+            tables, [f for f in self.functions if f in known and known[f].volatile]
+        )
 
 
-def assumptions_of(query: "Query", with_foreign_keys: bool = False) -> Assumptions:
+def assumptions_of(query: Query, with_foreign_keys: bool = False) -> Assumptions:
     """All that the safety check and the rewrites may have read about a query's relations.
 
     Only tuning's rules read collations and foreign keys, those between the query's own tables.
     """
-    # Here, so that an application that only applies advice never loads the query tree.
-    from plancast.sql.properties import Facts
-    from plancast.sql.tree import Call, Scan, Subquery
-    from plancast.sql.walk import walk
-
     relations = []
     tables = {(each.table.schema, each.table.name) for each in query.relations if each.table}
     for own, each in query.relations.items():
@@ -133,34 +106,6 @@ def _collations(table: Table) -> tuple[tuple[str, str], ...]:
 
 def _spelled(key: ForeignKey) -> str:
     return f"({', '.join(key.columns)}) to {key.schema}.{key.table} ({', '.join(key.referenced)})"
-
-
-def _index_keys(index: Index) -> list[tuple[str | None, IndexKey]]:
-    keys = index.keys or (IndexKey(),) * len(index.columns)
-    return list(zip(index.columns, keys, strict=True))
-
-
-def _index_in_words(index: Index) -> str:
-    keys = (
-        f"{name or key.expression} {key.operator_class}".strip() + " DESC" * key.descending
-        for name, key in _index_keys(index)
-    )
-    included = f" INCLUDE ({', '.join(index.included)})" * bool(index.included)
-    where = f" WHERE {index.predicate}" * bool(index.predicate)
-    return f"a {index.method} index on ({', '.join(keys)}){included}{where}"
-
-
-def _missing_indexes(then: AssumedTable, table: Table) -> list[Index]:
-    """Names do not count, and nor do further columns after those that are needed."""
-
-    def serves(built: Index, needed: Index) -> bool:
-        return (
-            (built.method, built.predicate) == (needed.method, needed.predicate)
-            and _index_keys(built)[: len(needed.columns)] == _index_keys(needed)
-            and set(needed.included) <= {*built.columns, *built.included}
-        )
-
-    return [each for each in then.indexes if not any(serves(own, each) for own in table.indexes)]
 
 
 def _type(column: Attribute) -> str:

@@ -87,8 +87,6 @@ def _catalog_rows(assumptions: Assumptions) -> list[str]:
         # A table that inherits can repeat its parent's keys.
         heir = "SELECT xmin, xmax, ctid FROM pg_inherits WHERE inhparent = parent LIMIT 1"
         sources.append(f"FROM unnest(oids) AS parent, LATERAL ({heir}) AS heir")
-    if any(each.indexes for each in relations):
-        sources.append("FROM pg_index WHERE indrelid = ANY (oids) AND indisvalid")
     if any(each.foreign_keys for each in relations):
         sources.append("FROM pg_constraint WHERE conrelid = ANY (oids) AND contype = 'f'")
         sources.append("FROM pg_trigger WHERE tgrelid = ANY (oids) AND tgisinternal")
