@@ -10,6 +10,7 @@ from plancast.advice.assumptions import Assumptions, assumptions_of
 from plancast.advice.pinning import Advice
 from plancast.advice.safety import OPEN, Hazard, Open, TiePolicy, left_open, why_unsafe
 from plancast.errors import PlancastError
+from plancast.plans.profile import Phases
 from plancast.rewrites.rewrite import Step
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
@@ -43,6 +44,14 @@ class NeededIndex(msgspec.Struct, frozen=True):
     definition: str  # what pg_get_indexdef prints after the first " USING "
 
 
+class Part(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Rules or settings of a piece of advice, and its time without them."""
+
+    names: tuple[str, ...]
+    without_ms: float
+    at_least: bool = False
+
+
 class Entry(msgspec.Struct):
     """What `plancast predict --format json` prints, and the measurements."""
 
@@ -70,6 +79,9 @@ class Entry(msgspec.Struct):
     with_indexes: "Entry | None" = None
     needs: tuple[NeededIndex, ...] = ()
     sent: str | None = None  # `query` as it is sent, if its session's search_path names its schemas
+    default_phases: Phases | None = None  # of the EXPLAIN that gave `default_plan`
+    phases: Phases | None = None  # of the one that gave the advice's `plan`
+    parts: tuple[Part, ...] = ()  # those that were measured apart
     version: int = VERSION
 
     def why_unsafe(self, query: Query) -> str | None:

@@ -113,7 +113,9 @@ class ProfiledNode:
     def runs(self) -> float:
         """How often it was started. Processes that share one pass count as one."""
         is_shared = any(each.fields.get("Parallel Aware") for each in self.outer_path())
-        return self.loops / self.processes if is_shared or self.loops <= self.processes else self.loops
+        return (
+            self.loops / self.processes if is_shared or self.loops <= self.processes else self.loops
+        )
 
     @property
     def rows(self) -> float:

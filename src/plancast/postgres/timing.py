@@ -112,6 +112,11 @@ class Stopwatch:
         """Run the query and count each node's rows. The result stays on the server."""
         return self._execute("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ", run, limit_ms)
 
+    def profile(self, run: Run, limit_ms: float, analyze: bool = True) -> Explained:
+        """The plan in full and its planning time; with `analyze`, each node's time and buffers."""
+        options = "ANALYZE, BUFFERS" if analyze else "SUMMARY"
+        return self._execute(f"EXPLAIN ({options}, VERBOSE, FORMAT JSON) ", run, limit_ms)[1]
+
     def fetch(self, run: Run, limit_ms: float) -> float:
         """Run the query as an application does. The result must be known to be small."""
         return self._execute("", run, limit_ms)[0]

@@ -1,7 +1,7 @@
 """Measure, after the proofs, where each query's time goes and what each part of advice gains."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,8 @@ from plancast.sql.errors import QueryError
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.moves.rules import replayed, without_layout
 from plancast.tuning.outcomes import Outcome
+from plancast.tuning.proof import Prover
+from plancast.tuning.targets import Target
 from plancast.tuning.trials import Trials
 
 # A slower query is not run again. It keeps the search's row counts, or else its estimated plan.
@@ -43,25 +45,25 @@ def profiled(stopwatch: Stopwatch, run: Run, usual_ms: float, most_ms: float) ->
 
 
 def add_profiles(
-    stopwatch: Stopwatch,
-    every: Sequence[Trials],
-    outcomes: Sequence[Outcome],
-    left_ms: Callable[[], float],
+    prover: Prover, every: Iterable[Trials], outcomes: Mapping[Target, Outcome]
 ) -> None:
     """Fill in the entries of the queries that were run, costliest first, while time lasts."""
 
-    def stake(pair: tuple[Trials, Outcome]) -> float:
-        entry = pair[1].entry
-        return entry.weight * (entry.default_ms or pair[1].cut_off_ms or 0)
+    def stake(trials: Trials) -> float:
+        own = outcomes[trials.target]
+        return own.entry.weight * (own.entry.default_ms or own.cut_off_ms or 0)
 
-    pairs = sorted(zip(every, outcomes, strict=True), key=stake, reverse=True)
-    entries = [(trials, outcome.entry) for trials, outcome in pairs if outcome.plans_run]
+    def most_ms() -> float:
+        return min(_MOST_OF_THE_REST * prover.left_ms(), prover.timeout_ms / 2)
+
+    ran = sorted((each for each in every if outcomes[each.target].plans_run), key=stake)
+    entries = [(each, outcomes[each.target].entry) for each in reversed(ran)]
     for trials, entry in entries:
-        _profile(stopwatch, trials, entry, lambda: _MOST_OF_THE_REST * left_ms())
+        _profile(prover.stopwatch, trials, entry, most_ms)
     for trials, entry in entries:
-        if entry.advice and left_ms() > 0:
+        if entry.advice and most_ms() > 0:
             with suppress(*_FAILURES):
-                entry.parts = tuple(_parts(trials, entry, lambda: _MOST_OF_THE_REST * left_ms()))
+                entry.parts = tuple(_parts(trials, entry, most_ms))
 
 
 def _profile(

@@ -22,6 +22,7 @@ from plancast.tuning.moves.proposer import Proposer
 from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.processes import run_side_by_side
+from plancast.tuning.profiles import add_profiles, reserved_seconds
 from plancast.tuning.scheduler import Tuner
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target, targets_of
@@ -64,7 +65,10 @@ class ServerRun:
         proposer, settings = self.proposer(), self.settings
         with self.session() as session:
             tuner = Tuner(session, proposer, settings, progress)
+            tuner.reserved = reserved_seconds(settings.budget)
             outcomes = tuner.tune(targets)
+            tuner.reserved = 0
+            add_profiles(tuner.prover, tuner.trials, dict(zip(targets, outcomes, strict=True)))
             journal, version = session.journal, self.catalog.server_version
             limit = tuner.prover.timeout_ms
             role_limit = limit if limit < 1000 * settings.proof.timeout else None

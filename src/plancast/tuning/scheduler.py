@@ -48,6 +48,7 @@ class Tuner:
         self.session, self.proposals, self.settings = session, proposals, settings
         self.prover = Prover(session.stopwatch, settings.proof, self.left_ms, settings.ties)
         self.trials: list[Trials] = []
+        self.reserved = 0.0  # seconds at the budget's end, for work that follows the proofs
         self._progress = progress
         self._notes: dict[Target, str] = {}
         self._failed: set[Target] = set()
@@ -57,7 +58,7 @@ class Tuner:
         spent, budget = self.session.journal.seconds, self.settings.budget
         if self._progress:
             self._progress(int(min(spent, budget)), int(budget))
-        return 1000 * (budget - spent)
+        return 1000 * (budget - self.reserved - spent)
 
     def tune(self, targets: list[Target], spared: float = 0.0) -> list[Outcome]:
         """One outcome for each target, in their order. A `spared` share of the budget is left."""

@@ -71,6 +71,7 @@ class Trials:
         self.searched = self.values[::2]  # The others are held out for the proof.
         self.default = self.planned(written)
         self.earlier: Candidate | None = None  # the target's, if this run may use its settings
+        self.counted: Explained | None = None  # the default in full, if this run saw it finish
         self.rows = KnownRows()
         self.by_signature: dict[str, Trial] = {}
         self.finished: list[Measurement] = []  # the few fastest, in order
@@ -117,6 +118,8 @@ class Trials:
         except QueryError:
             if is_default:
                 raise
+        if is_default and seen:
+            self.counted = seen
         candidate = planned.candidate
         trial = Trial(
             *(self.key, candidate.sql, candidate.settings, planned.signature, round(ms, 3)),
