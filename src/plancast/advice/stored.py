@@ -9,6 +9,7 @@ import msgspec
 from plancast.advice.assumptions import Assumptions, assumptions_of
 from plancast.advice.pinning import Advice
 from plancast.advice.safety import OPEN, Hazard, Open, TiePolicy, left_open, why_unsafe
+from plancast.advice.spans import Span
 from plancast.errors import PlancastError
 from plancast.plans.profile import Phases
 from plancast.rewrites.rewrite import Step
@@ -25,7 +26,7 @@ VERSION = 2
 TOLERATED = (*OPEN.values(), Hazard.VIEW)
 
 Values = tuple[str | None, ...]  # one for each placeholder, in PostgreSQL's text form
-Bound = dict[int, str | None]  # values for some of the placeholders, by their numbers
+Bound = dict[int, str | Span | None]  # values for some of the placeholders, by their numbers
 
 _CAVEATS: dict[Open, str] = {
     "ties": "The query leaves ties open. The rows agreed when measured, and may not on other data.",
@@ -82,6 +83,7 @@ class Entry(msgspec.Struct):
     default_phases: Phases | None = None  # of the EXPLAIN that gave `default_plan`
     phases: Phases | None = None  # of the one that gave the advice's `plan`
     parts: tuple[Part, ...] = ()  # those that were measured apart
+    drawn: str | None = None  # a sentence, if the workload had no values and `values` were drawn
     version: int = VERSION
 
     def why_unsafe(self, query: Query) -> str | None:

@@ -8,6 +8,8 @@ import msgspec
 from plancast.advice.stored import Entry
 from plancast.tuning.indexes.found import Indexes
 
+_NOISE_MS = 2.0  # Our times include planning and round trips, and a server's own may not.
+
 
 class Outcome(msgspec.Struct):
     entry: Entry
@@ -26,6 +28,16 @@ class Outcome(msgspec.Struct):
     def is_timed(self) -> bool:
         """Whether this run timed its default. Advice that is kept has an old time."""
         return bool(self.entry.weight and self.entry.default_ms and self.earlier != "kept")
+
+    @property
+    def disputed_ms(self) -> float | None:
+        """The workload's own time for one run, if it and the measured one differ tenfold."""
+        if not (self.logged_ms and self.is_timed):
+            return None
+        logged = self.logged_ms / self.entry.weight
+        least, most = sorted((logged, self.entry.default_ms or 0))
+        is_known = not self.entry.at_least or least == logged
+        return logged if is_known and most >= max(10 * least, least + _NOISE_MS) else None
 
 
 class Tuned(msgspec.Struct):

@@ -105,7 +105,7 @@ def tune_workload(
     for target, outcome in zip(targets, tuned.outcomes, strict=True):
         outcome.logged_ms = target.logged_ms
         entry = outcome.entry
-        entry.name, entry.source, entry.write, _ = target.origin
+        entry.name, entry.source, entry.write, _, entry.drawn = target.origin
     tuned.outcomes = earlier.merged(tuned.outcomes)
     return tuned
 

@@ -27,6 +27,7 @@ class Origin(NamedTuple):
     source: str | None = None  # its file and line
     write: str | None = None  # UPDATE or DELETE, if it is the SELECT of such a one's rows
     schemas: str | None = None  # in JSON, of the tables that its session's search_path finds
+    drawn: str | None = None  # how its values were drawn, if the workload has none
 
 
 @dataclass(eq=False)
