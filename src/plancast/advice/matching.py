@@ -1,71 +1,102 @@
 """Find the stored advice for a statement that an application sends."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
-from decimal import Decimal
+from functools import cached_property, lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from plancast.advice.stored import Bound, Entry
+from plancast.advice.usable import General, Usable
+from plancast.advice.values import are_same, has_type, is_served
 from plancast.sql.errors import QueryError
-from plancast.sql.fingerprint import Slot, filler, fingerprint
+from plancast.sql.fingerprint import Argument, Slot, bound, fingerprint
+from plancast.sql.quoting import sql_string
+from plancast.sql.templates import Filler
+
+if TYPE_CHECKING:
+    from plancast.advice.stored import Entry
+
+AnyEntry: TypeAlias = "Entry | Usable"
 
 _NO_SPACE = str.maketrans("", "", " \t\n\r\f\v")
-_TRUTHS = {"t": "true", "f": "false"}  # as a log spells them
+# With bound values, the same few texts come again and again.
+_remembered_fingerprint = lru_cache(maxsize=512)(fingerprint)
 
 
 class Match(NamedTuple):
     number: int  # the line of advice.jsonl
-    entry: Entry
-    sql: str  # the advised text, with the statement's values
+    entry: AnyEntry  # that line's, or its `with_indexes`
+    sql: str  # the advised text, with the statement's values and its placeholders
+    rests_on: tuple[str, ...]
 
 
 class _Template:
-    def __init__(self, number: int, entry: Entry) -> None:
-        assert entry.advice
-        self.number, self.entry = number, entry
-        self.words, self.slots = fingerprint(entry.query)
-        self.filled = filler(entry.advice.sql)
-        runs = groupby(self.words, key=lambda word: word is not None)
+    def __init__(self, number: int, entry: AnyEntry, texts: General) -> None:
+        self.number, self.entry, self.texts = number, entry, texts
+        self.words, self.slots = fingerprint(texts.query)
+        runs = groupby(self.words, key=lambda word: word is not None and " " not in word)
         self.runs = [_squeezed("".join(filter(None, run))) for is_text, run in runs if is_text]
 
-    def literals(self, given: list[Slot]) -> dict[int, str] | None:
-        """The text for each placeholder, if the advice serves a statement with these slots."""
-        literals, bound = dict[int, str](), dict[int, Slot]()
-        for ours, theirs in zip(self.slots, given, strict=True):
+    def advice_for(self, given: list[Slot]) -> str | None:
+        """The advised text, if it serves a statement with these slots."""
+        found: dict[int, Slot] = {}
+        inferred: dict[int, int | None] = {}  # our placeholder for each of theirs with no type
+        if not (pairs := _paired(self.slots, given)) and given:
+            return None
+        for ours, theirs in pairs:
+            # One that is used twice has the type of its first use, which the advice has kept only
+            # if its own is used in the same way.
+            is_inferred = theirs.number and not theirs.type
+            if is_inferred and inferred.setdefault(theirs.number or 0, ours.number) != ours.number:
+                return None
             if not ours.number:
-                if _spelling(theirs) != _spelling(ours):
+                if not are_same(ours, theirs):
                     return None
                 continue
-            # The advice has the template's own cast already.
-            text = theirs.text.removesuffix(f"::{theirs.cast}") if ours.cast else theirs.text
-            if not _has_type(theirs, ours) or literals.setdefault(ours.number, text) != text:
+            first = found.setdefault(ours.number, theirs)
+            if not has_type(theirs, ours) or not (first is theirs or are_same(first, theirs)):
                 return None
-            bound[ours.number] = theirs
-        only_for = self.entry.only_for
-        is_served = only_for is None or any(_are(bound, values) for values in only_for)
-        return literals if is_served else None
+            if is_inferred and first.number != theirs.number:  # A literal is typed at each use.
+                text = "NULL" if theirs.constant is None else sql_string(theirs.constant)
+                found[ours.number] = first._replace(text=text)
+        return self._filler.filled(found) if is_served(found, self.texts.only_for) else None
+
+    @cached_property
+    def _filler(self) -> Filler:
+        return Filler(self.texts.sql)
 
 
 class Matcher:
     """Matches statements whatever their spacing, comments and the case of their keywords."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        numbered = enumerate(entries, start=1)
-        self._templates = [_Template(*each) for each in numbered if each[1].advice]
+    def __init__(self, entries: Iterable[AnyEntry]) -> None:
+        self._by_head: dict[str, list[_Template]] = {}
+        for number, entry in enumerate(entries, start=1):
+            for each in (entry.with_indexes, entry):
+                for texts in _texts_of(each, entry.sent or entry.query) if each else ():
+                    template = _Template(number, each or entry, texts)
+                    self._by_head.setdefault(template.runs[0], []).append(template)
+        self._heads = tuple(self._by_head)
 
-    def matches(self, sql: str) -> Iterator[Match]:
-        """Each piece of advice for a statement that has its values written out, in order."""
+    def matches(self, sql: str, arguments: Sequence[Argument] = ()) -> Iterator[Match]:
+        """Each piece of advice for a statement, in order. `arguments` are its placeholders'."""
         if not (templates := self._resembling(sql)):
             return
         try:
-            words, given = fingerprint(sql)
-        except QueryError:
+            words, given = _remembered_fingerprint(sql) if arguments else fingerprint(sql)
+            given = [bound(each, arguments) for each in given]
+        except (QueryError, IndexError):
             return
+        last = None
         for each in templates:
-            if each.words == words and (literals := each.literals(given)) is not None:
-                yield Match(each.number, each.entry, each.filled(literals))
+            if each.entry is not last and each.words == words:
+                with suppress(QueryError):
+                    if text := each.advice_for(given):
+                        yield Match(each.number, last := each.entry, text, each.texts.rests_on)
+
+    def may_match(self, sql: str) -> bool:
+        """A quick test, which a text also passes with a driver's marks for its values."""
+        return bool(self._resembling(sql))
 
     def _resembling(self, sql: str) -> list[_Template]:
         """Rule out most templates by their text, which is far quicker than tokenizing."""
@@ -79,43 +110,41 @@ class Matcher:
             text = text if "/*" in comment else head + after
         head = text.partition("--")[0].partition("/*")[0].partition("*/")[0]
         if head != text:  # Only the lexer can tell a comment from a literal.
-            return [t for t in self._templates if t.runs[0].startswith(head[: len(t.runs[0])])]
-        return [
-            each
-            for each in self._templates
-            if text.startswith(each.runs[0]) and all(map(text.__contains__, each.runs))
-        ]
+            heads = [each for each in self._heads if each.startswith(head[: len(each)])]
+            found = [template for each in heads for template in self._by_head[each]]
+        elif text.startswith(self._heads):
+            found = [
+                template
+                for each in filter(text.startswith, self._heads)
+                for template in self._by_head[each]
+                if all(map(text.__contains__, template.runs))
+            ]
+        else:
+            return []
+        return sorted(found, key=lambda each: each.number)
+
+
+def _texts_of(entry: AnyEntry, query: str) -> Iterator[General]:
+    """The advice as it was proven, and then for other values. A write is never advised."""
+    if entry.advice and not entry.write:
+        yield General(query, entry.advice.sql, entry.only_for, entry.rests_on)
+        yield from filter(None, [entry.general])
+
+
+def _paired(ours: list[Slot], theirs: list[Slot]) -> list[tuple[Slot, Slot]]:
+    """A template's list goes item by item. Nothing, if a list is of another kind or length."""
+    pairs: list[tuple[Slot, Slot]] = []
+    for one, other in zip(ours, theirs, strict=True):
+        if not one.is_list:
+            pairs.append((one, other))
+        elif (one.kind, len(one.items)) != (other.kind, len(other.items)) or (
+            (one.cast or other.cast) and one.type != other.type
+        ):
+            return []
+        else:
+            pairs += zip(one.items, other.items, strict=True)
+    return pairs
 
 
 def _squeezed(text: str) -> str:
     return text.lower().translate(_NO_SPACE)
-
-
-def _spelling(slot: Slot) -> str:
-    """NULL, TRUE and FALSE are keywords."""
-    return slot.text.lower() if slot.text.isalpha() else slot.text
-
-
-def _has_type(given: Slot, tuned: Slot) -> bool:
-    """A rewritten sum or average relies on the types of the placeholders in it."""
-    is_integer = given.text.lstrip("- ").isdigit()
-    is_compared_number = tuned.cast == "numeric" and is_integer and given.is_whole_operand
-    return tuned.cast.lower() in ("", given.cast.lower()) or is_compared_number
-
-
-def _are(bound: dict[int, Slot], values: Bound) -> bool:
-    return all(n in bound and _is(bound[n], value) for n, value in values.items())
-
-
-def _is(slot: Slot, value: str | None) -> bool:
-    """Whether a literal is a logged value, though a driver may spell it otherwise."""
-    if value is None or slot.constant is None:
-        return value is None and slot.text.lower().startswith("null")
-    if "'" not in slot.text and slot.constant.lower() in _TRUTHS.values():
-        return slot.constant.lower() == _TRUTHS.get(value, value.lower())
-    with suppress(ArithmeticError, ValueError):
-        if "'" not in slot.text:
-            return Decimal(slot.constant) == Decimal(value)
-        if slot.cast.lower().startswith(("date", "timestamp")):
-            return datetime.fromisoformat(slot.constant) == datetime.fromisoformat(value)
-    return slot.constant == value

@@ -1,0 +1,92 @@
+"""Whether a value that an application sends is one that advice holds for, however it is spelled."""
+
+import csv
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from functools import lru_cache
+
+from plancast.advice.usable import Bound
+from plancast.sql.fingerprint import INTEGER_TYPES, Slot
+
+_EXACT = (*INTEGER_TYPES, "numeric")
+_TRUTHS = {"t": "true", "f": "false"}  # as a log spells them
+
+
+def has_type(given: Slot, placeholder: Slot) -> bool:
+    """Whether the rules allowed for a value's type. A placeholder with no cast takes any."""
+    if placeholder.names_column and _column_name(given) != _column_name(placeholder):
+        return False
+    if given.kind == "in":
+        return all(_fits(each, placeholder.type.removesuffix("[]")) for each in given.items)
+    return _fits(given, placeholder.type)
+
+
+def are_same(one: Slot, other: Slot) -> bool:
+    """Whether one value can stand for another in any database."""
+    if one.is_list or other.is_list:
+        is_alike = (one.kind, one.type, len(one.items)) == (
+            other.kind,
+            other.type,
+            len(other.items),
+        )
+        return is_alike and all(map(are_same, one.items, other.items))
+    if one.names_column and _column_name(one) != _column_name(other):
+        return False
+    if one.type != other.type:
+        are_compared = one.is_whole_operand and other.is_whole_operand
+        return are_compared and {one.type, other.type} <= {*INTEGER_TYPES} and _equal(one, other)
+    return _equal(one, other)
+
+
+def is_served(given: Mapping[int, Slot], only_for: list[Bound] | None) -> bool:
+    """Whether a template's values are among those that its advice is known not to slow down."""
+    if only_for is None:
+        return True
+    meanings = {number: _meaning(slot.value) for number, slot in given.items()}
+    return any(
+        all(number in meanings and meanings[number] == _meaning(v) for number, v in values.items())
+        for values in only_for
+    )
+
+
+def _fits(given: Slot, kind: str) -> bool:
+    if not kind or kind == given.type:
+        return True
+    if kind == "interval":
+        return given.type.startswith("interval ")
+    if given.is_whole_operand:  # A comparison gives the same for 5 of any of these types.
+        return given.type in INTEGER_TYPES and kind in _EXACT
+    return kind == "text" and not given.type
+
+
+def _column_name(slot: Slot) -> str:
+    return "array" if slot.is_list else slot.cast and slot.type
+
+
+def _equal(one: Slot, other: Slot) -> bool:
+    if one.constant == other.constant:
+        return True
+    if one.type in ("date", "timestamp", "timestamptz") and one.constant and other.constant:
+        with suppress(ValueError):
+            first, second = map(datetime.fromisoformat, (one.constant, other.constant))
+            return first == second and (one.type == "timestamptz" or not first.tzinfo)
+    return False
+
+
+@lru_cache(maxsize=4096)
+def _meaning(value: str | None) -> object:
+    """A key that is equal for two spellings of a value. It decides speed, and never a result."""
+    if value is None:
+        return None
+    if value.startswith("{") and value.endswith("}"):
+        with suppress(csv.Error):
+            (items,) = csv.reader([value[1:-1]], escapechar="\\", skipinitialspace=True)
+            return frozenset(_meaning(each) if "{" not in each else each for each in items)
+    with suppress(ArithmeticError):
+        if (number := Decimal(value)).is_finite():
+            return number
+    with suppress(ValueError):
+        return datetime.fromisoformat(value)
+    return _TRUTHS.get(value, value)
