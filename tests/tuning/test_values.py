@@ -105,7 +105,7 @@ def test_a_logged_value_is_known_as_a_driver_spells_it(condition, logged, sent, 
     sql = f"SELECT 1 WHERE 1 = 1 AND {condition}"
     matcher = Matcher([Entry(sql, advice=Advice(sql, {}, ""), only_for=[{1: logged}])])
     (match,) = matcher.matches(sql.replace("$1", sent))
-    assert match.sql == sql.replace("$1", f"({sent})")
+    assert match.sql == sql.replace("$1::int", f"CAST({sent} AS int)").replace("$1", f"({sent})")
     assert not list(matcher.matches(sql.replace("$1", other)))
 
 

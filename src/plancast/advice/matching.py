@@ -53,10 +53,14 @@ class _Template:
                 if not are_same(ours, theirs):
                     return None
                 continue
-            first = found.setdefault(ours.number, theirs)
-            if not has_type(theirs, ours) or not (first is theirs or are_same(first, theirs)):
+            if not has_type(theirs, ours):
                 return None
-            if is_inferred and first.number != theirs.number:  # A literal is typed at each use.
+            if theirs.uncast and theirs.type == ours.type:  # The advice has that cast already.
+                theirs = theirs.uncast
+            first = found.setdefault(ours.number, theirs)
+            if first is not theirs and not are_same(first, theirs):
+                return None
+            if first.number != theirs.number and not theirs.type:  # A literal is typed at each use.
                 text = "NULL" if theirs.constant is None else sql_string(theirs.constant)
                 found[ours.number] = first._replace(text=text)
         return self._filler.filled(found) if is_served(found, self.texts.only_for) else None

@@ -9,7 +9,7 @@ import msgspec
 from plancast.advice.assumptions import Assumptions, assumptions_of
 from plancast.advice.pinning import Advice
 from plancast.advice.safety import OPEN, Hazard, Open, TiePolicy, left_open, why_unsafe
-from plancast.advice.spans import Span
+from plancast.advice.usable import FILE, VERSION, Bound, General, NeededIndex
 from plancast.errors import PlancastError
 from plancast.plans.profile import Phases
 from plancast.rewrites.rewrite import Step
@@ -18,15 +18,12 @@ from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 
-FILE = "advice.jsonl"
 CATALOG = "catalog.json"  # the database as it was tuned
-VERSION = 2
 
 # What SQL leaves open is measured, and a view's query can still be given settings.
 TOLERATED = (*OPEN.values(), Hazard.VIEW)
 
 Values = tuple[str | None, ...]  # one for each placeholder, in PostgreSQL's text form
-Bound = dict[int, str | Span | None]  # values for some of the placeholders, by their numbers
 
 _CAVEATS: dict[Open, str] = {
     "ties": "The query leaves ties open. The rows agreed when measured, and may not on other data.",
@@ -34,15 +31,6 @@ _CAVEATS: dict[Open, str] = {
     "rounding": "The last digits of a floating-point sum may differ from the original's.",
 }
 _ANY_TIES = "The query leaves ties open, and this may return other rows among them (--ties any)."
-
-
-class NeededIndex(msgspec.Struct, frozen=True):
-    """It exists if its table has a valid index of this definition, under any name."""
-
-    schema: str
-    table: str
-    name: str  # as indexes.sql has it
-    definition: str  # what pg_get_indexdef prints after the first " USING "
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -84,6 +72,7 @@ class Entry(msgspec.Struct):
     phases: Phases | None = None  # of the one that gave the advice's `plan`
     parts: tuple[Part, ...] = ()  # those that were measured apart
     drawn: str | None = None  # a sentence, if the workload had no values and `values` were drawn
+    general: General | None = None  # the advice for other values of `query`'s constants and lists
     version: int = VERSION
 
     def why_unsafe(self, query: Query) -> str | None:

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 
 from plancast.advice.assumptions import Assumptions
+from plancast.advice.spans import Span
 
 FILE = "advice.jsonl"
 VERSION = 2
 
-Values = tuple[str | None, ...]  # one for each placeholder, in PostgreSQL's text form
-Bound = dict[int, str | None]  # values for some of the placeholders, by their numbers
+Bound = dict[int, str | Span | None]  # values for some of the placeholders, by their numbers
 
 
 class NeededIndex(msgspec.Struct, frozen=True):

@@ -7,6 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 
+from plancast.advice.spans import Span
 from plancast.advice.usable import Bound
 from plancast.sql.fingerprint import INTEGER_TYPES, Slot
 
@@ -20,18 +21,14 @@ def has_type(given: Slot, placeholder: Slot) -> bool:
         return False
     if given.kind == "in":
         return all(_fits(each, placeholder.type.removesuffix("[]")) for each in given.items)
-    return _fits(given, placeholder.type)
+    return placeholder.takes == "any" or _fits(given, placeholder.type)
 
 
 def are_same(one: Slot, other: Slot) -> bool:
     """Whether one value can stand for another in any database."""
     if one.is_list or other.is_list:
-        is_alike = (one.kind, one.type, len(one.items)) == (
-            other.kind,
-            other.type,
-            len(other.items),
-        )
-        return is_alike and all(map(are_same, one.items, other.items))
+        forms = {(each.kind, each.type, len(each.items)) for each in (one, other)}
+        return len(forms) == 1 and all(map(are_same, one.items, other.items))
     if one.names_column and _column_name(one) != _column_name(other):
         return False
     if one.type != other.type:
@@ -42,13 +39,29 @@ def are_same(one: Slot, other: Slot) -> bool:
 
 def is_served(given: Mapping[int, Slot], only_for: list[Bound] | None) -> bool:
     """Whether a template's values are among those that its advice is known not to slow down."""
-    if only_for is None:
-        return True
-    meanings = {number: _meaning(slot.value) for number, slot in given.items()}
-    return any(
-        all(number in meanings and meanings[number] == _meaning(v) for number, v in values.items())
+    return only_for is None or any(
+        all(number in given and _is_among(given, number, held) for number, held in values.items())
         for values in only_for
     )
+
+
+def _is_among(given: Mapping[int, Slot], number: int, held: str | Span | None) -> bool:
+    slot = given[number]
+    if not isinstance(held, Span):
+        return _meaning(slot.value) == _meaning(held)
+    origin = given[held.minus].value if held.minus and held.minus in given else None
+    values = [each.constant for each in slot.items] if slot.is_list else [slot.constant]
+    if not slot.is_list and slot.constant and slot.constant.startswith("{"):
+        values = _elements(slot.constant)
+    return all(held.holds(each, origin) for each in values)
+
+
+def _elements(array: str) -> list[str | None]:
+    """Those of an array's text, roughly: a nested array's keep its braces."""
+    with suppress(csv.Error):
+        (items,) = csv.reader([array.strip()[1:-1]], escapechar="\\", skipinitialspace=True)
+        return [None if each == "NULL" else each for each in items]
+    return [None, array]
 
 
 def _fits(given: Slot, kind: str) -> bool:
@@ -56,7 +69,7 @@ def _fits(given: Slot, kind: str) -> bool:
         return True
     if kind == "interval":
         return given.type.startswith("interval ")
-    if given.is_whole_operand:  # A comparison gives the same for 5 of any of these types.
+    if given.is_whole_operand or given.takes:  # It gives the same for 5 of any of these types.
         return given.type in INTEGER_TYPES and kind in _EXACT
     return kind == "text" and not given.type
 
@@ -81,9 +94,7 @@ def _meaning(value: str | None) -> object:
     if value is None:
         return None
     if value.startswith("{") and value.endswith("}"):
-        with suppress(csv.Error):
-            (items,) = csv.reader([value[1:-1]], escapechar="\\", skipinitialspace=True)
-            return frozenset(_meaning(each) if "{" not in each else each for each in items)
+        return frozenset(e if e and "{" in e else _meaning(e) for e in _elements(value))
     with suppress(ArithmeticError):
         if (number := Decimal(value)).is_finite():
             return number

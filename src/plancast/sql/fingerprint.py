@@ -43,9 +43,11 @@ class Slot(NamedTuple):
     cast: str = ""  # as it is written
     number: int | None = None  # the n of $n
     items: tuple["Slot", ...] = ()
+    uncast: "Slot | None" = None  # the same without its cast, if it has one
     may_vary: bool = False  # whether a placeholder could stand here
     is_whole_operand: bool = False  # of a comparison, so that 5 and 5.0 mean the same
     names_column: bool = False  # as an output with no alias does
+    takes: Literal["", "any", "integer"] = ""  # types that its place treats alike, as IS NULL does
     clause: tuple[int, int, str] | None = None  # from IN, `= ANY` or `<> ALL` on, and which it is
 
     @property
@@ -89,6 +91,8 @@ def fingerprint(sql: str) -> Fingerprint:
 
 def bound(slot: Slot, arguments: Sequence[Argument]) -> Slot:
     """A slot with the values of its placeholders. Raises IndexError if one has none."""
+    if slot.uncast:
+        slot = slot._replace(uncast=bound(slot.uncast, arguments))
     if slot.is_list:
         items = tuple(bound(each, arguments) for each in slot.items)
         is_inferred = slot.kind == "array" and not slot.cast
@@ -172,10 +176,13 @@ class _Reader:
         is_operand = before in _BEFORE_VALUE
         is_text = before == "||" or (before == "(" and marks[start - 2] in ("lower", "upper"))
         may_vary = is_operand or (slot.kind == "string" and (is_text or bool(slot.cast)))
-        may_vary |= before == "-" and marks[start - 2] == "current_date"
+        is_days = before == "-" and marks[start - 2] == "current_date"
+        is_tested = before in ("(", "where", "and", "or") and after == "is"
+        is_tested &= marks[stop + 1 + (marks[stop + 1] == "not")] == "null"
         ends_output = after in ("", ",", ")") or after in _ENDS_OUTPUTS
         return slot._replace(
-            may_vary=may_vary and (slot.constant is not None or slot.is_list),
+            may_vary=(may_vary or is_days) and (slot.constant is not None or slot.is_list),
+            takes="any" if is_tested else "integer" if is_days else "",
             is_whole_operand=is_operand and (after in _AFTER_VALUE or after.isidentifier()),
             names_column=in_outputs and ends_output and before in ("select", "distinct", ",", ")"),
         )
@@ -237,7 +244,7 @@ class _Reader:
             kind, stop = read_type(marks, found[1] + 1)
             if not kind or marks[stop] != ")":
                 return None
-            slot = found[0]._replace(start=self._tokens[i].start)
+            slot = found[0]._replace(start=self._tokens[i].start, uncast=found[0])
             return self._typed(slot, kind, self._text(found[1] + 1, stop), stop + 1), stop + 1
         found = self._literal(i)
         return found and self._cast(*found)
@@ -280,7 +287,11 @@ class _Reader:
                 return None
             kind = cast = f"interval {marks[stop]}"
             constant, stop = f"{constant} {marks[stop]}", stop + 1
-        return self._slot(i, stop, "string", constant=constant, type=kind, cast=cast), stop
+        plain = self._slot(at, at + 1, "string", constant=constant)
+        plain = plain._replace(text=sql_string(constant))
+        return self._typed(
+            plain._replace(start=self._tokens[i].start, uncast=plain), kind, cast, stop
+        ), stop
 
     def _cast(self, slot: Slot, i: int) -> tuple[Slot, int]:
         """A driver's cast and an ORM's may follow each other."""
@@ -293,7 +304,13 @@ class _Reader:
 
     def _typed(self, slot: Slot, kind: str, cast: str, stop: int) -> Slot:
         end = self._tokens[stop - 1].stop
-        return slot._replace(stop=end, text=self._sql[slot.start : end], type=kind, cast=cast)
+        return slot._replace(
+            stop=end,
+            text=self._sql[slot.start : end],
+            type=kind,
+            cast=cast,
+            uncast=slot.uncast or slot,
+        )
 
     def _slot(self, start: int, stop: int, kind: Kind, **facts: Any) -> Slot:
         first, last = self._tokens[start].start, self._tokens[stop - 1].stop

@@ -1,14 +1,16 @@
 """A workload as the things to tune: single queries, and templates with their values."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from plancast.advice.stored import Entry, Values
 from plancast.sql.errors import QueryError
-from plancast.sql.fingerprint import Fingerprint, Slot, edited, fingerprint
+from plancast.sql.fingerprint import Argument, Slot, bound, fingerprint
 from plancast.sql.parser import MAX_CHARACTERS
+from plancast.sql.templates import template_of
 from plancast.workloads.readers.parameters import filled
 
 if TYPE_CHECKING:
@@ -46,8 +48,7 @@ class _Logged(NamedTuple):
     sql: str
     weight: float
     logged_ms: float
-    values: Values
-    shape: Fingerprint
+    slots: list[Slot]  # with the values that were bound to them
 
 
 def targets_of(queries: "pd.DataFrame") -> list[Target]:
@@ -55,6 +56,7 @@ def targets_of(queries: "pd.DataFrame") -> list[Target]:
     found: list[tuple[int, Target]] = []
     groups: dict[tuple[object, ...], list[_Logged]] = {}
     origins: list[Origin] = []
+    shape_of_template = cache(fingerprint)
     for position, query in enumerate(queries.to_dict("records")):
         sql, weight, problem = query["sql"], query["weight"], query["problem"]
         logged = time if (time := query.get("total_ms") or 0.0) > 0 else 0.0
@@ -65,19 +67,21 @@ def targets_of(queries: "pd.DataFrame") -> list[Target]:
         try:
             if isinstance(problem, str):
                 raise QueryError(problem)
-            shape = fingerprint(sql)
-            if any(slot.number for slot in shape.slots):
-                raise QueryError(NO_VALUES)
-        except QueryError as error:
-            found.append((position, Target(sql, weight, logged, problem=str(error))))
+            if isinstance(template := query.get("template"), str):
+                values = [*map(Argument, json.loads(query["parameters"]))]
+                words, slots = shape = shape_of_template(template)
+                sql, slots = template, [bound(each, values) for each in slots]
+            else:
+                words, slots = shape = fingerprint(sql)
+                if any(slot.number for slot in shape.scalars()):
+                    raise QueryError(NO_VALUES)
+        except (QueryError, IndexError) as error:
+            problem = str(error) if isinstance(error, QueryError) else NO_VALUES
+            found.append((position, Target(sql, weight, logged, problem=problem)))
             continue
-        key: object = query.get("template")
-        values = tuple(json.loads(query["parameters"])) if isinstance(key, str) else ()
-        if not values:
-            key = shape.words, *(s.text if s.value is None else (_type(s),) for s in shape.slots)
-        group = groups.setdefault((key, origin.write, origin.schemas), [])
-        group.append(_Logged(position, sql, weight, logged, values, shape))
-    found += [(rows[0].position, _merged(key, rows)) for (key, *_), rows in groups.items()]
+        key = words, *_kinds(slots), origin.write, origin.schemas
+        groups.setdefault(key, []).append(_Logged(position, sql, weight, logged, slots))
+    found += [(rows[0].position, _merged(rows)) for rows in groups.values()]
     for position, target in found:
         target.origin = origins[position]
     return [target for _, target in sorted(found, key=lambda each: each[0])]
@@ -87,33 +91,38 @@ def written_out(sql: str, values: Values) -> str:
     return (filled(sql, list(values), 2 * MAX_CHARACTERS) or sql) if values else sql
 
 
-def _type(slot: Slot) -> tuple[bool, str]:
-    """5 and 5.5 may share a placeholder, but not in 5 / 2; 5 and '5' may not."""
-    is_quoted = "'" in slot.text or "$" in slot.text
-    is_number = slot.cast == "numeric" and slot.is_whole_operand and not is_quoted
-    return is_quoted, "" if is_number else slot.cast
+def _kinds(slots: list[Slot]) -> Iterator[Hashable]:
+    """What slots must have in common to share a template."""
+    firsts: dict[int, int] = {}
+    for i, slot in enumerate(slots):
+        if slot.number:
+            yield firsts.setdefault(slot.number, i), slot.type
+        elif slot.clause and slot.may_vary:
+            yield "list"
+        elif any(each.number for each in slot.items):
+            yield "array", slot.type
+        elif slot.may_vary:
+            # 5 and 5.5 may share a placeholder, but not in 5 / 2; 5 and '5' may not.
+            is_compared = slot.kind == "number" and slot.is_whole_operand and not slot.cast
+            yield slot.kind, "" if is_compared else slot.type
+        else:
+            yield slot.text, slot.value
 
 
-def _merged(key: object, rows: list[_Logged]) -> Target:
+def _merged(rows: list[_Logged]) -> Target:
     target = Target(rows[0].sql, sum(r.weight for r in rows), sum(r.logged_ms for r in rows))
-    if isinstance(key, str):
-        sql, values = key, [row.values for row in rows]
-    else:
-        columns = list(_varying(rows))
-        edits = []
-        for number, slots in enumerate(columns, start=1):
-            cast = max(slot.cast for slot in slots)
-            edits.append((slots[0].start, slots[0].stop, f"${number}{cast and '::'}{cast}"))
-        sql = edited(target.sql, edits)
-        values = [tuple(slots[i].value for slots in columns) for i in range(len(rows))]
-    if isinstance(key, str) or len(set(values)) > 1:
-        target.sql = sql
+    columns = zip(*(row.slots for row in rows), strict=True)
+    groups = [_placeholder_for(i, slots) for i, slots in enumerate(columns)]
+    if any(groups):
+        target.sql, values = template_of(target.sql, [row.slots for row in rows], groups)
         for row, each in zip(rows, values, strict=True):
             target.uses[each] = target.uses.get(each, 0.0) + row.weight
     return target
 
 
-def _varying(rows: list[_Logged]) -> Iterator[tuple[Slot, ...]]:
-    for slots in zip(*(row.shape.slots for row in rows), strict=True):
-        if len({slot.value for slot in slots}) > 1:
-            yield slots
+def _placeholder_for(position: int, slots: tuple[Slot, ...]) -> str | None:
+    """A name for the placeholder that some slots need, if they were bound or if they differ."""
+    if slots[0].number:
+        return f"${slots[0].number}"
+    is_bound = any(each.number for each in slots[0].items)
+    return f"at {position}" if is_bound or len({each.value for each in slots}) > 1 else None
