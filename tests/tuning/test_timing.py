@@ -117,6 +117,21 @@ def test_a_wide_gap_is_proven_though_the_advices_own_time_varies(prove, monkeypa
     assert verdict.finding == "proven" and verdict.default_ms > 1000
 
 
+def test_a_modest_gain_of_a_slow_query_needs_no_third_round(prove, monkeypatch):
+    runs = []
+
+    def fetch(watch, run, limit_ms, fetch=Stopwatch.fetch):
+        if len(runs) == 2:
+            raise TimedOut
+        runs.append(run)
+        return fetch(watch, run, limit_ms)
+
+    monkeypatch.setattr(Stopwatch, "fetch", fetch)
+    monkeypatch.setattr("plancast.tuning.races.SLOW_MS", 50)
+    verdict = prove("SELECT 1 FROM pg_sleep(0.2)", "SELECT 1 FROM pg_sleep(0.12)")
+    assert verdict.finding == "proven"
+
+
 @pytest.mark.parametrize("limit", ["statement_timeout", "transaction_timeout"])
 def test_the_roles_own_timeout_is_never_raised(dsn, execute, limit):
     # Before version 17, a server has a limit on statements only.

@@ -12,7 +12,6 @@ from plancast.postgres.timing import TimedOut, stopwatch
 from plancast.sql.binder import bind
 from plancast.tuning.draws import draw_values
 from plancast.tuning.export import export
-from plancast.tuning.proof import Prover
 
 # Ten old users wrote the first events, and ten new ones the last.
 EVENTS = """
@@ -85,7 +84,7 @@ def test_a_gain_stands_if_there_is_no_time_for_other_values(tmp_path, tune, even
     def late(*_):
         raise TimedOut
 
-    monkeypatch.setattr(Prover, "_harms", late)
+    monkeypatch.setattr("plancast.tuning.holding._harms", late)
     (entry,) = tune(tmp_path, [FIRST(100), FIRST(101)], dsns=[events], patience=12).advised
     assert sorted(each[1] for each in entry.only_for) == ["100", "101"]
 

@@ -202,6 +202,12 @@ def test_a_default_that_times_out_gains_at_least_so_much(tmp_path, dsn, tune, se
     assert "another result" in check(structs.replace(entry, advice=wrong))
 
 
+def test_a_limit_that_hides_its_cost_is_among_the_costliest(tmp_path, tune):
+    walk = "SELECT a.id FROM a, b WHERE a.k < b.p LIMIT 1"
+    cheap, limited = tune(tmp_path, ["SELECT count(*) FROM a", walk], max_queries=1).outcomes
+    assert limited.plans_run and "costliest" in cheap.entry.note
+
+
 def test_measurements_of_a_changed_database_are_set_aside(tmp_path, dsn):
     changed = structs.replace(read_catalog(dsn), server_version=990_000)
     with open_journal(tmp_path, read_catalog(dsn)) as journal:

@@ -19,10 +19,13 @@ from plancast.postgres.timing import Interrupted, Run, TimedOut
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.tuning.earlier import HELD_WORTH, worth
+from plancast.tuning.holding import bound, gains
 from plancast.tuning.journal import Journal, Trial, Verdict
 from plancast.tuning.minimize import TOLERATED_MS, minimized
 from plancast.tuning.outcomes import Outcome
-from plancast.tuning.proof import ATTEMPTS, Prover, Reference, bound, expected_ms
+from plancast.tuning.proof import ATTEMPTS, Prover
+from plancast.tuning.races import expected_ms
+from plancast.tuning.same_rows import Reference
 from plancast.tuning.search import UNFINISHED_TAKES
 from plancast.tuning.trials import Trials, compact
 
@@ -176,7 +179,7 @@ class Finalists:
                 if (own := bound(values, only_for[0])) not in only_for:
                     usual_ms = proven.default_ms or 0
                     try:
-                        if self._prover.gains(self.trials.query, advised, values, usual_ms):
+                        if gains(self._prover, self.trials.query, advised, values, usual_ms):
                             only_for.append(own)
                     except QueryError as error:
                         problem = f"a run failed: {error}"

@@ -1,16 +1,17 @@
 """Tune a workload within a budget: rank its queries, search, and prove."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from plancast.advice.safety import Hazard, why_unsafe
 from plancast.advice.stored import TOLERATED, Entry
+from plancast.plans.tree import explained_nodes
 from plancast.postgres.timing import Interrupted
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.tuning.candidate import Candidate
-from plancast.tuning.finalists import LARGE_GAIN, Finalists
+from plancast.tuning.finalists import Finalists
 from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.proof import Prover
@@ -18,16 +19,10 @@ from plancast.tuning.search import Proposals, TargetSearch
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target
 from plancast.tuning.trials import ServerSession, Trials
+from plancast.tuning.turns import Turns
 
-_RANKING_SHARE, _FIRST_RUNS_SHARE, _MOST_FOR_PROOFS = 0.15, 1 / 3, 0.6
-# Long proofs wait until each query has had a few plans run, or else for this share of the budget.
-_FEW_PLANS, _LONG_PROOFS_AFTER = 5, 0.35
-_MOST_LONG_PROOFS = 3  # of one query during the search; just one if its default outlasts it
-_PROOF_MARGIN = 1.4
-_EVEN_SHARE = 0.25  # of the search goes to all queries alike, so that none starves
-_SETTLED = 0.1  # what is left of a query's time, beside what has been saved
-_SHORTEST_FIRST_LIMIT_MS = 1000
-_STILL_GAINING, _FAR_LONGER = 10, 5
+_RANKING_SHARE, _FIRST_RUNS_SHARE = 0.15, 1 / 3
+_SHORTEST_RANKING, _SHORTEST_FIRST_LIMIT_MS = 2, 1000  # unless that is half of the budget
 _MOST_INTERRUPTIONS = 10  # of one query in a row
 
 
@@ -64,15 +59,9 @@ class Tuner:
         """One outcome for each target, in their order. A `spared` share of the budget is left."""
         self.trials = self.costliest(targets)
         finalists = [Finalists(each, self.prover, self.session.journal) for each in self.trials]
-        pending = finalists
-        while pending:  # A winner that gives other rows among ties makes way for the next best.
-            self._search(pending, spared)
-            before = [len(each.trials.disqualified) for each in pending]
-            self._prove(pending)
-            lost = (
-                f for f, n in zip(pending, before, strict=True) if len(f.trials.disqualified) > n
-            )
-            pending = [each for each in lost if each.may_try_another]
+        budget_ms, journal = 1000 * self.settings.budget, self.session.journal
+        clock = journal, self.left_ms, budget_ms, spared * budget_ms
+        Turns(finalists, self._new_search, self._step, *clock).take()
         outcomes = {each.trials.target: each.outcome() for each in finalists}
         for target, outcome in outcomes.items():
             if target in self._notes and not (outcome.entry.advice or outcome.plans_run):
@@ -108,8 +97,8 @@ class Tuner:
 
     def costliest(self, targets: list[Target]) -> list[Trials]:
         """Rank by the time that the log gives, and else by frequency and the planner's cost."""
-        journal, settings = self.session.journal, self.settings
-        stop = journal.seconds + max(_RANKING_SHARE * settings.budget, 2)
+        journal, settings, budget = self.session.journal, self.settings, self.settings.budget
+        stop = journal.seconds + max(_RANKING_SHARE * budget, min(_SHORTEST_RANKING, budget / 2))
         beyond = f"it is not among the {settings.max_queries:,} costliest queries"
         found: list[Trials] = []
         queue = deque(sorted(targets, key=lambda each: (-each.logged_ms, -each.weight)))
@@ -130,71 +119,16 @@ class Tuner:
                 except QueryError as error:
                     self._notes[target] = str(error)
                     self._failed.update([] if isinstance(error, _LeftAlone) else [target])
-        found.sort(
-            key=lambda t: (-t.target.logged_ms, -t.target.weight * t.default.plan["Total Cost"])
-        )
+        found.sort(key=lambda t: (-t.target.logged_ms, -t.target.weight * _cost(t)))
         for each in found[: settings.max_queries]:
             del self._notes[each.target]
         return found[: settings.max_queries]
 
-    def _search(self, finalists: list[Finalists], spared: float) -> None:
-        """Search each target for a share of the time that follows what it still costs."""
-        journal, budget, timeout = (
-            self.session.journal,
-            1000 * self.settings.budget,
-            self.prover.timeout_ms,
-        )
-        first = max(budget * _FIRST_RUNS_SHARE / len(finalists), _SHORTEST_FIRST_LIMIT_MS)
-        limit = min(first, timeout)
-        searches = {
-            each: TargetSearch(each.trials, self.proposals, limit, timeout) for each in finalists
-        }
-        reserved = {each: each.proof_ms() for each in finalists}
-        most, unspent = budget * _MOST_FOR_PROOFS, budget * spared
-        due, long_proofs, latest = set[Finalists](), Counter[Finalists](), dict(searches)
-
-        @contextmanager
-        def proving(own: Finalists) -> Iterator[None]:
-            disqualified = len(own.trials.disqualified)
-            yield
-            reserved[own] = own.proof_ms()
-            if len(own.trials.disqualified) > disqualified:
-                searches.pop(own, None)
-                if own.may_try_another:  # What was cut off beside that plan gets another run.
-                    searches[own] = TargetSearch(own.trials, self.proposals, limit, timeout)
-                    searches[own].seconds, latest[own] = latest[own].seconds, searches[own]
-
-        while searches:
-            # Proofs that overrun take from what was spared.
-            margin = max(_PROOF_MARGIN * sum(reserved.values()), sum(reserved.values()) + unspent)
-            if (left := self.left_ms() - min(margin, max(most, unspent))) <= 0:
-                break
-            own = _next_in_turn(searches)
-            search, started = searches[own], journal.seconds
-            is_settled = own.trials.best_ms / len(own.trials.searched) < _SETTLED * own.saving_ms
-            # Where proofs are short of time, they have more to gain from it.
-            if (margin > most and is_settled and search.fruitless > 1) or not self._step(
-                search, left
-            ):
-                del searches[own]
-            search.seconds += journal.seconds - started
-            others = sum(
-                each in searches or ms > 0 for each, ms in reserved.items() if each is not own
-            )
-            with proving(own):
-                if not self._secure(own, others) and long_proofs[own] < _MOST_LONG_PROOFS:
-                    due.add(own)
-            # A large gain saves about what its proof costs, which no further search does.
-            while due and self._has_opened(searches):
-                due.remove(own := max(due, key=Finalists.urgency))
-                if own.waiting(LARGE_GAIN):
-                    with proving(own):
-                        own.prove(LARGE_GAIN, self.left_ms() / 2)
-                    long_proofs[own] += _MOST_LONG_PROOFS if own.is_open_ended else 1
-
-    def _has_opened(self, searches: Collection[Finalists]) -> bool:
-        is_late = self.session.journal.seconds > _LONG_PROOFS_AFTER * self.settings.budget
-        return is_late or all(len(each.trials.by_signature) >= _FEW_PLANS for each in searches)
+    def _new_search(self, trials: Trials) -> TargetSearch:
+        budget_ms, timeout = 1000 * self.settings.budget, self.prover.timeout_ms
+        shortest = min(_SHORTEST_FIRST_LIMIT_MS, budget_ms / 2)
+        first = max(budget_ms * _FIRST_RUNS_SHARE / len(self.trials), shortest)
+        return TargetSearch(trials, self.proposals, min(first, timeout), timeout)
 
     def _step(self, search: TargetSearch, left_ms: float) -> bool:
         """Run one more plan, and return whether the search should go on."""
@@ -211,43 +145,12 @@ class Tuner:
         is_trivial = search.trials.best_ms < settings.proof.min_saving_ms
         return not (search.exhausted or is_trivial or search.fruitless >= settings.patience)
 
-    def _secure(self, own: Finalists, others: int) -> bool:
-        """Prove a large gain now. False if that may take more than a fair share of what is left."""
-        share = self.left_ms() / (1 + others)
-        if (ms := own.proof_ms(LARGE_GAIN)) and share > 0:
-            if others and (ms > share or own.is_open_ended):
-                return False
-            own.prove(LARGE_GAIN, max(share, self.left_ms() / 4), share)
-        return True
-
-    def _prove(self, finalists: list[Finalists]) -> None:
-        """Make each proof that is still waiting, and those left open again, while time lasts."""
-        urgency = {each: each.urgency() for each in finalists if each.has_proof_to_make}
-        while urgency and self.left_ms() > 0:
-            own = max(urgency, key=urgency.__getitem__)
-            own.prove(fair_ms=self.left_ms() / len(urgency))
-            urgency[own] = own.urgency()
-            if not own.has_proof_to_make:
-                del urgency[own]
-        for each in finalists:
-            each.widen()
-
     def _may_retry(self, target: Target, error: Interrupted) -> bool:
         self._notes[target] = f"it was interrupted: {error}"
         self._interruptions[target] += 1
         return self._interruptions[target] < _MOST_INTERRUPTIONS
 
 
-def _next_in_turn(searches: dict[Finalists, TargetSearch]) -> Finalists:
-    stakes = {each: search.stake_ms for each, search in searches.items()}
-    even = _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(stakes.values()) / len(stakes)
-    due = min(searches, key=lambda each: searches[each].seconds / (stakes[each] + even))
-    # A search that is gaining need not wait for a run that is many times as long as its own.
-    gaining = [
-        own
-        for own, search in searches.items()
-        if own.saving_ms
-        and search.fruitless < _STILL_GAINING
-        and _FAR_LONGER * search.cutoff_ms < searches[due].cutoff_ms
-    ]
-    return max(gaining, key=stakes.__getitem__, default=due)
+def _cost(trials: Trials) -> float:
+    """The cost of the default's dearest node, since a LIMIT above it only hopes to stop early."""
+    return float(max(node["Total Cost"] for node in explained_nodes(trials.default.plan)))

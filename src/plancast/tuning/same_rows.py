@@ -1,0 +1,109 @@
+"""Whether advice gives the rows that the query as written gives, or could give among ties."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from plancast.advice.safety import left_open, ordered_columns
+from plancast.advice.stored import Values
+from plancast.advice.ties import how_to_settle
+from plancast.postgres.timing import Run, TimedOut
+from plancast.sql.errors import QueryError
+from plancast.sql.query import Query
+from plancast.tuning.compare import Result, tolerances
+from plancast.tuning.journal import Verdict
+from plancast.tuning.races import FAR_SLOWER, Racer, Unproven
+from plancast.tuning.targets import written_out
+from plancast.tuning.ties import meets_no_tie, only_ties_differ
+
+
+class _DefaultCutOff(Unproven):
+    """The advice ran to its end, and the default did not."""
+
+
+class Reference(NamedTuple):
+    """Settings under which the query as written finishes, for when the default does not."""
+
+    settings: dict[str, str]
+    after_ms: float  # how long to wait for the default
+
+
+def first_runs(
+    racer: Racer,
+    query: Query,
+    baseline: Run,
+    advised: Run,
+    values: Values,
+    reference: Reference | None,
+    verdict: Verdict,
+) -> tuple[float, float, bool]:
+    """Compare with the default's rows, or with the reference's if it is cut off."""
+    if not reference:
+        return _compare(racer, query, baseline, advised, values)
+    limit = min(reference.after_ms, racer.limit_ms())
+    if limit < racer.timeout_ms and racer.ties == "same" and "ties" in left_open(query):
+        run = Run(written_out(baseline.sql, values), reference.settings)
+        is_settled = meets_no_tie(run, query.catalog, racer.stopwatch, racer.limit_ms())
+        # Otherwise only the default shows how it breaks them, so it gets all the time there is.
+        if not is_settled and (limit := racer.limit_ms()) < racer.timeout_ms:
+            return _compare(racer, query, baseline, advised, values)
+    try:
+        return _compare(replace(racer, left_ms=lambda: limit), query, baseline, advised, values)
+    except _DefaultCutOff:
+        verdict.reference = reference.settings
+    _, ms, is_small = _compare(racer, query, Run(baseline.sql, reference.settings), advised, values)
+    return limit, ms, is_small
+
+
+def agree(racer: Racer, query: Query, default: Run, advised: Run, most_ms: float) -> bool | None:
+    """Whether ties leave the result as it must be. None if that takes too long to tell."""
+    brief = replace(racer, left_ms=lambda: min(racer.left_ms(), most_ms))
+    try:
+        if "ties" in left_open(query):
+            _compare(brief, query, default, advised, tuple(default.values))
+    except Unproven as reason:
+        return False if reason.finding in ("tied", "refuted") else None
+    except (TimedOut, QueryError):  # Written out, a value may not fit where a bound one does.
+        return None
+    return True
+
+
+def _compare(
+    racer: Racer, query: Query, baseline: Run, advised: Run, values: Values
+) -> tuple[float, float, bool]:
+    """Compare the results, and return both times and whether the result is small."""
+    ordered, limit = ordered_columns(query), racer.limit_ms()
+    runs = [Run(written_out(each.sql, values), each.settings) for each in (advised, baseline)]
+    try:
+        new, old = racer.stopwatch.stream(runs, lambda: Result(ordered), limit)
+    except TimedOut as late:
+        raise _too_late(racer, runs[1], late, limit) from None
+    allowed = tolerances(query, new.columns, racer.settings.float_tolerance)
+    same = new.columns == old.columns and new.reader.equals(old.reader, allowed)
+    if same is False and new.columns == old.columns and "ties" in left_open(query):
+        if racer.ties == "same":
+            remedy = f"{how_to_settle(query)}. --ties any accepts any of the tied rows"
+            raise Unproven("tied", f"it gave other rows, and {remedy}")
+        same = only_ties_differ(
+            query, runs, (new.reader, old.reader), allowed, racer.stopwatch, racer.limit_ms()
+        )
+        if not same:
+            raise Unproven("tied", "it gave other rows, and they are not shown to be ties")
+    if same is None:
+        reason = "the result has too many rows to compare its floats with a tolerance"
+        raise Unproven("unmeasured", reason)
+    if not same:
+        raise Unproven("refuted", "the faster plan gave another result")
+    return old.ms, new.ms, old.reader.rows is not None
+
+
+def _too_late(racer: Racer, baseline: Run, late: TimedOut, limit_ms: float) -> Unproven:
+    reason = "the results could not be compared in the time allowed; raise "
+    kind = _DefaultCutOff if late.finished else Unproven
+    if limit_ms < racer.timeout_ms:
+        return kind("open", reason + "--budget")
+    if not late.finished and racer.timed(baseline, limit_ms / FAR_SLOWER) < math.inf:
+        return Unproven("refuted", "the advice timed out, and the default did not")
+    is_ours = limit_ms >= 1000 * racer.settings.timeout
+    limit = "--timeout" if is_ours else "the role's statement_timeout or transaction_timeout"
+    return kind("unmeasured", reason + limit)

@@ -1,0 +1,171 @@
+"""Share a budget among the searches and the proofs of a workload's targets."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from plancast.tuning.finalists import LARGE_GAIN, Finalists
+from plancast.tuning.journal import Journal
+from plancast.tuning.search import TargetSearch
+from plancast.tuning.trials import Trials
+
+# Shares of the budget. The least for proofs is for a gain that the last runs find.
+_LEAST_FOR_PROOFS, _MOST_FOR_PROOFS = 0.02, 0.6
+_MOST_FOR_UNFINISHED = 0.3  # on a target that no plan has finished, while others are searched
+_LONG_RUN = 0.01
+# Long proofs wait until each target has had a few plans run, or else for this share of the budget.
+_FEW_PLANS, _LONG_PROOFS_AFTER = 5, 0.35
+_MOST_LONG_PROOFS = 3  # of one target during the search; just one if its default outlasts it
+_PROOF_MARGIN = 1.4
+_EVEN_SHARE = 0.25  # of the search goes to all targets alike, so that none starves
+_SETTLED = 0.1  # what is left of a target's time, beside what has been saved
+_STILL_GAINING, _FAR_LONGER = 10, 5
+
+
+@dataclass
+class Turns:
+    """It searches until what is left is needed for proofs, makes those, and then searches on."""
+
+    finalists: list[Finalists]
+    new_search: Callable[[Trials], TargetSearch]
+    step: Callable[[TargetSearch, float], bool]  # runs one plan, and says whether to go on
+    journal: Journal
+    left_ms: Callable[[], float]
+    budget_ms: float
+    spared_ms: float  # to be left unspent, unless proofs overrun
+
+    def __post_init__(self) -> None:
+        self._latest = {each: self.new_search(each.trials) for each in self.finalists}
+        self._searches = dict(self._latest)  # those that go on
+        self._reserved = {each: each.proof_ms() for each in self.finalists}
+        self._put_off = set[Finalists]()  # large gains whose proofs are too long to make at once
+        self._long_proofs = Counter[Finalists]()
+        self._widened: set[tuple[Finalists, str]] = set()
+
+    def take(self) -> None:
+        while True:
+            has_searched = self._search()
+            has_proved = self._prove()
+            self._widen()
+            if not (has_searched or has_proved):
+                return
+
+    def _search(self) -> bool:
+        """Give turns while there is time beside the proofs. Returns whether any was given."""
+        resting, has_searched = set[Finalists](), False
+        while active := {own: s for own, s in self._searches.items() if own not in resting}:
+            if (free_ms := self.left_ms() - self._kept_ms()) <= 0:
+                break
+            search = active[own := self._next_in_turn(active)]
+            if self._can_rest(own, search):
+                resting.add(own)
+                continue
+            started, has_searched = self.journal.seconds, True
+            if not self.step(search, free_ms):
+                del self._searches[own]
+            search.seconds += self.journal.seconds - started
+            self._secure(own)
+            self._make_long_proofs()
+        return has_searched
+
+    def _kept_ms(self) -> float:
+        """The time that the search must leave."""
+        budget, proofs = self.budget_ms, sum(self._reserved.values())
+        wanted = max(_PROOF_MARGIN * proofs, proofs + self.spared_ms)
+        least = _LEAST_FOR_PROOFS * budget + self.spared_ms
+        # Many proofs must not crowd out the search, but one long proof must start while it fits.
+        own, longest = max(self._reserved.items(), key=lambda each: each[1])
+        if longest < _PROOF_MARGIN * self.left_ms() and not own.is_open_ended:
+            least = max(least, _PROOF_MARGIN * longest * self._has_opened(but=own))
+        return max(min(wanted, _MOST_FOR_PROOFS * budget), least)
+
+    def _next_in_turn(self, searches: dict[Finalists, TargetSearch]) -> Finalists:
+        """Each target gets a share of the time that follows what it still costs."""
+        most = _MOST_FOR_UNFINISHED * self.budget_ms / 1000
+        hopeful = [own for own, s in searches.items() if own.trials.finished or s.seconds < most]
+        stakes = {own: searches[own].stake_ms for own in hopeful or searches}
+        even = _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(stakes.values()) / len(stakes)
+        due = min(stakes, key=lambda each: searches[each].seconds / (stakes[each] + even))
+        if (wait_ms := searches[due].cutoff_ms) < _LONG_RUN * self.budget_ms:
+            return due
+        # A search that is gaining need not wait for a run that is many times as long as its own.
+        gaining = [
+            own
+            for own in stakes
+            if own.saving_ms
+            and searches[own].fruitless < _STILL_GAINING
+            and _FAR_LONGER * searches[own].cutoff_ms < wait_ms
+        ]
+        return max(gaining, key=stakes.__getitem__, default=due)
+
+    def _can_rest(self, own: Finalists, search: TargetSearch) -> bool:
+        """Whether proofs are short of time, and have more to gain from it than this search."""
+        is_short = _PROOF_MARGIN * sum(self._reserved.values()) > _MOST_FOR_PROOFS * self.budget_ms
+        is_settled = own.trials.best_ms / len(own.trials.searched) < _SETTLED * own.saving_ms
+        return is_short and is_settled and search.fruitless > 1
+
+    def _secure(self, own: Finalists) -> None:
+        """Prove a large gain now, unless that may take more than a fair share of what is left."""
+        others = sum(
+            each in self._searches or ms > 0
+            for each, ms in self._reserved.items()
+            if each is not own
+        )
+        share = self.left_ms() / (1 + others)
+        with self._proving(own):
+            if not (ms := own.proof_ms(LARGE_GAIN)) or share <= 0:
+                return
+            if not others or (ms <= share and not own.is_open_ended):
+                own.prove(LARGE_GAIN, max(share, self.left_ms() / 4), share)
+            elif self._long_proofs[own] < _MOST_LONG_PROOFS:
+                self._put_off.add(own)
+
+    def _make_long_proofs(self) -> None:
+        """A large gain saves about what its proof costs, which no further search does."""
+        while self._put_off and self._has_opened():
+            self._put_off.remove(own := max(self._put_off, key=Finalists.urgency))
+            if own.waiting(LARGE_GAIN):
+                allowed_ms = self.left_ms() / 2
+                if own.is_open_ended:  # It may wait in vain, and so not on the time of the others.
+                    theirs = sum(self._reserved.values()) - self._reserved[own]
+                    allowed_ms = min(allowed_ms, self.left_ms() - _PROOF_MARGIN * theirs)
+                if allowed_ms > 0:
+                    with self._proving(own):
+                        own.prove(LARGE_GAIN, allowed_ms)
+                self._long_proofs[own] += _MOST_LONG_PROOFS if own.is_open_ended else 1
+
+    def _has_opened(self, but: Finalists | None = None) -> bool:
+        is_late = 1000 * self.journal.seconds > _LONG_PROOFS_AFTER * self.budget_ms
+        others = (each for each in self._searches if each is not but)
+        return is_late or all(len(each.trials.by_signature) >= _FEW_PLANS for each in others)
+
+    def _prove(self) -> bool:
+        """Make each proof that is waiting, while time lasts. Returns whether any was made."""
+        urgency = {each: each.urgency() for each in self.finalists if each.has_proof_to_make}
+        has_proved = False
+        while urgency and self.left_ms() > 0:
+            with self._proving(own := max(urgency, key=urgency.__getitem__)):
+                own.prove(fair_ms=self.left_ms() / len(urgency))
+            urgency[own], has_proved = own.urgency(), True
+            if not own.has_proof_to_make:
+                del urgency[own]
+        return has_proved
+
+    def _widen(self) -> None:
+        for own in self.finalists:
+            if (proven := own.proven) and (own, proven.signature) not in self._widened:
+                self._widened.add((own, proven.signature))
+                own.widen()
+
+    @contextmanager
+    def _proving(self, own: Finalists) -> Iterator[None]:
+        """A winner that gives other rows among ties makes way: what it cut off gets another run."""
+        disqualified = len(own.trials.disqualified)
+        yield
+        self._reserved[own] = own.proof_ms()
+        if len(own.trials.disqualified) > disqualified:
+            self._searches.pop(own, None)
+            if own.may_try_another:
+                self._searches[own] = search = self.new_search(own.trials)
+                search.seconds, self._latest[own] = self._latest[own].seconds, search
