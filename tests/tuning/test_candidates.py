@@ -15,7 +15,7 @@ from plancast.plans.tree import read_plan
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, stopwatch
 from plancast.rewrites.layouts import Layout, Layouts
-from plancast.rewrites.rewrite import Premise, Rewrite, Step
+from plancast.rewrites.rewrite import Rewrite, Step
 from plancast.sql.binder import bind
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Form, Select
@@ -142,13 +142,10 @@ def test_rows_carry_over_by_content_and_not_by_alias(dsn, catalog, written, othe
     assert rows.seen and known(rows, written, catalog) == expected
 
 
-KEPT = frozenset([Premise("not null", "a", ("id",))])
-
-
 def doubly_negated(node, facts):
     if isinstance(node, Select) and node.where:
         *others, last = node.where
-        yield Rewrite(replace(node, where=(*others, Form("not", (Form("not", (last,)),)))), KEPT)
+        yield Rewrite(replace(node, where=(*others, Form("not", (Form("not", (last,)),)))))
 
 
 def test_a_new_rule_chains_with_itself_with_layouts_and_with_settings(tmp_path, dsn, catalog, slow):
@@ -169,9 +166,8 @@ def test_a_new_rule_chains_with_itself_with_layouts_and_with_settings(tmp_path, 
     assert {("doubly_negated", "join_order"), ("doubly_negated",) * 2} <= chains
     assert ("doubly_negated", "doubly_negated", "early_aggregation") in chains
     assert any(len(each.steps) > 1 and "random_page_cost" in each.settings for each in proposed)
-    assert all(("NOT" in each.sql) == (each.relies_on >= KEPT) for each in proposed)
     ran, cut_off = read_journal((tmp_path / FILE).read_bytes(), tmp_path)[1]
-    assert (ran.steps, set(ran.relies_on)) == (opening.steps, KEPT) and "Actual Rows" in ran.plan
+    assert ran.steps == opening.steps and "Actual Rows" in ran.plan
     assert not cut_off.finished and cut_off.plan["Total Cost"] == trials.default.plan["Total Cost"]
 
 

@@ -25,7 +25,7 @@ from plancast.rewrites.building import (
 from plancast.rewrites.join_graph import JoinGraph
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.preconditions import has_open_type
-from plancast.rewrites.rewrite import Rewrite, types_of
+from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import IDEMPOTENT
 from plancast.sql.binder import MAX_COLUMNS
 from plancast.sql.names import clipped
@@ -160,10 +160,7 @@ class AggregatingBlock:
 
     def rewrite(self, tree: Joins, places: Collection[Ranges]) -> Rewrite:
         """The SELECT with its joins nested as `tree`, and the sides in `places` aggregated."""
-        read = (c for c in columns_of(self.graph.select) if c.range in self.graph.own)
-        return Rewrite(
-            _Writer(self, tree, places).select(), types_of(read, self.facts.query), PINNED
-        )
+        return Rewrite(_Writer(self, tree, places).select(), PINNED)
 
     def moves_into(self, call: Call, side: Ranges) -> bool:
         own = side & self.graph.own

@@ -10,7 +10,7 @@ from itertools import chain
 
 from plancast.plans.join_tree import Joins, Ranges
 from plancast.rewrites.join_graph import JoinGraph
-from plancast.rewrites.rewrite import CannotRewrite, Rewrite, types_of
+from plancast.rewrites.rewrite import CannotRewrite, Rewrite
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Select
 
@@ -34,8 +34,7 @@ def join_order(node: Block, facts: Facts) -> Iterator[Rewrite]:
 
 def in_order(graph: JoinGraph, tree: Joins) -> Rewrite:
     """The rewrite for one completed tree. Raises CannotRewrite."""
-    compared = (column for members in graph.classes for column in members)
-    return Rewrite(graph.nested(tree), types_of(compared, graph.query), PINNED)
+    return Rewrite(graph.nested(tree), PINNED)
 
 
 def grouping(tree: Joins) -> frozenset[Ranges]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from plancast.rewrites.building import ZERO, copied, free_name, outputs_for, ranges_of, rows_needed
 from plancast.rewrites.filters import filters_of, without_filters
 from plancast.rewrites.remove_join import without_lossless_join
-from plancast.rewrites.rewrite import Premise, Rewrite
+from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_restructure
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
@@ -51,7 +51,7 @@ def limit_first(node: Block, facts: Facts) -> Iterator[Rewrite]:
         return
     if _is_paged(node) or not can_restructure(node, facts) or not all(map(columns_of, keys)):
         return
-    page, premises = _driver(node, facts)
+    page = _driver(node, facts)
     own = ranges_of(*page.from_items)
     is_single = own == ranges_of(*node.from_items)
     if not own or (is_single and (node.offset in (None, ZERO) or len(own) > 1)):
@@ -72,25 +72,24 @@ def limit_first(node: Block, facts: Facts) -> Iterator[Rewrite]:
         page = replace(page, limit=most, offset=None)
     above = replace(without_filters(node, filters_of(page)), limit=limit, offset=offset)
     if not merging and not is_single and (new := _joined_to(page, above, facts)):
-        yield Rewrite(new, premises)
+        yield Rewrite(new)
     elif row:
         cte, chosen = _as_cte(copied(replace(page, outputs=outputs_for(row)))[0], facts)
         listed = outputs_for(Column(chosen.range, each) for each in chosen.columns)
         tested = row[0] if len(row) == 1 else Form("row", row)
         is_chosen = Sublink("any", Select((), (chosen,), (), listed), tested, "=")
         new = replace(above, ctes=(*above.ctes, cte), where=(*above.where, is_chosen))
-        yield Rewrite(new, premises)
+        yield Rewrite(new)
 
 
-def _driver(select: Select, facts: Facts) -> tuple[Select, frozenset[Premise]]:
+def _driver(select: Select, facts: Facts) -> Select:
     """The SELECT's rows, order and cut, without the joins that only add to them."""
     page = replace(select, ctes=(), outputs=(), group=(), distinct=None)
-    premises, left = frozenset[Premise](), -1
+    left = -1
     while left != (left := len(relations := relations_of(*page.from_items))):
         for relation in reversed(relations):
-            if found := without_lossless_join(page, relation, facts):
-                page, premises = found[0], premises | found[1]
-    return page, premises
+            page = without_lossless_join(page, relation, facts) or page
+    return page
 
 
 def _row_key(page: Select, facts: Facts) -> tuple[Column, ...]:

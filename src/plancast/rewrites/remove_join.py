@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from plancast.rewrites.building import with_ranges
 from plancast.rewrites.filters import detached, outer_join_of, preserved, reads
-from plancast.rewrites.rewrite import Premise, Rewrite
+from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.semi_join import ignores_duplicates
 from plancast.rewrites.subqueries import can_restructure
 from plancast.sql.properties import Facts
@@ -22,21 +22,19 @@ from plancast.sql.walk import equality_of, relations_of, terms_of
 def remove_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not isinstance(node, Select) or len(relations_of(*node.from_items)) < 2:
         return
-    new, premises, count = node, frozenset[Premise](), -1
+    new, count = node, -1
     while count != (count := len(relations := relations_of(*new.from_items))):
         for relation in reversed(relations):
             may_repeat = outer_join_of(new, relation) and not ignores_duplicates(node, facts)
             if not may_repeat and (found := without_lossless_join(new, relation, facts)):
-                new, premises = found[0], premises | found[1]
+                new = found
             elif isinstance(relation, Scan):
                 new = _without_self_join(new, relation, facts) or new
     if new != node and can_restructure(node, facts):
-        yield Rewrite(new, premises)
+        yield Rewrite(new)
 
 
-def without_lossless_join(
-    select: Select, relation: Relation, facts: Facts
-) -> tuple[Select, frozenset[Premise]] | None:
+def without_lossless_join(select: Select, relation: Relation, facts: Facts) -> Select | None:
     """The SELECT without a relation that it does not read, if each row left had a row before."""
     if any(reads(each, relation) for each in terms_of(select)):
         return None
@@ -44,7 +42,7 @@ def without_lossless_join(
         return None
     rest, conditions = found
     if outer_join_of(select, relation):
-        return rest, frozenset()
+        return rest
     if not isinstance(relation, Scan) or relation.only or relation.table.children:
         return None
     pairs = _pairs(conditions, relation, facts)
@@ -60,8 +58,7 @@ def without_lossless_join(
             ):
                 nullable = (c for c in own if not child.table.column[c.name].not_null)
                 where = (*rest.where, *(Form("is not null", (c,)) for c in nullable))
-                premise = Premise("foreign key", child.table.name, key.columns)
-                return replace(rest, where=where), frozenset([premise])
+                return replace(rest, where=where)
     return None
 
 

@@ -6,12 +6,12 @@ first. It offers alternatives, and is not run to a fixed point. It may use only 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
-from plancast.sql.query import Query, declared
-from plancast.sql.tree import Block, Column, Node, Param, Select, Subquery
+from plancast.sql.query import Query
+from plancast.sql.tree import Block, Node, Param, Select, Subquery
 from plancast.sql.walk import children, columns_of, substituted
 
 
@@ -19,17 +19,8 @@ class CannotRewrite(QueryError):
     """A rewrite that was asked for cannot be made."""
 
 
-class Premise(NamedTuple):
-    """A fact of the schema without which a rewrite may be wrong."""
-
-    kind: Literal["not null", "unique", "foreign key", "type"]
-    table: str
-    columns: tuple[str, ...]
-
-
 class Rewrite(NamedTuple):
     node: Block
-    relies_on: frozenset[Premise] = frozenset()
     settings: Mapping[str, str] = {}  # without which the planner would undo it
 
 
@@ -79,14 +70,6 @@ def changed(query: Query, changes: Iterable[Change]) -> Query:
         if any(len(set(uses)) > 1 and after[each][:1] != uses[:1] for each, uses in before.items()):
             raise CannotRewrite("a placeholder that is used twice could change its type")
     return new
-
-
-def types_of(columns: Iterable[Column], query: Query) -> frozenset[Premise]:
-    """The premise that some columns keep their types and collations."""
-    origins = (each for each in map(query.origin, columns) if declared(each))
-    return frozenset(
-        Premise("type", c.range.table.name, (c.name,)) for c in origins if c.range.table
-    )
 
 
 def _placeholder_uses(query: Query) -> dict[Param, list[Node]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from plancast.advice.stored import Values
 from plancast.postgres.timing import Run
-from plancast.rewrites.rewrite import Change, Premise, Step, changed
+from plancast.rewrites.rewrite import Change, Step, changed
 from plancast.sql.printer import explainable, sql_of
 from plancast.sql.query import Query
 from plancast.sql.tree import Select
@@ -20,7 +20,6 @@ class Candidate:
     sql: str
     settings: dict[str, str]
     steps: tuple[Step, ...] = ()
-    relies_on: frozenset[Premise] = frozenset()
     # What it was before its layout. A move starts from there, so that layouts do not pile up.
     base: Candidate | None = None
 
@@ -35,17 +34,12 @@ class Candidate:
 
     def after(self, changes: Sequence[Change]) -> Candidate:
         """The candidate with more steps. Raises QueryError if no text can be vouched for."""
-        query, settings, steps, relies_on = (
-            changed(self.query, changes),
-            self.settings,
-            self.steps,
-            self.relies_on,
-        )
+        query, settings, steps = changed(self.query, changes), self.settings, self.steps
         for rule, block, rewrite in changes:
             relations = relations_of(*block.from_items) if isinstance(block, Select) else []
             steps += (Step(rule.__name__, tuple(each.range.name for each in relations)),)
-            settings, relies_on = {**settings, **rewrite.settings}, relies_on | rewrite.relies_on
-        return Candidate(query, sql_of(query), settings, steps, relies_on)
+            settings = {**settings, **rewrite.settings}
+        return Candidate(query, sql_of(query), settings, steps)
 
     def run(self, values: Values) -> Run:
         return Run(self.sql, self.settings, values)

@@ -16,7 +16,7 @@ from plancast.errors import PlancastError
 from plancast.folders import refuse_foreign
 from plancast.postgres.copies import Identity
 from plancast.postgres.drift import find_drift
-from plancast.rewrites.rewrite import Premise, Step
+from plancast.rewrites.rewrite import Step
 from plancast.sql.catalog import Catalog
 from plancast.tuning.symptoms import Symptom
 
@@ -53,7 +53,6 @@ class Trial(Record, tag="trial"):
     # With row counts if it finished, and else as EXPLAIN gave it. Release 0.1.0 kept only a few.
     plan: dict[str, Any] | None = None
     steps: tuple[Step, ...] = ()
-    relies_on: tuple[Premise, ...] = ()
     symptoms: tuple[Symptom, ...] = ()
 
 

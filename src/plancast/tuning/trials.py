@@ -124,7 +124,6 @@ class Trials:
         trial = Trial(
             *(self.key, candidate.sql, candidate.settings, planned.signature, round(ms, 3)),
             *(bool(seen), compact(seen["Plan"] if seen else planned.plan), candidate.steps),
-            relies_on=tuple(sorted(candidate.relies_on)),
             symptoms=tuple(dict.fromkeys(symptoms_of(seen) if seen else planned.symptoms)),
         )
         self._session.journal.add(trial)
@@ -153,7 +152,7 @@ class Trials:
         """A trial's candidate, read back from its text."""
         is_written = trial.sql == self.default.candidate.sql
         query = self.query if is_written else bind(trial.sql, self._session.catalog)
-        return Candidate(query, trial.sql, trial.settings, trial.steps, frozenset(trial.relies_on))
+        return Candidate(query, trial.sql, trial.settings, trial.steps)
 
     def tree(self, planned: Planned) -> KeyedTree:
         return KeyedTree(planned.candidate.query, read_plan(planned.plan))
