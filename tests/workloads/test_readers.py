@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from plancast.advice.pinning import Advice
 from plancast.errors import PlancastError
 from plancast.postgres.connection import read_only
-from plancast.workloads.readers import tally, workload
+from plancast.workloads.readers import tally, text
 from plancast.workloads.readers.workload import read_workload
 
 SECRET = "hunter2"
@@ -38,7 +38,8 @@ def jsonlog(*messages):
 
 def test_repeats_are_weights_and_other_statements_leave_no_text(read):
     queries, dropped = read(
-        f"\ufeffSELECT\r\n1;\r\nALTER ROLE r PASSWORD '{SECRET}';\n-- {SECRET}\nSELECT\n1;\n"
+        f"\ufeffSELECT\r\n1;\r\nALTER ROLE r PASSWORD '{SECRET}';\n"
+        f"-- ALTER ROLE r PASSWORD '{SECRET}'\nSELECT\n1;\n"
         f"WITH w AS (INSERT INTO t VALUES ('{SECRET}') RETURNING 1) TABLE w; SELECT 2",
         "q.sql",
     )
@@ -54,7 +55,7 @@ def test_bad_statements_become_problems_with_a_place(read):
     assert queries["sql"].tolist() == ["SELECT 1", "", "", ""]
     assert queries["problem"].tolist()[1:] == [
         "not a SQL statement; correct it or comment it out: q.sql, line 2",
-        "the statement is not UTF-8; save the file as UTF-8: q.sql, line 3",
+        "the statement is not UTF-8; give the file's --encoding: q.sql, line 3",
         "a quote or comment is never closed: q.sql, line 4",
     ]
     assert queries["query_id"].is_unique
@@ -80,10 +81,11 @@ def test_every_file_of_a_folder_is_read_or_counted(tmp_path):
             "log.json": jsonlog("duration: 8 ms"),
             "log.json.1": jsonlog("statement: SELECT 4"),
             "log.json.2": jsonlog("statement: SELECT 3"),
-            "log.json.3.gz": gzip.compress(b"SELECT 0", mtime=0),
+            "log.json.3.gz": gzip.compress(jsonlog("statement: SELECT 6").encode()),
             "old/log.csv-20200101": csvlog("statement: SELECT 3"),
             **{"top.tsv": "query\tcalls\nSELECT 5\t9", "a.sql~": "SELECT 0", "empty.csv": ""},
-            **{"server.log": "12:00 LOG:  statement: SELECT 0", "README": "Our queries"},
+            **{"server.log": "12:00 LOG:  statement: SELECT 7", "README": "Our queries"},
+            **{"cut.log.gz": gzip.compress(b"SELECT 0")[:-9], "logs.zip": b"PK\0"},
         },
     )
     assert weights(queries) == {
@@ -92,14 +94,16 @@ def test_every_file_of_a_folder_is_read_or_counted(tmp_path):
         "SELECT 3": 2,
         "SELECT 4": 1,
         "SELECT 5": 9,
+        "SELECT 6": 1,
+        "SELECT 7": 1,
     }
     assert queries.set_index("sql")["total_ms"]["SELECT 4"] == 8
     assert dropped == {
         "links to no file [gone.sql]": 1,
         "files in no format that plancast reads [README]": 1,
         "files of SQL not named *.sql [a.sql~]": 1,
-        "files that are packed or not UTF-8 [log.json.3.gz]": 1,
-        "plain stderr logs [server.log]": 1,
+        "files that are damaged or not text [cut.log.gz]": 1,
+        "files that are not text [logs.zip]": 1,
         "files that psql would include": 1,
     }
 
@@ -223,14 +227,19 @@ def test_a_huge_workload_is_sampled_in_favour_of_what_matters(read, monkeypatch)
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        (f"12:00 [7] LOG:  statement: ALTER ROLE r PASSWORD '{SECRET}'", "a.log", "stderr.*csvlog"),
+        (
+            f"12:00 [7] LOG:  statement: ALTER ROLE r PASSWORD '{SECRET}'",
+            "a.log",
+            "dropped: 1 ALTER",
+        ),
         (f"ALTER ROLE r PASSWORD '{SECRET}'", "a.sql", r"no SELECT statement \(dropped: 1 ALTER"),
         (f"query,calls\nALTER ROLE r,{SECRET}\n", "a.csv", "line 2: `calls` is not a whole"),
         ("query,calls\nSELECT 1,2,3\n", "a.csv", "line 2: the cells do not match"),
         ('query,calls,total_time\nSELECT 1,2,"1,234"\n', "a.csv", "line 2: the time is not"),
         (f"name,password\nr,{SECRET}\n", "a.csv", "no format that plancast reads"),
-        ("SELECT 1".encode("utf-16"), "a.sql", "save it as UTF-8"),
-        (gzip.compress(b"SELECT 1", mtime=0), "a.csv.gz", "Unpack it"),
+        ("SELECT 1".encode("utf-16"), "a.sql", "Give its --encoding"),
+        (gzip.compress(b"SELECT 1", mtime=0), "a.csv", "or unpack it"),
+        (gzip.compress(b"SELECT 1", mtime=0)[:-9], "a.sql.gz", "is cut short"),
         ("SELECT a,\\n b\t12\t3.5\nSELECT 2\t1\t1\n", "a.txt", "without a header line"),
         ("SELECT 1,12,3.5\n", "a.csv", "without a header line"),
         ("", "a.csv", "no SELECT statement"),
@@ -239,7 +248,7 @@ def test_a_huge_workload_is_sampled_in_favour_of_what_matters(read, monkeypatch)
     ],
 )
 def test_refusals_name_the_cause_and_quote_nothing(read, monkeypatch, content, name, message):
-    monkeypatch.setattr(workload, "MAX_ENTRY_CHARACTERS", 500)
+    monkeypatch.setattr(text, "MAX_ENTRY_CHARACTERS", 500)
     with pytest.raises(PlancastError, match=message) as refusal:
         read(content, name)
     assert name in str(refusal.value) and SECRET not in str(refusal.value)

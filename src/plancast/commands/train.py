@@ -15,10 +15,12 @@ import click
 )
 @click.option(
     "--queries",
-    type=click.Path(exists=True, path_type=Path),
-    help="A .sql file or a folder of them, a csvlog or jsonlog, or a CSV export of "
-    "pg_stat_statements. Without it, queries are generated.",
+    multiple=True,
+    type=click.Path(exists=True, allow_dash=True, path_type=Path),
+    help="A .sql file, a server's log, an export of pg_stat_statements, a folder of those, or - "
+    "for standard input. It may be repeated. Without it, queries are generated.",
 )
+@click.option("--encoding", metavar="NAME", help="Of --queries, as in cp1252.  [default: utf-8]")
 @click.option(
     "--out",
     required=True,
@@ -27,7 +29,9 @@ import click
     help="The model's folder.",
 )
 @click.option("--params", default="", metavar="NAME=VALUE,...", help="As for `kedro run`.")
-def train(dsns: tuple[str, ...], queries: Path | None, out: Path, params: str) -> None:
+def train(
+    dsns: tuple[str, ...], queries: tuple[Path, ...], encoding: str | None, out: Path, params: str
+) -> None:
     """Train a model of your own database's plans.
 
     It runs EXPLAIN on the queries, executes none of them and writes nothing to the database.
@@ -36,6 +40,9 @@ def train(dsns: tuple[str, ...], queries: Path | None, out: Path, params: str) -
     from plancast.runtime.launch import run_on_source
 
     check_model_folder(out)
-    load = run_on_source(["operator_impl", "full_plan"], dsns, queries, out, params, tags=["graph"])
+    given = {"workload.encoding": encoding} if encoding else {}
+    load = run_on_source(
+        ["operator_impl", "full_plan"], dsns, queries, out, params, ["graph"], given
+    )
     save_model(out, load("graph_model")[0].ranker, load("statistics"))
     click.echo(f"Model:    plancast predict --model {shlex.quote(str(out))} FILE")

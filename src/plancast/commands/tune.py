@@ -16,9 +16,12 @@ import click
 @click.option(
     "--queries",
     required=True,
-    type=click.Path(exists=True, path_type=Path),
-    help="A .sql file or a folder of them, or a csvlog or jsonlog.",
+    multiple=True,
+    type=click.Path(exists=True, allow_dash=True, path_type=Path),
+    help="A .sql file, a server's log, an export of pg_stat_statements, a folder of those, or - "
+    "for standard input. It may be repeated.",
 )
+@click.option("--encoding", metavar="NAME", help="Of --queries, as in cp1252.  [default: utf-8]")
 @click.option(
     "--model",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -45,7 +48,8 @@ import click
 @click.option("--params", default="", metavar="NAME=VALUE,...", help="As for `kedro run`.")
 def tune(
     dsns: tuple[str, ...],
-    queries: Path,
+    queries: tuple[Path, ...],
+    encoding: str | None,
     model: Path | None,
     budget: str | None,
     timeout: str | None,
@@ -63,6 +67,7 @@ def tune(
 
     check_folder(out, with_model=bool(model))
     options = {
+        "workload.encoding": encoding,
         "tune.out": str(out.resolve()),
         "tune.model": model and str(model.resolve()),
         "tune.budget": budget,

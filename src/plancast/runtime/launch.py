@@ -18,7 +18,7 @@ from plancast.runtime.project import current_project, shipped, use_shipped_loggi
 def run_on_source(
     pipelines: Sequence[str],
     dsns: Sequence[str],
-    queries: Path | None,
+    queries: Sequence[Path],
     out: Path,
     overrides: str = "",
     tags: Sequence[str] = (),
@@ -43,7 +43,8 @@ def run_on_source(
         *groups, last = name.split(".")
         reduce(lambda values, group: values.setdefault(group, {}), groups, parameters)[last] = value
     if queries and isinstance(workload := parameters.setdefault("workload", {}), dict):
-        workload["path"] = str(queries.resolve())
+        paths = ["-" if each == Path("-") else str(each.resolve()) for each in queries]
+        workload["path"] = paths if paths[1:] else paths[0]
     if dsns:
         os.environ[SOURCE_VARIABLE] = json.dumps(dsns)
     options: Any = {

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
 
 from plancast.errors import PlancastError
 from plancast.evaluation.settings import SplitSettings
@@ -21,8 +21,15 @@ class _Settings(BaseModel):
 
 class WorkloadSettings(_Settings):
     name: Literal["lahman", "cosql", "source"]
-    path: str | None = Field(coerce_numbers_to_str=True)
+    path: Annotated[str, Field(coerce_numbers_to_str=True)] | list[str] | None
+    encoding: str = "utf-8"
     seed: int = Field(ge=0)
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _dash(cls, path: Any) -> Any:
+        """YAML reads the `-` of standard input as a list."""
+        return "-" if path == [None] else path
 
 
 class ExplainSettings(_Settings):

@@ -26,11 +26,11 @@ def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[s
         from plancast.workloads.lahman import lahman_tables
         from plancast.workloads.tables import Tables
 
-        path = Path(workload.path).expanduser() if workload.path else None
         if workload.name == "cosql":
+            path = Path(str(workload.path)).expanduser() if workload.path else None
             unpacked = _COSQL_ZIP.with_suffix("")
             return *read_cosql(path or (unpacked if unpacked.is_dir() else _COSQL_ZIP)), {}
-        queries, dropped = _given_queries(path, progress)
+        queries, dropped = _given_queries(workload, progress)
         tables = lahman_tables() if workload.name == "lahman" else Tables({})
     return tables, queries, dropped
 
@@ -62,22 +62,25 @@ def gather_queries(
     if workload.name == "source":
         _show_inferred_links(statistics, given)
     if workload.path:
-        return given.assign(database=database)
+        reads = given[given["write"].isna()] if "write" in given else given
+        return reads.reset_index(drop=True).assign(database=database)
     with step(f"Generating {generator.count:,} queries"):
         return generate_queries(statistics, generator, workload.seed)
 
 
 def _given_queries(
-    path: Path | None, progress: Callable[[int, int], None]
+    workload: WorkloadSettings, progress: Callable[[int, int], None]
 ) -> tuple[pd.DataFrame, dict[str, int]]:
     import pandas as pd
 
     from plancast.workloads.readers.workload import read_workload
 
-    if not path:
+    if not workload.path:
         return pd.DataFrame({"sql": []}), {}
     # Only the server knows what a source database is called.
-    queries, dropped = read_workload(path, "", progress)
+    queries, dropped = read_workload(
+        workload.path, "", progress, workload.encoding, with_writes=True
+    )
     if counts := ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items()):
         say(f"Read {len(queries):,} different queries. Left out: {counts}.")
     return queries, dict(dropped)

@@ -1,19 +1,47 @@
 """Which kind of file holds a workload, told from its first lines."""
 
 import csv
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from plancast.workloads.readers.log_formats import LogEntry, csv_entry, json_entry
-from plancast.workloads.readers.stat_statements import is_header
+from plancast.workloads.readers import hosted_log
+from plancast.workloads.readers.log_formats import (
+    Entries,
+    csv_entries,
+    csv_entry,
+    json_entries,
+    json_entry,
+)
+from plancast.workloads.readers.psql_table import begins_table
+from plancast.workloads.readers.stat_statements import csv_rows, is_header
 from plancast.workloads.readers.statements import UNKNOWN, split_statements
-
-_STDERR_MARKS = ("LOG:  ", "ERROR:  ", "STATEMENT:  ", "DETAIL:  ", "FATAL:  ")
+from plancast.workloads.readers.stderr_log import labelled, stderr_entries
+from plancast.workloads.readers.syslog import is_syslog, syslog_lines
 
 
 class Format(NamedTuple):
-    name: Literal["sql", "csvlog", "jsonlog", "export", "empty"]
+    name: Literal[
+        "sql", "export", "psql", "empty", "csvlog", "jsonlog", "stderr", "syslog",
+        "hosted lines", "hosted document", "hosted table",
+    ]  # fmt: skip
     delimiter: str = ""
-    first_entry: LogEntry | None = None
+
+    def entries(self, lines: Iterable[str], name: str) -> Entries:
+        """Those of a file in one of the logs' formats."""
+        match self.name:
+            case "csvlog":
+                return csv_entries(lines, self.delimiter)
+            case "jsonlog":
+                return json_entries(lines)
+            case "syslog":
+                return stderr_entries(syslog_lines(lines))
+            case "hosted lines":
+                return stderr_entries(hosted_log.hosted_lines(lines))
+            case "hosted document":
+                return stderr_entries(hosted_log.document_lines(lines, name))
+            case "hosted table":
+                return stderr_entries(hosted_log.table_lines(lines, self.delimiter, name))
+        return stderr_entries(enumerate(lines, 1))
 
 
 class Unreadable(NamedTuple):
@@ -24,10 +52,9 @@ class Unreadable(NamedTuple):
 
 
 NOT_TEXT = Unreadable(
-    "is not UTF-8 text. Unpack it, or save it as UTF-8", "files that are packed or not UTF-8"
-)
-STDERR = Unreadable(
-    "is a plain stderr log, whose entries cannot be told apart safely", "plain stderr logs"
+    "is not text. Give its --encoding, or unpack it: only a file named *.gz, *.bz2, *.xz or *.zst"
+    " is unpacked",
+    "files that are not text",
 )
 NO_HEADER = Unreadable("is a table without a header line", "tables without a header line")
 OTHER = Unreadable("is in no format that plancast reads", "files in no format that plancast reads")
@@ -41,16 +68,9 @@ def format_of(head: list[str], name: str) -> Format | Unreadable:
         return Format("empty")
     if name.lower().endswith(".sql"):
         return Format("sql")
-    if entry := next(filter(None, map(json_entry, head)), None):
-        return Format("jsonlog", first_entry=entry)
-    for delimiter in ",;\t|":
-        for row in csv.reader(head, delimiter=delimiter, skipinitialspace=True):
-            if entry := csv_entry(row):
-                return Format("csvlog", delimiter, entry)
-            if is_header(row):
-                return Format("export", delimiter)
-    if any(mark in start for mark in _STDERR_MARKS):
-        return STDERR
+    # A statement's text may look like any format, but it comes after the mark of its own.
+    if found := min(_marks(head, start), key=lambda each: each[0], default=None):
+        return found[1]
     if _is_table(head, "," if name.lower().endswith(".csv") else "\t"):
         return NO_HEADER
     return (
@@ -58,6 +78,44 @@ def format_of(head: list[str], name: str) -> Format | Unreadable:
         if all(each.kind == UNKNOWN for each in split_statements(start)[:2])
         else Format("sql")
     )
+
+
+def _marks(head: list[str], start: str) -> Iterator[tuple[float, Format]]:
+    """Lines that show a format. Of those for one line, the first is the best."""
+    opening = "".join(start[:200].split())[:2]
+    is_json = opening in ("[{", '{"')
+    lines = list(enumerate(head, 1))
+    for number, line in lines:
+        if json_entry(line):
+            yield number, Format("jsonlog")
+        elif line.startswith("{") and hosted_log.is_hosted(line):
+            yield number, Format("hosted lines")
+        elif begins_table(line, "".join(head[number : number + 1])):
+            yield number, Format("psql")
+        else:
+            continue
+        break
+    if is_json:
+        if (":  " in start or '"errorLevel"' in start) and not head[0].rstrip().endswith("}"):
+            yield len(head) + 1, Format("hosted document")
+        return
+    for delimiter in ",;\t|":
+        for number, row in csv_rows(head, delimiter):
+            if csv_entry(row):
+                yield number, Format("csvlog", delimiter)
+            elif is_header(row):
+                yield number, Format("export", delimiter)
+            elif hosted_log.is_hosted_header(row) and "LOG:  " in start:
+                yield number, Format("hosted table", delimiter)
+            else:
+                continue
+            break
+    for number, line in lines:
+        if labelled(line) and not line.startswith(("--", "/*", "{")):
+            # A line of the log itself may have the commas of a header.
+            is_plain = labelled(line.partition('"')[0]) is not None
+            yield number - is_plain / 2, Format("syslog" if is_syslog(line) else "stderr")
+            break
 
 
 def _is_table(head: list[str], delimiter: str) -> bool:

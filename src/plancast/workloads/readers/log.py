@@ -6,26 +6,27 @@ after it in the extended one.
 """
 
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
-from plancast.workloads.readers.log_formats import Entries, LogEntry
+from plancast.workloads.readers.log_formats import Entries
 from plancast.workloads.readers.log_messages import Message, read_message
+from plancast.workloads.readers.sample import Paths, Runs, Sample
+from plancast.workloads.readers.search_path import SearchPath
 from plancast.workloads.readers.statements import SELECT, Statement, split_statements
 from plancast.workloads.readers.tally import Tally
 
-_OPEN_SESSIONS = 5000
+_OPEN_SESSIONS = 20_000
 _CACHED_CHARACTERS = 10_000
 _PLANNED = (SELECT, "INSERT", "UPDATE", "DELETE", "MERGE", "SELECT INTO")
+_SETS_PATH = "SET"  # in place of a path, for a statement such as SELECT set_config(...)
+_NEW_SESSION = ("connection received: ", "connection authorized: ", "disconnection: ")
 
 
-@dataclass(slots=True)
-class _Execution:
-    text: str
-    parameters: str
-    place: str
-    statement_ms: float | None = None
-    plan_ms: float | None = None
+class _Execution(Runs, gc=False):
+    """Its time is the statement's if the log has that, and else the plan's."""
+
+    is_timed: bool = False
     plans: int = 0
 
     def is_of(self, message: Message) -> bool:
@@ -39,17 +40,23 @@ class _Execution:
 
     def add_plan(self, plan: Message) -> None:
         self.plans += 1
-        self.plan_ms = plan.milliseconds
+        self.ms = self.ms if self.is_timed else plan.milliseconds
         self.parameters = self.parameters or plan.parameters
+
+    def add_time(self, milliseconds: float) -> None:
+        self.ms = milliseconds + ((self.ms or 0.0) if self.is_timed else 0.0)
+        self.is_timed = True
 
 
 @dataclass(slots=True)
 class _Session:
     """Its last execution with a statement entry, and its last with only a plan so far."""
 
+    is_known: bool  # False for all sessions together, where the log does not tell them apart
     logged: _Execution | None = None
     explained: _Execution | None = None
     awaits_duration: bool = False
+    path: SearchPath = field(default_factory=SearchPath)
 
 
 class LogReader:
@@ -57,82 +64,107 @@ class LogReader:
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
+        self._sample = Sample(self._count)
         self._sessions: OrderedDict[str, _Session] = OrderedDict()
+        self._files: list[str] = []
 
     def read(self, entries: Entries, name: str) -> None:
+        self._files.append(name)
+        sessions = self._sessions
         for line, entry in entries:
             if entry is None:
                 self._tally.dropped["damaged log entry"] += 1
-            elif message := read_message(entry):
-                self._take(message, entry, f"{name}, line {line}")
-            elif entry.error_severity == "ERROR" and entry.session_id in self._sessions:
-                self._sessions[entry.session_id].awaits_duration = False
+                continue
+            session = sessions.get(key := entry.session_id)
+            if message := read_message(entry):
+                if session:
+                    sessions.move_to_end(key)
+                else:
+                    session = self._opened(key)
+                if message.kind == "statement":
+                    self._statement(session, message, line)
+                else:
+                    self._other(session, message, line, nested=bool(entry.context))
+            elif session and entry.error_severity == "ERROR":
+                session.awaits_duration = False
+                session.path.fail()
+            elif session and entry.message.startswith(_NEW_SESSION):
+                session.path = SearchPath()  # A process id is used again.
 
     def finish(self) -> None:
         while self._sessions:
             self._close_oldest()
+        self._sample.flush()
         _remembered.cache_clear()
 
-    def _take(self, message: Message, entry: LogEntry, place: str) -> None:
-        session = self._session(entry.session_id)
+    def _statement(self, session: _Session, message: Message, line: int) -> None:
+        if session.logged:
+            self._sample.add(session.logged)
+        execution = self._begun(session, message, line)
+        timed = execution.is_timed = message.milliseconds is not None
+        if explained := session.explained:
+            if timed and explained.is_of(message):
+                execution.plans, execution.paths = explained.plans, explained.paths
+            else:
+                self._sample.add(explained)
+        session.logged, session.explained, session.awaits_duration = execution, None, not timed
+
+    def _other(self, session: _Session, message: Message, line: int, nested: bool) -> None:
         logged = session.logged
-        if message.kind == "statement":
-            self._statement(session, message, place)
-        elif message.kind == "plan":
-            self._plan(session, message, place, nested=bool(entry.context))
+        if message.kind == "plan":
+            self._plan(session, message, line, nested)
         elif message.kind == "unreadable plan":
             self._tally.dropped["auto_explain entry that is neither text nor JSON"] += 1
         elif logged and (logged.is_of(message) if message.text else session.awaits_duration):
             session.awaits_duration = message.milliseconds is None
             if message.milliseconds is not None:
-                logged.statement_ms = (logged.statement_ms or 0) + message.milliseconds
+                logged.add_time(message.milliseconds)
 
-    def _statement(self, session: _Session, message: Message, place: str) -> None:
-        self._count(session.logged)
-        execution = _Execution(message.text, message.parameters, place, message.milliseconds)
-        timed = message.milliseconds is not None
-        if timed and session.explained and session.explained.is_of(message):
-            execution.plans = session.explained.plans
-        else:
-            self._count(session.explained)
-        session.logged, session.explained, session.awaits_duration = execution, None, not timed
-
-    def _plan(self, session: _Session, message: Message, place: str, nested: bool) -> None:
+    def _plan(self, session: _Session, message: Message, line: int, nested: bool) -> None:
         for execution in (session.logged, session.explained):
             if execution and not nested and execution.awaits(message):
                 execution.add_plan(message)
                 return
-        execution = _Execution(message.text, "", place)
+        execution = self._begun(session, message, line)
         execution.add_plan(message)
         if nested:  # run by a function, in the middle of the session's own statement
-            self._count(execution)
-        else:
-            self._count(session.explained)
-            session.explained = execution
+            self._sample.add(execution)
+            return
+        if session.explained:
+            self._sample.add(session.explained)
+        session.explained = execution
 
-    def _session(self, key: str) -> _Session:
-        if key in self._sessions:
-            self._sessions.move_to_end(key)
-        else:
-            if len(self._sessions) >= _OPEN_SESSIONS:
-                self._close_oldest()
-            self._sessions[key] = _Session()
-        return self._sessions[key]
+    def _begun(self, session: _Session, message: Message, line: int) -> _Execution:
+        text, parameters, path = message.text, message.parameters, session.path
+        paths: Paths = path.now
+        if path.may_change(text, parameters):
+            if not session.is_known:
+                path = SearchPath()
+            paths = tuple(
+                _SETS_PATH if path.follow(statement, kind, parameters) else path.now
+                for statement, kind in _parsed(text)[0]
+            )
+        return _Execution(text, parameters, paths, len(self._files), line, message.milliseconds)
+
+    def _opened(self, key: str) -> _Session:
+        if len(self._sessions) >= _OPEN_SESSIONS:
+            self._close_oldest()
+        return self._sessions.setdefault(key, _Session(is_known=bool(key)))
 
     def _close_oldest(self) -> None:
         _, session = self._sessions.popitem(last=False)
-        self._count(session.logged)
-        self._count(session.explained)
+        for execution in filter(None, (session.logged, session.explained)):
+            self._sample.add(execution)
 
-    def _count(self, execution: _Execution | None) -> None:
-        if execution is None:
-            return
-        statements, planned = _parsed(execution.text)
-        time = execution.plan_ms if execution.statement_ms is None else execution.statement_ms
+    def _count(self, runs: Runs) -> None:
+        statements, planned = _parsed(runs.text)
         # The time of several statements cannot be shared out among them.
-        time = time if planned == 1 else None
-        for statement, kind in statements:
-            self._tally.add(statement, kind, execution.place, 1, time, execution.parameters)
+        time = runs.ms if planned == 1 else None
+        place = f"{self._files[runs.order - 1]}, line {runs.line}"
+        paths = runs.paths if isinstance(runs.paths, tuple) else [runs.paths] * len(statements)
+        for (statement, kind), path in zip(statements, paths, strict=True):
+            kind = "SET" if path == _SETS_PATH and kind == SELECT else kind
+            self._tally.add(statement, kind, place, runs.count, time, runs.parameters, path)
 
 
 _Parsed = tuple[list[tuple[Statement, str]], int]

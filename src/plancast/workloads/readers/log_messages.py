@@ -1,13 +1,13 @@
 """What a log entry says about a statement."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 from plancast.workloads.readers.log_formats import LogEntry
 
 
-class Message(NamedTuple):
+class Message(msgspec.Struct, gc=False):
     kind: Literal["statement", "plan", "unreadable plan", "fetch", "duration"]
     text: str = ""
     parameters: str = ""
@@ -26,13 +26,13 @@ def read_message(entry: LogEntry) -> Message | None:
     """None for all else, and for the parse and bind steps that come before an execution."""
     text, milliseconds = entry.message, None
     if text.startswith("duration: "):
-        number, _, text = text.removeprefix("duration: ").partition(" ms")
+        number, _, text = text[len("duration: ") :].partition(" ms")
         if not number.replace(".", "", 1).isdecimal():
             return None
         text, milliseconds = text.lstrip(), float(number)
         if text.startswith("plan:"):
             # A parallel worker explains its share of the leader's query once more.
-            worker = entry.backend_type == "parallel worker"
+            worker = entry.backend_type == "parallel worker" or _is_partial(text)
             return None if worker else _plan(text.removeprefix("plan:").lstrip(), milliseconds)
     # Only auto_explain can be set to another level.
     if entry.error_severity != "LOG":
@@ -46,6 +46,12 @@ def read_message(entry: LogEntry) -> Message | None:
         parameters = values if label.lower() == "parameters" else ""
         return Message("statement", text.partition(": ")[2], parameters, milliseconds)
     return Message("duration", milliseconds=milliseconds) if entry.message and not text else None
+
+
+def _is_partial(output: str) -> bool:
+    """Whether a plan is a worker's. A plain log does not say who wrote an entry."""
+    marks = ("->  Parallel ", "\nParallel ", '"Parallel Aware": true')
+    return any(mark in output for mark in marks) and "Gather" not in output
 
 
 def _plan(output: str, milliseconds: float) -> Message:

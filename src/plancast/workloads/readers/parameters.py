@@ -30,6 +30,12 @@ def read_parameters(text: str) -> list[str | None] | None:
     return values
 
 
+def spelled(values: list[str | None]) -> str:
+    """As a log spells them."""
+    texts = ("NULL" if each is None else "'" + each.replace("'", "''") + "'" for each in values)
+    return ", ".join(f"${number} = {text}" for number, text in enumerate(texts, start=1))
+
+
 def filled(template: str, values: list[str | None], limit: int) -> str | None:
     """The statement with a literal for each placeholder; None if one has no value or no room.
 

@@ -1,4 +1,4 @@
-"""An export of pg_stat_statements, as CSV or in the text format of COPY."""
+"""An export of pg_stat_statements, as CSV, in the text format of COPY, or as psql shows it."""
 
 import csv
 import math
@@ -23,6 +23,8 @@ _ESCAPES = dict(zip("bfnrtv", "\b\f\n\r\t\v", strict=True))
 _FOOTERS = ("(1 row)", " rows)")
 _NO_VALUE = ("", "null", "\\n", "na", "n/a", "nan")
 
+Rows = Iterator[tuple[int, list[str]]]  # each with its first line
+
 
 class _TimeColumn(NamedTuple):
     is_mean: bool
@@ -41,11 +43,19 @@ def is_header(row: list[str]) -> bool:
     return {"query", "calls"} <= set(map(_heading, row))
 
 
-def read_stat_statements(lines: Iterable[str], delimiter: str, name: str, tally: Tally) -> None:
+def csv_rows(lines: Iterable[str], delimiter: str) -> Rows:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    for row in reader:
+        yield line, row
+        line = reader.line_num + 1
+
+
+def read_stat_statements(rows: Rows, delimiter: str, name: str, tally: Tally) -> None:
     """A backslash may be the query's own or an escape of COPY, which the other rows can tell."""
     in_doubt: list[tuple[_Row, str]] = []
     is_escaped: bool | None = None if delimiter == "\t" else False
-    for row in _rows(lines, delimiter, name, tally):
+    for row in _rows(rows, delimiter, name, tally):
         unescaped = _unescaped(row.query)
         if unescaped is None:
             is_escaped = False
@@ -64,11 +74,10 @@ def read_stat_statements(lines: Iterable[str], delimiter: str, name: str, tally:
             _count_row(row._replace(query=unescaped) if is_escaped else row, tally)
 
 
-def _rows(lines: Iterable[str], delimiter: str, name: str, tally: Tally) -> Iterator[_Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _rows(rows: Rows, delimiter: str, name: str, tally: Tally) -> Iterator[_Row]:
     header: list[str] = []
     timed = None
-    for row in reader:
+    for line, row in rows:
         if is_header(row):  # Exports that were joined may each have other columns.
             header = [_heading(cell) for cell in row]
             timed = _time_column(header)
@@ -76,7 +85,7 @@ def _rows(lines: Iterable[str], delimiter: str, name: str, tally: Tally) -> Iter
         filled = [cell for cell in row if cell.strip()]
         if not (header and filled) or (len(filled) == 1 and filled[0].endswith(_FOOTERS)):
             continue
-        place = f"{name}, line {reader.line_num}"
+        place = f"{name}, line {line}"
         cells = dict(zip(header, row, strict=False))
         if "query" not in cells or "calls" not in cells or "".join(row[len(header) :]).strip():
             raise PlancastError(f"{place}: the cells do not match the header. Export with {EXPORT}")

@@ -21,6 +21,7 @@ _COMMANDS = """
 """
 _KINDS = {word: word.upper() for word in _COMMANDS.split()} | dict.fromkeys(_QUERY_STARTS, SELECT)
 _PUNCTUATION = str.maketrans(dict.fromkeys("()[]*+-/<>=:", " ") | {c: f" {c} " for c in ".,'"})
+_ANALYZE = ("ANALYZE", "ANALYSE")
 _WRITING_WORDS = ("into", "update", "delete", "create", "alter")
 
 
@@ -31,6 +32,8 @@ class Statement(NamedTuple):
     line: int
     column: int
     code: str  # the text with its quotes and comments blanked
+    above: str = ""  # the comments and blank lines before it
+    after: str = ""  # and those after it, up to the end of its semicolon's line
 
     @property
     def closed(self) -> bool:
@@ -50,6 +53,22 @@ class Statement(NamedTuple):
         if kind == SELECT and any(word in code for word in _WRITING_WORDS):
             return _write_in(code.translate(_PUNCTUATION).split()) or SELECT
         return kind
+
+    def explained(self) -> "Statement":
+        """The statement that follows EXPLAIN and its options, or else this one.
+
+        >>> [s.explained().text for s in split_statements("EXPLAIN (COSTS) (TABLE t); TABLE u")]
+        ['(TABLE t)', 'TABLE u']
+        """
+        if self.kind != "EXPLAIN":
+            return self
+        rest = self.code[len("explain") :].lstrip()
+        if rest.startswith("(") and Statement("", 0, 0, rest).kind in (UNKNOWN, *_ANALYZE):
+            rest = rest.partition(")")[2].lstrip()
+        for word in (*_ANALYZE, "VERBOSE"):
+            rest = rest[len(word) :].lstrip() if rest[: len(word)].upper() == word else rest
+        start = len(self.code) - len(rest)
+        return self._replace(text=self.text[start:], code=rest) if rest else self
 
     def place(self, offset: int) -> tuple[int, int]:
         """The line and column, in the whole text, of one of its characters."""
@@ -80,7 +99,10 @@ def split_statements(text: str) -> list[Statement]:
     line = column = 1
     counted = position = 0
     # Files that were joined together hold byte order marks in the middle.
-    for piece in blanked(text).replace("\ufeff", " ").split(";"):
+    pieces = blanked(text).replace("\ufeff", " ").split(";")
+    taken = 0  # of this piece, by the line of the statement before it
+    for piece, following in zip(pieces, [*pieces[1:], ""], strict=True):
+        end = position + len(piece)
         if code := piece.strip():
             start = position + piece.index(code[0])
             line, column = _advanced(text, counted, start, line, column)
@@ -88,8 +110,15 @@ def split_statements(text: str) -> list[Statement]:
             own = text[start : start + len(code)]
             if _NO_BREAK in code:  # pasted from a web page; PostgreSQL would take it for a letter
                 own = "".join(" " if c == _NO_BREAK else o for o, c in zip(own, code, strict=True))
-            statements.append(Statement(own, line, column, code))
-        position += len(piece) + 1
+            above = text[position + taken : start]
+            blank = len(following) - len(following.lstrip())
+            taken = text.find("\n", end + 1, end + 1 + blank) - end
+            taken = taken if taken > 0 else blank * (blank == len(following))
+            after = text[start + len(code) : end + 1 + taken]
+            statements.append(Statement(own, line, column, code, above, after))
+        else:
+            taken = 0
+        position = end + 1
     return statements
 
 
