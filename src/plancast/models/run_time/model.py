@@ -1,0 +1,73 @@
+"""A trained run-time model. It runs on NumPy, and holds no text of any query."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plancast.folders import read_folder, write_folder
+from plancast.models.run_time.network import batch_of, forward
+from plancast.models.training import History
+from plancast.vectorizers.run_time import PlanFeatures
+
+KIND, _VERSION = "run_time", 1
+COVERAGE = 0.9
+_BATCH_SIZE = 32
+
+
+class Estimate(NamedTuple):
+    """A plan's median time, and the interval that holds it nine times in ten."""
+
+    ms: float
+    low: float
+    high: float
+
+
+class Calibration(NamedTuple):
+    """What the errors were on timings that a network had not seen."""
+
+    reach: float  # of the interval to either side, in scales of the error
+    modelled_reach: float  # the same for the planner model's plans
+    pair_scale: float  # of the error in the ratio of two plans of one query, in their reaches
+
+
+@dataclass(eq=False)
+class RunTimeModel:
+    weights: dict[str, NDArray[np.float32]]
+    calibration: Calibration
+    measured: int  # the timings that it learned from
+    history: History
+
+    def estimate(self, plans: Sequence[PlanFeatures]) -> list[Estimate]:
+        found = []
+        for start in range(0, len(plans), _BATCH_SIZE):
+            part = plans[start : start + _BATCH_SIZE]
+            logs, scales = forward(self.weights, batch_of(part))
+            reaches = np.array([self.calibration[each.modelled] for each in part])
+            middle, reach = logs.mean(axis=0), reaches * scale_of(logs, scales)
+            found += map(Estimate, *np.exp([middle, middle - reach, middle + reach]).tolist())
+        return found
+
+    def chance_faster(self, plan: Estimate, other: Estimate, by: float = 1.0) -> float:
+        """The chance that a plan is at least `by` times as fast as another of the same query."""
+        reach = math.hypot(math.log(plan.high / plan.ms), math.log(other.high / other.ms))
+        lead = math.log(other.ms / plan.ms / by) / (self.calibration.pair_scale * reach)
+        return (1 + math.tanh(lead / 2)) / 2
+
+    def save(self, folder: Path | str) -> None:
+        data = {"calibration": self.calibration, "measured": self.measured, "history": self.history}
+        write_folder(folder, KIND, _VERSION, data, self.weights)
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "RunTimeModel":
+        data, weights = read_folder(folder, KIND, _VERSION)
+        return cls(weights, Calibration(*data["calibration"]), data["measured"], data["history"])
+
+
+def scale_of(logs: Any, scales: Any) -> Any:
+    """The scale of each plan's error. Networks disagree on what is unlike their training."""
+    return np.hypot(scales.mean(axis=0), logs.std(axis=0))

@@ -1,0 +1,75 @@
+"""The network's arithmetic, written once for Keras to train and for NumPy to serve.
+
+A plan's time is the sum of its nodes' times. Each starts from a guess by its rows, which the network
+corrects by a factor, from the node and its neighbours in the tree. So a plan far larger than any
+that was measured still gets a longer time. Several networks run side by side, on the first axis.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plancast.vectorizers.run_time import KINDS, PlanFeatures
+
+_LARGEST_FACTOR = 9.0  # as a logarithm
+_SMALLEST_SCALE = 0.02  # Two runs of one plan differ by more.
+
+
+class Batch(NamedTuple):
+    """The nodes of several plans, end to end."""
+
+    kinds: Any  # [node, kind]
+    nodes: Any  # [node, feature], with those of its plan
+    work: Any  # [node]
+    links: Any  # [node, 3]
+    linked: Any  # [node, 3, 1], 0 where there is no such neighbour
+    members: Any  # [plan, node]
+
+
+def batch_of(plans: Sequence[PlanFeatures]) -> Batch:
+    sizes = [len(each.work) for each in plans]
+    owners = np.repeat(np.arange(len(plans)), sizes)
+    links = np.concatenate([each.links for each in plans])
+    starts = np.cumsum([0, *sizes], dtype=np.int32)[owners, None]
+    nodes = np.concatenate([each.nodes for each in plans])
+    return Batch(
+        np.eye(len(KINDS), dtype=np.float32)[np.concatenate([each.kinds for each in plans])],
+        np.concatenate([nodes, np.stack([each.whole for each in plans])[owners]], axis=1),
+        np.concatenate([each.work for each in plans]),
+        np.maximum(links, 0) + starts,
+        (links >= 0).astype(np.float32)[:, :, None],
+        (owners == np.arange(len(plans))[:, None]).astype(np.float32),
+    )
+
+
+def shapes(members: int, features: int, width: int, rounds: int) -> dict[str, tuple[int, ...]]:
+    """The weights that are learned. `forward` also reads the features' `mean` and `deviation`."""
+    found = {"kind": (len(KINDS), width), "input": (features, width)}
+    for turn in range(rounds):
+        found |= {f"own_{turn}": (width, width), f"near_{turn}": (3 * width, width)}
+    found |= {"kind_output": (len(KINDS), 2), "output": (width, 2)}
+    return {name: (members, *shape) for name, shape in found.items()}
+
+
+def forward(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> tuple[Any, Any]:
+    """The logarithm of each plan's time, and the scale of its error, as [member, plan].
+
+    `ops` is `numpy` or `keras.ops`.
+    """
+    nodes = (batch.nodes - weights["mean"]) / weights["deviation"]
+    state = ops.matmul(nodes, weights["input"]) + ops.matmul(batch.kinds, weights["kind"])
+    state = ops.maximum(state, 0)
+    members, width = weights["output"].shape[:2]
+    for turn in range(sum(name.startswith("near_") for name in weights)):
+        near = ops.take(state, batch.links, axis=1) * batch.linked
+        near = ops.matmul(ops.reshape(near, (members, -1, 3 * width)), weights[f"near_{turn}"])
+        state = state + ops.maximum(ops.matmul(state, weights[f"own_{turn}"]) + near, 0)
+    outputs = ops.matmul(state, weights["output"]) + ops.matmul(batch.kinds, weights["kind_output"])
+    outputs = _LARGEST_FACTOR * ops.tanh(outputs / _LARGEST_FACTOR)
+    times = ops.exp(batch.work + outputs[:, :, 0])
+    to_plans = ops.transpose(batch.members)
+    totals = ops.matmul(times, to_plans)
+    # A plan is as uncertain as the nodes that take its time.
+    scales = ops.exp(ops.matmul(times * outputs[:, :, 1], to_plans) / totals - 1)
+    return ops.log(totals), scales + _SMALLEST_SCALE

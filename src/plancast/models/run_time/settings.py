@@ -1,0 +1,16 @@
+"""The run-time model's parameters."""
+
+from pydantic import Field
+
+from plancast.models.interface import ModelSettings
+
+
+class NetworkSettings(ModelSettings):
+    members: int = Field(5, ge=2, le=20)
+    width: int = Field(32, ge=4, le=512)
+    rounds: int = Field(2, ge=0, le=8)
+    steps: int = Field(1500, ge=1)
+    batch_size: int = Field(48, ge=1)
+    learning_rate: float = Field(0.006, gt=0)
+    weight_decay: float = Field(0.1, ge=0)
+    noise: float = Field(0.1, ge=0)

@@ -1,0 +1,55 @@
+"""The measurements that the run-time model learns from, and their plans as its inputs."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from msgspec import Struct, structs
+
+from plancast.planner.candidates import CandidatePlan
+from plancast.planner.planner import Planner
+from plancast.plans.tree import read_plan
+from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
+from plancast.sql.errors import QueryError
+from plancast.vectorizers.run_time import PlanFeatures, plan_features
+
+FEWEST_TEMPLATES = 20  # that finished, to learn from
+
+
+class Timing(Struct, frozen=True, omit_defaults=True):
+    """One execution of one plan."""
+
+    template: str  # any name that the plans of one query share, and its repeats with other values
+    sql: str
+    settings: dict[str, str]  # beside the server's
+    plan: dict[str, Any]  # as EXPLAIN gives it; only its estimates are read
+    ms: float
+    finished: bool  # otherwise it takes longer than `ms`
+    generated: bool = False  # and so not like the queries that will be asked about
+
+
+class Example(NamedTuple):
+    timing: Timing
+    plan: PlanFeatures
+
+
+def examples_of(timings: Iterable[Timing], catalog: Catalog) -> Iterator[Example]:
+    """Each timing with the server's plan, and again with the planner model's.
+
+    Without a server only the second is known, so the model must learn how far to trust it.
+    """
+
+    @cache
+    def planner(settings: frozenset[tuple[str, str]]) -> Planner:
+        return Planner(structs.replace(catalog, settings=catalog.settings | dict(settings)))
+
+    bound = lru_cache(16)(lambda sql: bind(sql, catalog))
+    for timing in timings:
+        with suppress(QueryError):  # The schema may have changed since it ran.
+            query, settings = bound(timing.sql), timing.settings
+            yield Example(timing, plan_features(read_plan(timing.plan), query, settings))
+            cheapest = planner(frozenset(settings.items())).search(query).cheapest
+            own = CandidatePlan(cheapest, {}).plan()
+            yield Example(timing, plan_features(own, query, settings, modelled=True))

@@ -1,0 +1,282 @@
+"""A plan as numbers for the run-time model: a row for each node, with no name in it.
+
+Only what is known before a query runs is read, and only what both EXPLAIN and the planner model
+give. How often a node runs, and its work, come from estimated rows and not from costs, which
+settings distort.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plancast.planner.costs import DISABLED, PAGE_BYTES
+from plancast.plans.node_types import GATHERS
+from plancast.plans.tree import PlanNode
+from plancast.sql.catalog import Table
+from plancast.sql.query import Query, declared
+from plancast.sql.tree import Call, Cast, Column, Expr, Form, Op, Range, Select, Sublink
+from plancast.sql.walk import columns_of, walk
+
+# A stored model's inputs are in this order: to change any, change the version of its format.
+KINDS = (
+    *("Planning", "JIT", "Seq Scan", "Index Scan", "Index Only Scan", "Bitmap Heap Scan"),
+    *("Bitmap Index Scan", "CTE Scan", "Function Scan", "Nested Loop", "Hash Join", "Merge Join"),
+    *("Hash", "Materialize", "Memoize", "Sort", "Incremental Sort", "Plain", "Sorted", "Hashed"),
+    *("WindowAgg", "Unique", "Limit", "Gather", "Gather Merge", "ProjectSet", "Other"),
+)
+_ALIKE = {"Group": "Unique", "Mixed": "Hashed", "Sample Scan": "Seq Scan"}
+_KIND = {name: KINDS.index(_ALIKE.get(name, name)) for name in (*KINDS, *_ALIKE)}
+_READS_ALL_FIRST = ("Sort", "Hash", "Plain", "Hashed", "Mixed", "Bitmap Heap Scan")
+_KEEPS_ROWS = ("Materialize", "Hash")
+_PATTERNS = ("~~", "!~~", "~~*", "!~~*", "~", "!~", "~*", "!~*", "@@")
+_TRAITS = ("aggregate", "distinct", "ordered", "window", "call", "pattern", "case", "cast")
+_TRAITS += ("operator", "subquery", "list", "text key", "key", "numeric")
+_COST_SETTINGS = ("seq_page_cost", "random_page_cost", "cpu_tuple_cost", "cpu_operator_cost")
+_TEXTS = ("text", "varchar", "bpchar")
+_MS_PER_ROW = 1e-4  # where learning starts from
+_PROCESSES = 2.4  # as `parallel_divisor` counts two workers and their leader
+_MOST = 1e15
+
+
+class PlanFeatures(NamedTuple):
+    """The first two nodes stand for planning and for compiling."""
+
+    kinds: NDArray[np.int32]  # [node], positions in KINDS
+    nodes: NDArray[np.float32]  # [node, feature]
+    work: NDArray[np.float32]  # [node], the logarithm of a first guess at its milliseconds
+    links: NDArray[np.int32]  # [node, 3], its outer input, inner input and parent, or else -1
+    whole: NDArray[np.float32]  # [feature], of the query and its settings
+    cost: float  # without the penalties of disabled methods
+    modelled: bool
+
+
+def plan_features(
+    plan: PlanNode,
+    query: Query,
+    settings: Mapping[str, str] = MappingProxyType({}),
+    modelled: bool = False,
+) -> PlanFeatures:
+    """`settings` are those beside the server's. A `modelled` plan is the planner model's own."""
+    server = query.catalog.settings
+    chosen = {**server, **settings} if settings else server
+    traits, scans = _expressions(query)
+    walker = _Walker(query, scans)
+    compiled = [
+        chosen.get("jit", "on") != "off" and 0 <= float(chosen.get(name, default)) < plan.cost
+        for name, default in (("jit_above_cost", 1e5), ("jit_optimize_above_cost", 5e5))
+    ]
+    relations = len(query.relations)
+    walker.add_overhead("Planning", 1000 * (1 + relations))
+    walker.add_overhead("JIT", compiled[0] * 20_000 * (1 + relations) * (1 + 15 * compiled[1]))
+    walker.visit(plan, -1, 1.0, 1.0, 1.0, "")
+    cost = _undisabled(plan.cost)
+    whole = [cost, sum(walker.work), plan.rows, relations, len(walker.work), *traits]
+    whole += [compiled[0], all(compiled), modelled, plan.cost >= DISABLED]
+    whole += [chosen.get("join_collapse_limit") == "1", _kilobytes(chosen.get("work_mem", "4096"))]
+    whole += [_ratio(chosen.get(name), server.get(name)) for name in _COST_SETTINGS]
+    return PlanFeatures(
+        np.array(walker.kinds, np.int32),
+        np.log1p(np.array(walker.rows).clip(0, _MOST)).astype(np.float32),
+        np.log(_MS_PER_ROW * np.array(walker.work).clip(1e-3, _MOST)).astype(np.float32),
+        np.array(walker.links, np.int32),
+        np.log1p(np.array(whole, float).clip(0, _MOST)).astype(np.float32),
+        cost,
+        modelled,
+    )
+
+
+class _Below(NamedTuple):
+    """What lies under a node, which tells how far its estimate may be off."""
+
+    tables: int
+    largest: float  # table's rows
+    kept: float  # the product of the filters' selectivities
+    width: float
+
+
+class _Walker:
+    _NO_SCAN = (0.0,) * 14
+    _FEATURES = 24 + len(_NO_SCAN)
+
+    def __init__(self, query: Query, scans: dict[Range, list[float]]) -> None:
+        self.kinds: list[int] = []
+        self.rows: list[tuple[float, ...]] = []
+        self.work: list[float] = []
+        self.links: list[list[int]] = []
+        self._catalog, self._scans = query.catalog, scans
+        self._ranges = {alias: each for each, alias in query.aliases.items()}
+
+    def add_overhead(self, kind: str, work: float) -> int:
+        self.kinds.append(_KIND.get(kind, _KIND["Other"]))
+        self.rows.append((0.0,) * self._FEATURES)
+        self.work.append(work)
+        self.links.append([-1, -1, -1])
+        return len(self.kinds) - 1
+
+    def visit(
+        self, node: PlanNode, parent: int, runs: float, share: float, processes: float, role: str
+    ) -> _Below:
+        """Add a node that starts `runs` times, and of whose rows a `share` is read each time."""
+        kind = node.strategy or node.type if node.type in ("Aggregate", "SetOp") else node.type
+        at = self.add_overhead(kind, 0.0)
+        self.links[at][2] = parent
+        inputs = [each.rows for each in node.inputs]
+        read = 1.0 if kind in _READS_ALL_FIRST else share
+        if kind == "Limit" and inputs:
+            read *= min(node.rows / max(inputs[0], 1), 1)
+        cost = _undisabled(node.cost)
+        own_cost, below = cost, []
+        for place, child in enumerate(node.inputs):
+            if place < 2:
+                self.links[at][place] = len(self.kinds)
+            again, part = (1.0 if kind in _KEEPS_ROWS else runs), read
+            if kind == "Nested Loop" and place:
+                again, part = runs * max(inputs[0] * read, 1), 1.0
+            inside = _PROCESSES if kind in GATHERS else processes
+            below.append(self.visit(child, at, again, part, inside, "inner" if place else ""))
+            repeats = kind == "Nested Loop" and place and child.type not in ("Materialize", "Memoize")
+            own_cost -= _undisabled(child.cost) * (inputs[0] if repeats else 1)
+        own_cost = self._visit_subplans(node, at, runs * read, processes, own_cost)
+
+        table, facts = self._table(node)
+        size = max(table.rows, 0) if table else 0.0
+        divided = processes if node.parallel else 1.0
+        scanned = size / divided if kind in ("Seq Scan", "Sample Scan") else 0.0
+        kept = min(node.rows * divided / size, 1) if size and runs <= 1 else 1.0
+        under = _Below(
+            sum([each.tables for each in below]) + bool(table),
+            max([size, *[each.largest for each in below]]),
+            math.prod([each.kept for each in below]) * kept,
+            sum([each.width for each in below]) + facts[1],
+        )
+        taken = scanned + sum(inputs)
+        if kind == "Nested Loop" and inputs[1:]:
+            taken = inputs[0] * (1 + inputs[1])
+        work = (taken * read + node.rows * share + (10 if node.index else 1)) * runs
+        self.work[at] = work = work * (math.log2(2 + taken) / 4 if kind == "Sort" else 1)
+        outer, inner = [*inputs, 0, 0][:2]
+        self.rows[at] = (
+            *(node.rows, outer, inner, runs, 1 / max(read, 1e-9), work, node.rows * runs, cost),
+            *(own_cost, own_cost * runs * read, 100 * own_cost / (1 + taken + node.rows)),
+            *(under.tables, under.largest, 1 / max(under.kept, 1e-9), under.width),
+            *(node.rows <= 1, node.parallel, processes > 1, node.partial_mode == "Partial"),
+            *(node.join_type in ("Semi", "Anti"), node.join_type in ("Left", "Right", "Full")),
+            *(role == "inner", role == "SubPlan", len(node.subplans)),
+            *(_sizes(table, node, kept) + facts if table else self._NO_SCAN),
+        )
+        return under
+
+    def _visit_subplans(
+        self, node: PlanNode, at: int, runs: float, processes: float, own_cost: float
+    ) -> float:
+        """Returns the node's cost without theirs. How often they are called shows only in that."""
+        once = sum([_undisabled(s.cost) for s in node.subplans if s.subplan_kind == "InitPlan"])
+        each = sum([_undisabled(s.cost) for s in node.subplans]) - once
+        calls = max((own_cost - once) / each, 1) if each > 0 else 1.0
+        for child in node.subplans:
+            role = child.subplan_kind or ""
+            self.visit(child, at, max(runs * calls, 1) if role == "SubPlan" else 1, 1, processes, role)
+        return max(own_cost - once - calls * each, 0)
+
+    def _table(self, node: PlanNode) -> tuple[Table | None, list[float]]:
+        """The table that a node scans, and what the query does with its columns."""
+        alias = node.alias or ""
+        # EXPLAIN numbers the partitions after their table's alias.
+        relation = self._ranges.get(alias) or self._ranges.get(alias.rpartition("_")[0])
+        if not (node.table and relation and (table := relation.table)):
+            return None, _UNREAD
+        if table.name != node.table:
+            table = self._catalog.find(node.table, table.schema) or table
+        return table, self._scans.get(relation, _UNREAD)
+
+
+_UNREAD = [0.0] * 7
+
+
+def _sizes(table: Table, node: PlanNode, kept: float) -> list[float]:
+    index = next((each for each in table.indexes if each.name == node.index), None)
+    first = index and table.column.get(index.columns[0] or "")
+    statistics = first.statistics if first else None
+    row_bytes = PAGE_BYTES * table.pages / max(table.rows, 1)
+    return [
+        *(table.rows, table.pages, row_bytes, 1 / max(kept, 1e-9), bool(index and index.unique)),
+        abs(statistics.correlation) if statistics else 0,
+        table.rows / max(statistics.distinct_among(table.rows), 1) if statistics else 0,
+    ]
+
+
+@lru_cache(8)  # The plans of one query come together.
+def _expressions(query: Query) -> tuple[list[float], dict[Range, list[float]]]:
+    """What costs time beyond its cost: counts for the query, and widths for each table.
+
+    A table has its columns read, their bytes, the last one's position, how many are numeric, and
+    the bytes that go through patterns, through functions and into keys.
+    """
+    counts = Counter[str]()
+    scans: dict[Range, list[float]] = defaultdict(_UNREAD.copy)
+
+    def add_bytes(place: int, expr: Expr) -> None:
+        for column in map(query.origin, columns_of(expr, into_blocks=False)):
+            scans[column.range][place] += _width(column)
+
+    for node in walk(query.root):
+        if type(node) is Column:
+            continue
+        if type(node) is Op:
+            counts["operator"] += 1
+            if node.name in _PATTERNS:
+                counts["pattern"] += 1
+                add_bytes(4, node)
+        elif type(node) is Call:
+            counts["window" if node.over else "aggregate" if node.is_aggregate else "call"] += 1
+            counts["distinct"] += node.distinct
+            counts["ordered"] += bool(node.order)
+            if not (node.over or node.is_aggregate) or node.distinct:
+                add_bytes(6 if node.distinct else 5, node)
+        elif type(node) is Form:
+            counts["case"] += node.kind.startswith("case")
+            counts["list"] += len(node.args) * node.kind.endswith("in")
+        elif type(node) is Cast:
+            counts["numeric" if node.type == "numeric" else "cast"] += 1
+        elif type(node) is Sublink:
+            counts["subquery"] += 1
+        elif type(node) is Select:
+            distinct = [each.expr for each in node.outputs] if node.distinct == () else []
+            for key in (*node.group, *distinct, *(each.expr for each in node.order)):
+                column = declared(query.origin(key)) if type(key) is Column else None
+                counts["text key" if column and column.type in _TEXTS else "key"] += 1
+                add_bytes(6, key)
+    for relation, names in query.used.items():
+        if table := relation.table:
+            read = [(i, c) for i, c in enumerate(table.columns, 1) if c.name in names]
+            scans[relation][:4] = (
+                len(read),
+                sum([each.statistics.width if each.statistics else 8 for _, each in read]),
+                read[-1][0] if read else 0,
+                sum([each.type == "numeric" for _, each in read]),
+            )
+    totals = [sum([each[place] for each in scans.values()]) for place in (1, 4, 5, 6)]
+    return [*[counts[name] for name in _TRAITS], *totals], scans
+
+
+def _width(column: Column) -> int:
+    found = declared(column)
+    return found.statistics.width if found and found.statistics else 8
+
+
+def _undisabled(cost: float) -> float:
+    return cost % DISABLED
+
+
+def _kilobytes(setting: str) -> float:
+    return float(setting.removesuffix("kB"))
+
+
+def _ratio(chosen: str | None, usual: str | None) -> float:
+    return float(chosen) / float(usual) if chosen and usual and float(usual) else 1.0
