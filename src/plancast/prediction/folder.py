@@ -1,6 +1,7 @@
-"""A user's model folder: the graph model with the catalog that it was trained on."""
+"""A user's model folder: the graph model, its catalog, and any run-time model with its timings."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -8,20 +9,27 @@ import msgspec
 from plancast.errors import PlancastError
 from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
 from plancast.models.graph.model import GraphModel
+from plancast.models.run_time.model import KIND, RunTimeModel
+from plancast.models.run_time.timings import Timing
 from plancast.sql.catalog import Catalog
 
 _VERSION = 1
 _SUBFOLDER = "predictor"
 _REPLACED = ".replaced"
-_CATALOG = "catalog.json"
+_CATALOG, _TIMINGS = "catalog.json", "timings.json"
 # Release 0.1.0's `tune` added "speed", a choice among seven recipes, which nothing reads now.
-_KINDS = ("graph", "speed")
-_FILES = {_CATALOG, *(f"{kind}.{suffix}" for kind in _KINDS for suffix in ("json", "npz"))}
+_KINDS = ("graph", KIND, "speed")
+_FILES = {_CATALOG, _TIMINGS, *(f"{kind}.{suffix}" for kind in _KINDS for suffix in ("json", "npz"))}
 
 
 class _Snapshot(msgspec.Struct):
     version: int
     catalog: msgspec.Raw = msgspec.Raw()  # Another format need only have a version.
+
+
+class _Timings(msgspec.Struct):
+    version: int
+    timings: msgspec.Raw = msgspec.Raw()
 
 
 def check_model_folder(folder: Path) -> None:
@@ -46,13 +54,24 @@ def _is_part_of_model(path: Path) -> bool:
     )
 
 
-def save_model(folder: Path | str, model: GraphModel, catalog: Catalog) -> None:
+def save_model(
+    folder: Path | str,
+    model: GraphModel,
+    catalog: Catalog,
+    run_time: RunTimeModel | None = None,
+    timings: Sequence[Timing] = (),
+) -> None:
     """For its owner's eyes alone, since statistics hold sample values. It appears whole."""
     target, replaced = Path(folder, _SUBFOLDER), Path(folder, _REPLACED)
     try:
         with drafting(Path(folder)) as draft:
             check_model_folder(Path(folder))
             model.save(draft)
+            if run_time:
+                run_time.save(draft)
+            if timings:
+                stored = _Timings(_VERSION, msgspec.Raw(msgspec.json.encode(timings)))
+                (draft / _TIMINGS).write_bytes(msgspec.json.encode(stored))
             snapshot = _Snapshot(_VERSION, msgspec.Raw(msgspec.json.encode(catalog)))
             (draft / _CATALOG).write_bytes(msgspec.json.encode(snapshot))
             for file in draft.iterdir():
@@ -83,6 +102,28 @@ def load_model(folder: Path | str) -> tuple[GraphModel, Catalog]:
         raise PlancastError(
             f"{folder} holds no complete model ({error}). Give the folder that "
             "`plancast train --out` wrote, or train again."
+        ) from None
+
+
+def load_run_time(folder: Path | str) -> RunTimeModel | None:
+    """The part that `train --measure` or `tune` adds, if either has."""
+    source = _source(folder)
+    return RunTimeModel.load(source) if any(source.glob(f"{KIND}.*")) else None
+
+
+def load_timings(folder: Path | str) -> list[Timing]:
+    """What the run-time model learned from, to learn again together with more."""
+    if not (file := _source(folder) / _TIMINGS).exists():
+        return []
+    try:
+        stored = msgspec.json.decode(file.read_bytes(), type=_Timings)
+        if stored.version != _VERSION:
+            raise ValueError(f"they are of format {stored.version}, and not {_VERSION}")
+        return msgspec.json.decode(stored.timings, type=list[Timing])
+    except (OSError, RecursionError, ValueError) as error:
+        raise PlancastError(
+            f"Cannot read the timings in {file} ({error}). Copy the folder again, or remove "
+            "that file to go on without them."
         ) from None
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +40,30 @@ _TRAITS = ("aggregate", "distinct", "ordered", "window", "call", "pattern", "cas
 _TRAITS += ("operator", "subquery", "list", "text key", "key", "numeric")
 _COST_SETTINGS = ("seq_page_cost", "random_page_cost", "cpu_tuple_cost", "cpu_operator_cost")
 _TEXTS = ("text", "varchar", "bpchar")
-_MS_PER_ROW = 1e-4  # where learning starts from
+# Where learning starts from: nanoseconds to start a node, for a row in, and for a row out.
+_NANOSECONDS = {
+    "Seq Scan": (500, 70, 20),
+    "Index Scan": (1500, 0, 300),
+    "Index Only Scan": (1200, 0, 120),
+    "Bitmap Heap Scan": (1000, 200, 20),
+    "Bitmap Index Scan": (1500, 0, 40),
+    "CTE Scan": (100, 70, 20),
+    "Nested Loop": (100, 30, 60),
+    "Hash Join": (1000, 70, 80),
+    "Merge Join": (500, 80, 80),
+    "Hash": (5000, 130, 0),
+    "Materialize": (50, 0, 30),
+    "Memoize": (200, 0, 30),
+    "Sort": (1000, 25, 30),  # for each comparison
+    "Hashed": (2000, 170, 150),
+    "WindowAgg": (500, 300, 0),
+    "Limit": (50, 0, 20),
+    **dict.fromkeys(GATHERS, (5e6, 0, 150)),
+}
+_OTHER_NANOSECONDS = (200, 70, 50)
+_PLANNING_NS, _COMPILING_NS, _OPTIMIZING = 1e5, 3e6, 15  # for each relation; and how much dearer
+_COST_NS = 2000  # for a unit of an index scan's cost, the only sign of the rows that it discards
+_CTE_ROW_COST = 0.0225
 _PROCESSES = 2.4  # as `parallel_divisor` counts two workers and their leader
 _MOST = 1e15
 
@@ -51,6 +75,7 @@ class PlanFeatures(NamedTuple):
     nodes: NDArray[np.float32]  # [node, feature]
     work: NDArray[np.float32]  # [node], the logarithm of a first guess at its milliseconds
     links: NDArray[np.int32]  # [node, 3], its outer input, inner input and parent, or else -1
+    places: NDArray[np.int64]  # [node], equal in plans of one query where the same tables lie below
     whole: NDArray[np.float32]  # [feature], of the query and its settings
     cost: float  # without the penalties of disabled methods
     modelled: bool
@@ -72,19 +97,21 @@ def plan_features(
         for name, default in (("jit_above_cost", 1e5), ("jit_optimize_above_cost", 5e5))
     ]
     relations = len(query.relations)
-    walker.add_overhead("Planning", 1000 * (1 + relations))
-    walker.add_overhead("JIT", compiled[0] * 20_000 * (1 + relations) * (1 + 15 * compiled[1]))
+    walker.add_overhead("Planning", _PLANNING_NS * (1 + relations))
+    compiling = _COMPILING_NS * (1 + relations) * (1 + _OPTIMIZING * compiled[1])
+    walker.add_overhead("JIT", compiled[0] * compiling)
     walker.visit(plan, -1, 1.0, 1.0, 1.0, "")
     cost = _undisabled(plan.cost)
-    whole = [cost, sum(walker.work), plan.rows, relations, len(walker.work), *traits]
+    whole = [cost, sum(walker.work) / 1000, plan.rows, relations, len(walker.work), *traits]
     whole += [compiled[0], all(compiled), modelled, plan.cost >= DISABLED]
     whole += [chosen.get("join_collapse_limit") == "1", _kilobytes(chosen.get("work_mem", "4096"))]
     whole += [_ratio(chosen.get(name), server.get(name)) for name in _COST_SETTINGS]
     return PlanFeatures(
         np.array(walker.kinds, np.int32),
         np.log1p(np.array(walker.rows).clip(0, _MOST)).astype(np.float32),
-        np.log(_MS_PER_ROW * np.array(walker.work).clip(1e-3, _MOST)).astype(np.float32),
+        np.log(np.array(walker.work).clip(1, _MOST) / 1e6).astype(np.float32),
         np.array(walker.links, np.int32),
+        np.array(walker.places),
         np.log1p(np.array(whole, float).clip(0, _MOST)).astype(np.float32),
         cost,
         modelled,
@@ -98,6 +125,8 @@ class _Below(NamedTuple):
     largest: float  # table's rows
     kept: float  # the product of the filters' selectivities
     width: float
+    place: int
+    is_sure: bool  # whether keys or an aggregate bound its rows
 
 
 class _Walker:
@@ -109,6 +138,8 @@ class _Walker:
         self.rows: list[tuple[float, ...]] = []
         self.work: list[float] = []
         self.links: list[list[int]] = []
+        self.places: list[int] = []
+        self._largest = max([0, *[r.table.rows for r in query.relations if r.table]])
         self._catalog, self._scans = query.catalog, scans
         self._ranges = {alias: each for each, alias in query.aliases.items()}
 
@@ -117,6 +148,7 @@ class _Walker:
         self.rows.append((0.0,) * self._FEATURES)
         self.work.append(work)
         self.links.append([-1, -1, -1])
+        self.places.append(0)
         return len(self.kinds) - 1
 
     def visit(
@@ -131,46 +163,64 @@ class _Walker:
         if kind == "Limit" and inputs:
             read *= min(node.rows / max(inputs[0], 1), 1)
         cost = _undisabled(node.cost)
-        own_cost, below = cost, []
+        own_cost, loops = cost, 1.0
+        below: list[_Below] = []
         for place, child in enumerate(node.inputs):
             if place < 2:
                 self.links[at][place] = len(self.kinds)
-            again, part = (1.0 if kind in _KEEPS_ROWS else runs), read
+            again, part, repeats = 1.0 if kind in _KEEPS_ROWS else runs, read, 1.0
             if kind == "Nested Loop" and place:
-                again, part = runs * max(inputs[0] * read, 1), 1.0
+                loops = self._hedged(inputs[0], below[0])
+                again, part = runs * max(loops * read, 1), 1.0
+                repeats = 1.0 if child.type in ("Materialize", "Memoize") else inputs[0]
+            elif kind == "Memoize":  # PostgreSQL chose it because it expects many hits.
+                again = max(runs / 4, 1)
             inside = _PROCESSES if kind in GATHERS else processes
             below.append(self.visit(child, at, again, part, inside, "inner" if place else ""))
-            repeats = kind == "Nested Loop" and place and child.type not in ("Materialize", "Memoize")
-            own_cost -= _undisabled(child.cost) * (inputs[0] if repeats else 1)
+            own_cost -= _undisabled(child.cost) * repeats
         own_cost = self._visit_subplans(node, at, runs * read, processes, own_cost)
 
         table, facts = self._table(node)
         size = max(table.rows, 0) if table else 0.0
         divided = processes if node.parallel else 1.0
-        scanned = size / divided if kind in ("Seq Scan", "Sample Scan") else 0.0
         kept = min(node.rows * divided / size, 1) if size and runs <= 1 else 1.0
+        sizes = _sizes(table, node, kept) if table else []
+        is_sure = all([each.is_sure for each in below]) if below else bool(sizes and sizes[4])
         under = _Below(
             sum([each.tables for each in below]) + bool(table),
             max([size, *[each.largest for each in below]]),
             math.prod([each.kept for each in below]) * kept,
             sum([each.width for each in below]) + facts[1],
+            sum([each.place for each in below]) + crc32((node.alias or "").encode()),
+            is_sure or kind in ("Plain", "Limit", "Result"),
         )
-        taken = scanned + sum(inputs)
+        taken = sum(inputs)
         if kind == "Nested Loop" and inputs[1:]:
-            taken = inputs[0] * (1 + inputs[1])
-        work = (taken * read + node.rows * share + (10 if node.index else 1)) * runs
-        self.work[at] = work = work * (math.log2(2 + taken) / 4 if kind == "Sort" else 1)
+            taken = loops * (1 + inputs[1])
+        elif kind in ("Seq Scan", "Sample Scan"):
+            taken = size / divided
+        elif kind == "CTE Scan":  # Its cost is the only sign of the rows before its filter.
+            taken = self._hedged(max(own_cost / _CTE_ROW_COST, node.rows), under)
+        start, row_in, row_out = _NANOSECONDS.get(kind, _OTHER_NANOSECONDS)
+        row_in *= math.log2(2 + taken) if kind == "Sort" else 1
+        work = start + row_in * taken * read + row_out * node.rows * share
+        work += _COST_NS * own_cost * read if node.index and runs <= 1 else 0
+        self.work[at], self.places[at] = (work := work * runs), under.place
         outer, inner = [*inputs, 0, 0][:2]
         self.rows[at] = (
-            *(node.rows, outer, inner, runs, 1 / max(read, 1e-9), work, node.rows * runs, cost),
+            *(node.rows, outer, inner, runs, 1 / max(read, 1e-9), work / 100, node.rows * runs, cost),
             *(own_cost, own_cost * runs * read, 100 * own_cost / (1 + taken + node.rows)),
             *(under.tables, under.largest, 1 / max(under.kept, 1e-9), under.width),
             *(node.rows <= 1, node.parallel, processes > 1, node.partial_mode == "Partial"),
             *(node.join_type in ("Semi", "Anti"), node.join_type in ("Left", "Right", "Full")),
             *(role == "inner", role == "SubPlan", len(node.subplans)),
-            *(_sizes(table, node, kept) + facts if table else self._NO_SCAN),
+            *(sizes + facts if table else self._NO_SCAN),
         )
         return under
+
+    def _hedged(self, rows: float, below: _Below) -> float:
+        """The rows to reckon with. An estimate of very few is often far too low, and never high."""
+        return rows if below.is_sure else rows + math.sqrt(below.largest or self._largest) / 20
 
     def _visit_subplans(
         self, node: PlanNode, at: int, runs: float, processes: float, own_cost: float

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plancast.folders import read_folder, write_folder
-from plancast.models.run_time.network import batch_of, forward
+from plancast.models.run_time.network import batch_of, forward, node_outputs
 from plancast.models.training import History
 from plancast.vectorizers.run_time import PlanFeatures
 
 KIND, _VERSION = "run_time", 1
-COVERAGE = 0.9
+COVERAGE, DEVIATIONS = 0.9, 1.645  # That share of a normal error is within so many deviations.
 _BATCH_SIZE = 32
 
 
@@ -26,6 +26,11 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    @property
+    def spread(self) -> float:
+        """The standard deviation of the time's logarithm."""
+        return math.log(self.high / self.ms) / DEVIATIONS
+
 
 class Calibration(NamedTuple):
     """What the errors were on timings that a network had not seen."""
@@ -33,6 +38,7 @@ class Calibration(NamedTuple):
     reach: float  # of the interval to either side, in scales of the error
     modelled_reach: float  # the same for the planner model's plans
     pair_scale: float  # of the error in the ratio of two plans of one query, in their reaches
+    median_error: float  # the q-error, from the planner model's plans
 
 
 @dataclass(eq=False)
@@ -51,6 +57,11 @@ class RunTimeModel:
             middle, reach = logs.mean(axis=0), reaches * scale_of(logs, scales)
             found += map(Estimate, *np.exp([middle, middle - reach, middle + reach]).tolist())
         return found
+
+    def node_logs(self, plan: PlanFeatures) -> NDArray[np.float64]:
+        """The logarithm of each node's own milliseconds, for a caller that corrects them live."""
+        factors = node_outputs(self.weights, batch_of([plan]))[:, :, 0].mean(axis=0)
+        return (plan.work + factors).astype(float)
 
     def chance_faster(self, plan: Estimate, other: Estimate, by: float = 1.0) -> float:
         """The chance that a plan is at least `by` times as fast as another of the same query."""

@@ -57,6 +57,17 @@ def forward(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> tuple[An
 
     `ops` is `numpy` or `keras.ops`.
     """
+    outputs = node_outputs(weights, batch, ops)
+    times = ops.exp(batch.work + outputs[:, :, 0])
+    to_plans = ops.transpose(batch.members)
+    totals = ops.matmul(times, to_plans)
+    # A plan is as uncertain as the nodes that take its time.
+    scales = ops.exp(ops.matmul(times * outputs[:, :, 1], to_plans) / totals - 1)
+    return ops.log(totals), scales + _SMALLEST_SCALE
+
+
+def node_outputs(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> Any:
+    """The logarithms of each node's factor and of its uncertainty, as [member, node, 2]."""
     nodes = (batch.nodes - weights["mean"]) / weights["deviation"]
     state = ops.matmul(nodes, weights["input"]) + ops.matmul(batch.kinds, weights["kind"])
     state = ops.maximum(state, 0)
@@ -66,10 +77,4 @@ def forward(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> tuple[An
         near = ops.matmul(ops.reshape(near, (members, -1, 3 * width)), weights[f"near_{turn}"])
         state = state + ops.maximum(ops.matmul(state, weights[f"own_{turn}"]) + near, 0)
     outputs = ops.matmul(state, weights["output"]) + ops.matmul(batch.kinds, weights["kind_output"])
-    outputs = _LARGEST_FACTOR * ops.tanh(outputs / _LARGEST_FACTOR)
-    times = ops.exp(batch.work + outputs[:, :, 0])
-    to_plans = ops.transpose(batch.members)
-    totals = ops.matmul(times, to_plans)
-    # A plan is as uncertain as the nodes that take its time.
-    scales = ops.exp(ops.matmul(times * outputs[:, :, 1], to_plans) / totals - 1)
-    return ops.log(totals), scales + _SMALLEST_SCALE
+    return _LARGEST_FACTOR * ops.tanh(outputs / _LARGEST_FACTOR)

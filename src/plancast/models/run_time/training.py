@@ -195,25 +195,24 @@ def _calibrate(weights: Any, parts: list[tuple[list[Example], _Targets]]) -> Cal
         # A run that was cut off before its estimate shows no error.
         errors = np.where(targets.finished, abs(errors), np.maximum(errors, 0))
         both = np.hypot(scale, scale[targets.rivals])
-        columns.append([errors / scale, abs(apart) / both, paired, targets.held_out.sum(0), *kinds])
-    scores, ratios, paired, weight, modelled, generated = np.concatenate(columns, axis=1)
+        weight = targets.held_out.sum(axis=0)
+        columns.append([errors, scale, abs(apart) / both, paired, weight, *kinds])
+    errors, scale, ratios, paired, weight, modelled, generated = np.concatenate(columns, axis=1)
 
-    def reach(rows: Any) -> float:
+    def typical(rows: Any) -> Any:
         given = rows & (generated == 0)
-        rows = given if given.sum() >= _FEWEST_TO_CALIBRATE else rows
-        return _quantile(scores[rows], weight[rows])
+        return given if given.sum() >= _FEWEST_TO_CALIBRATE else rows
 
-    own = reach(modelled == 0)
-    reaches = own, reach(modelled == 1) if modelled.any() else own
+    views = typical(modelled == 0), typical(modelled == modelled.max())
+    reach, own_reach = (_quantile((errors / scale)[rows], weight[rows]) for rows in views)
+    pairs, ratios = paired > 0, ratios / np.where(modelled, own_reach, reach)
+    pair_reach = _quantile(ratios[pairs], weight[pairs]) if pairs.sum() >= _FEWEST_TO_CALIBRATE else 1
     # Nine in ten logistic errors lie within this many scales.
     within = math.log((1 + COVERAGE) / (1 - COVERAGE))
-    if (pairs := paired > 0).sum() < _FEWEST_TO_CALIBRATE:
-        return Calibration(*reaches, 1 / within)
-    ratios = ratios / np.where(modelled, reaches[1], own)
-    return Calibration(*reaches, max(_quantile(ratios[pairs], weight[pairs]), 0.01) / within)
+    return Calibration(reach, own_reach, pair_reach / within, math.exp(np.median(errors[views[1]])))
 
 
 def _quantile(scores: Any, weights: Any) -> float:
     """The conformal quantile, which is a little higher the fewer the scores are."""
     share = min(COVERAGE * (1 + 1 / len(scores)), 1)
-    return float(np.quantile(scores, share, weights=weights, method="inverted_cdf"))
+    return max(float(np.quantile(scores, share, weights=weights, method="inverted_cdf")), 0.01)
