@@ -19,7 +19,11 @@ _REPLACED = ".replaced"
 _CATALOG, _TIMINGS = "catalog.json", "timings.json"
 # Release 0.1.0's `tune` added "speed", a choice among seven recipes, which nothing reads now.
 _KINDS = ("graph", KIND, "speed")
-_FILES = {_CATALOG, _TIMINGS, *(f"{kind}.{suffix}" for kind in _KINDS for suffix in ("json", "npz"))}
+_FILES = {
+    _CATALOG,
+    _TIMINGS,
+    *(f"{kind}.{suffix}" for kind in _KINDS for suffix in ("json", "npz")),
+}
 
 
 class _Snapshot(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""Time a workload's queries as they stand, and generated ones like them, to learn run times from."""
+"""Time a workload's queries as written, and generated ones like them, to learn run times from."""
 
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -59,16 +59,21 @@ class Measurer:
         No generated query is modelled on a template in `held_out`, or has one.
         """
         first_limit = limit = max(_FIRST_LIMIT * self._budget_ms, _SHORTEST_LIMIT_MS)
-        waiting = list(queries.sample(frac=1, random_state=seed).itertuples())
-        while waiting:
-            waiting = [row for row in waiting if self._is_cut_off(row, limit, _FOR_GIVEN, False)]
-            if (limit := _LONGER * limit) > max(_LAST_LIMIT * self._budget_ms, 5 * first_limit):
-                break
+        shuffled = queries.sample(frac=1, random_state=seed).reset_index(drop=True)
+        # Each template runs once before any runs with other values.
+        turns = shuffled.groupby(shuffled["sql"].map(template_id)).cumcount()
+        waiting, share = (
+            list(shuffled.loc[turns.sort_values(kind="stable").index].itertuples()),
+            1.0,
+        )
+        while waiting and limit <= max(_LAST_LIMIT * self._budget_ms, 5 * first_limit):
+            waiting = [row for row in waiting if self._is_cut_off(row, limit, share, False)]
+            limit, share = _LONGER * limit, _FOR_GIVEN
         ran = queries[queries["query_id"].isin(self._rows)]
         examples = ran[[template_id(sql) not in held_out for sql in ran["sql"]]]
         known = set(queries["sql"])
         for row in self._generated(examples.head(_EXAMPLES), seed):
-            if self._left_ms(1) <= 0:
+            if self._left_ms(1) < first_limit:
                 break
             if row.sql not in known and template_id(row.sql) not in held_out:
                 known.add(row.sql)
@@ -83,11 +88,11 @@ class Measurer:
 
     def _is_cut_off(self, row: pd.Series, limit_ms: float, share: float, generated: bool) -> bool:
         """Time a query if the budget's `share` allows, and tell whether it reached its limit."""
-        if self._left_ms(share) < limit_ms / _LONGER or self._left_ms(1) < limit_ms / 2:
+        if self._left_ms(share) < limit_ms / _LONGER or self._left_ms(1) < limit_ms:
             return False
         try:
             run = Run(explainable(self._safe(row.sql)), {})
-            ms, finished, plan = self._time(run, min(limit_ms, self._left_ms(1)))
+            ms, finished, plan = self._time(run, limit_ms)
         except (QueryError, Interrupted, TimedOut) as error:
             if not generated:
                 self.left_out[row.query_id] = str(error) or "planning it timed out"

@@ -208,7 +208,16 @@ class _Walker:
         self.work[at], self.places[at] = (work := work * runs), under.place
         outer, inner = [*inputs, 0, 0][:2]
         self.rows[at] = (
-            *(node.rows, outer, inner, runs, 1 / max(read, 1e-9), work / 100, node.rows * runs, cost),
+            *(
+                node.rows,
+                outer,
+                inner,
+                runs,
+                1 / max(read, 1e-9),
+                work / 100,
+                node.rows * runs,
+                cost,
+            ),
             *(own_cost, own_cost * runs * read, 100 * own_cost / (1 + taken + node.rows)),
             *(under.tables, under.largest, 1 / max(under.kept, 1e-9), under.width),
             *(node.rows <= 1, node.parallel, processes > 1, node.partial_mode == "Partial"),
@@ -231,7 +240,9 @@ class _Walker:
         calls = max((own_cost - once) / each, 1) if each > 0 else 1.0
         for child in node.subplans:
             role = child.subplan_kind or ""
-            self.visit(child, at, max(runs * calls, 1) if role == "SubPlan" else 1, 1, processes, role)
+            self.visit(
+                child, at, max(runs * calls, 1) if role == "SubPlan" else 1, 1, processes, role
+            )
         return max(own_cost - once - calls * each, 0)
 
     def _table(self, node: PlanNode) -> tuple[Table | None, list[float]]:

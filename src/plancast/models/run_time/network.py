@@ -1,8 +1,9 @@
 """The network's arithmetic, written once for Keras to train and for NumPy to serve.
 
-A plan's time is the sum of its nodes' times. Each starts from a guess by its rows, which the network
-corrects by a factor, from the node and its neighbours in the tree. So a plan far larger than any
-that was measured still gets a longer time. Several networks run side by side, on the first axis.
+A plan's time is the sum of its nodes' times. Each starts from a guess by its rows, which the
+network corrects by a factor, from the node and its neighbours in the tree. So a plan far larger
+than any that was measured still gets a longer time. Several networks run side by side, on the
+first axis.
 """
 
 from collections.abc import Mapping, Sequence

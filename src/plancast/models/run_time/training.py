@@ -79,7 +79,9 @@ def fit_examples(
     progress: Progress | None = None,
 ) -> RunTimeModel:
     settings = settings or NetworkSettings()
-    if (count := len({e.timing.template for e in examples if e.timing.finished})) < FEWEST_TEMPLATES:
+    if (
+        count := len({e.timing.template for e in examples if e.timing.finished})
+    ) < FEWEST_TEMPLATES:
         raise PlancastError(
             f"Only {count} different queries ran to their end, and learning run times takes "
             f"{FEWEST_TEMPLATES}. Measure for longer, or give more queries."
@@ -112,7 +114,9 @@ def _batches(
     for i in rng.permutation(len(examples)):
         groups[examples[i].timing.template, examples[i].plan.modelled].append(examples[i])
     templates = {name: group[0].timing.generated for (name, _), group in groups.items()}
-    folds = {name: i % settings.members for i, name in enumerate(sorted(templates, key=templates.get))}  # type: ignore[arg-type]
+    folds = {
+        name: i % settings.members for i, name in enumerate(sorted(templates, key=templates.get))
+    }  # type: ignore[arg-type]
     kinds = Counter(templates.values())
     generated = min((1 / _GIVEN_SHARE - 1) * kinds[False] / max(kinds[True], 1), 1) or 1
     runs = [
@@ -132,7 +136,9 @@ def _batches(
             weights.append((generated if each.timing.generated else 1) / math.sqrt(size))
             part.append(each)
         if len(part) >= settings.batch_size or not left:
-            unseen = np.arange(settings.members)[:, None] == [folds[e.timing.template] for e in part]
+            unseen = np.arange(settings.members)[:, None] == [
+                folds[e.timing.template] for e in part
+            ]
             yield (
                 part,
                 _Targets(
@@ -154,7 +160,11 @@ def _surprise(errors: Any, scales: Any, finished: Any) -> Any:
 
 def _compile(network: _Network, settings: NetworkSettings, steps: int, sample: Any) -> Any:
     schedule = keras.optimizers.schedules.CosineDecay(
-        0.0, steps - steps // 20, 0.02, warmup_target=settings.learning_rate, warmup_steps=steps // 20
+        0.0,
+        steps - steps // 20,
+        0.02,
+        warmup_target=settings.learning_rate,
+        warmup_steps=steps // 20,
     )
     optimizer = keras.optimizers.AdamW(
         schedule, weight_decay=settings.weight_decay, global_clipnorm=1.0
@@ -172,7 +182,12 @@ def _compile(network: _Network, settings: NetworkSettings, steps: int, sample: A
             losses += paired * _surprise(apart, _PAIR_SCALE, targets.finished)
             loss = tf.reduce_sum(losses * targets.taught) / settings.batch_size
         optimizer.apply(tape.gradient(loss, network.trainable_weights))
-        sums = (losses * targets.taught, targets.taught, losses * targets.held_out, targets.held_out)
+        sums = (
+            losses * targets.taught,
+            targets.taught,
+            losses * targets.held_out,
+            targets.held_out,
+        )
         return tf.stack([tf.reduce_sum(each) for each in sums])
 
     batch, targets = sample
@@ -206,7 +221,9 @@ def _calibrate(weights: Any, parts: list[tuple[list[Example], _Targets]]) -> Cal
     views = typical(modelled == 0), typical(modelled == modelled.max())
     reach, own_reach = (_quantile((errors / scale)[rows], weight[rows]) for rows in views)
     pairs, ratios = paired > 0, ratios / np.where(modelled, own_reach, reach)
-    pair_reach = _quantile(ratios[pairs], weight[pairs]) if pairs.sum() >= _FEWEST_TO_CALIBRATE else 1
+    pair_reach = (
+        _quantile(ratios[pairs], weight[pairs]) if pairs.sum() >= _FEWEST_TO_CALIBRATE else 1
+    )
     # Nine in ten logistic errors lie within this many scales.
     within = math.log((1 + COVERAGE) / (1 - COVERAGE))
     return Calibration(reach, own_reach, pair_reach / within, math.exp(np.median(errors[views[1]])))
