@@ -1,15 +1,14 @@
 from plancast.advice.stored import Entry
 from plancast.tuning.outcomes import Outcome, Tuned
-from plancast.tuning.report import render_report
+from plancast.tuning.report.page import render_report
 from plancast.tuning.summary import summary
 
 
-def test_a_large_workload_lists_its_timed_queries_and_counts_the_rest():
+def test_a_large_workload_lists_its_timed_queries_first():
     entries = [Entry(f"SELECT {n}", note="not timed") for n in range(2500)]
     entries.append(Entry("SELECT 'timed'", default_ms=5.0))
     page = render_report(Tuned(list(map(Outcome, entries)), 1.0, 0.0, 150_000))
-    assert page.count("<code>SELECT") == 1000
-    assert "<th>2501<td>" in page and "And 1,501 more" in page
+    assert page.count('class="query"') == 2501 and page.index('"q2501"') < page.index('"q1"')
 
 
 def test_the_speed_up_says_what_it_covers():

@@ -68,8 +68,8 @@ def test_the_rest_is_left_alone_with_its_reason(exported, dsn, execute):
 
 def test_the_report_shows_the_wrong_estimate_and_keeps_text_as_text(exported):
     page = (exported / "report.html").read_text()
-    assert "The estimates first go wrong at the Seq Scan" in page
-    assert "&lt;script&gt;" in page and "<script" not in page and "http:" not in page
+    assert "where the planner expected" in page and "more rows</mark>" in page
+    assert "&lt;script&gt;" in page and page.count("<script") == 1 and "http:" not in page
 
 
 @pytest.mark.parametrize("autocommit", [False, True])
@@ -190,7 +190,7 @@ def test_a_default_that_times_out_gains_at_least_so_much(tmp_path, dsn, tune, se
     assert quick.advice and not quick.at_least
     assert entry.advice and entry.at_least and entry.reference and entry.default_ms == 300
     assert "against at least 300.0 ms" in (tmp_path / "sql/query_001.sql").read_text()
-    assert "&ge;300.0 ms" in (tmp_path / "report.html").read_text()
+    assert "≥ 300.0 ms" in (tmp_path / "report.html").read_text()
     assert "now take" in (line := [*summary(tuned)][1]) and line.count("at least") == 2
 
     def check(changed):

@@ -97,6 +97,10 @@ class ProfiledNode:
         return self.fields.get("Parent Relationship")
 
     @property
+    def depth(self) -> int:
+        return sum(1 for _ in self.ancestors()) - 1
+
+    @property
     def title(self) -> str:
         own = {k: v for k, v in self.fields.items() if k not in ("Plans", "Parent Relationship")}
         return node_title(read_plan(own))

@@ -30,6 +30,7 @@ class Server:
     identity: Identity
     version: int
     databases: Mapping[str, Sequence[str]] | None  # as `read_catalog` takes them
+    database: str = ""  # the one that the DSN leads to
 
     def __str__(self) -> str:
         return self.identity.place
@@ -45,7 +46,7 @@ def identified(dsn: str, databases: Mapping[str, Sequence[str]] | None = None) -
         cursor.execute("SELECT extract(epoch FROM pg_postmaster_start_time())::text")
         ((started,),), info = cursor.fetchall(), connection.info
         identity = Identity(f"{info.host}:{info.port}", started)
-        return Server(dsn, identity, connection.server_version, databases)
+        return Server(dsn, identity, connection.server_version, databases, info.dbname)
 
 
 def distinct_copies(servers: Sequence[Server]) -> list[Server]:

@@ -15,7 +15,7 @@ from plancast.prediction.folder import check_model_folder
 from plancast.sql.catalog import Catalog
 from plancast.tuning.journal import is_journal
 from plancast.tuning.outcomes import Tuned
-from plancast.tuning.report import render_report
+from plancast.tuning.report.page import render_report
 
 REPORT, MODEL = "report.html", "model"
 _SCRIPT_FOLDERS = ("sql", "hints")
@@ -31,11 +31,12 @@ def check_folder(folder: Path, with_model: bool) -> None:
         check_model_folder(folder / MODEL)
 
 
-def export(folder: Path, tuned: Tuned, catalog: Catalog) -> None:
+def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False) -> None:
+    """With `is_kedro`, the report's remedies name the parameters of `kedro run`."""
     entries = [each.entry for each in tuned.outcomes]
     files = {
         FILE: msgspec.json.Encoder().encode_lines(entries),
-        REPORT: _sealed(render_report(tuned).encode()),
+        REPORT: _sealed(render_report(tuned, is_kedro).encode()),
         CATALOG: msgspec.json.encode(catalog),
         **_scripts(entries),
     }
@@ -80,7 +81,7 @@ def _is_report(path: Path) -> bool:
     """Whether a page is ours and unchanged. Release 0.1.0 put no seal on its reports."""
     page, seal, _ = (content := path.read_bytes()).partition(_SEAL)
     is_whole = _sealed(page) == content if seal else page.endswith(b"</html>\n")
-    return is_whole and b"<title>plancast tune</title>" in page
+    return is_whole and b"<title>plancast tune" in page
 
 
 def _scripts_in(folder: Path) -> list[Path]:

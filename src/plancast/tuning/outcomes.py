@@ -47,6 +47,7 @@ class Tuned(msgspec.Struct):
     server_version: int
     role_limit_ms: float | None = None  # for one statement, where it is less than --timeout
     indexes: Indexes | None = None
+    database: str = ""  # as the report names it
 
     @property
     def advised(self) -> list[Entry]:

@@ -31,8 +31,8 @@ Profiled = tuple[dict[str, Any], Phases]
 
 
 def reserved_seconds(budget: float) -> float:
-    """The end of the budget that the search leaves for profiles: 6 s of 1 min, 23 s of 10."""
-    return min(0.1 * budget, 5 + 0.03 * budget)
+    """The end of the budget that the search leaves for profiles: 6 s of 1 min, 38 s of 10."""
+    return min(0.1 * budget, 20 + 0.03 * budget)
 
 
 def profiled(stopwatch: Stopwatch, run: Run, usual_ms: float, most_ms: float) -> Profiled | None:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from plancast.tuning.outcomes import Tuned
+from plancast.tuning.report.actions import top_actions
+from plancast.tuning.report.words import duration
 
 _NOTES_SHOWN = 5
 _FATES = {
@@ -23,6 +25,20 @@ def summary(tuned: Tuned) -> Iterator[str]:
             f"Those that were timed took {at_least}{duration(before)} and now take"
             f" {duration(after)}: {at_least}{before / after:.2f}x as fast. {coverage(tuned)}"
         )
+    yield from remarks(tuned)
+
+
+def what_to_do(tuned: Tuned) -> Iterator[str]:
+    """The report's top actions, for the end of the console."""
+    if actions := top_actions(tuned):
+        yield "What to do first:"
+    for number, action in enumerate(actions, start=1):
+        yield f"{number:>3}. {action.title}: saves {action.saving}"
+        yield f"     {action.how}" + f" See {action.file}." * bool(action.file)
+
+
+def remarks(tuned: Tuned) -> Iterator[str]:
+    """What qualifies the speed-up: queries that it leaves out, limits, and earlier advice."""
     untimed = (each for each in tuned.outcomes if each.entry.weight and not each.is_timed)
     notes = (
         "the default was cut off" if each.cut_off_ms else each.entry.note or "its advice is kept"
@@ -62,12 +78,6 @@ def coverage(tuned: Tuned) -> str:
         f"{covered}, and {share:.0%} of the logged time. By the log's times the whole workload is"
         f" {before / (before - saved):.2f}x as fast."
     )
-
-
-def duration(ms: float) -> str:
-    if ms >= 120_000:
-        return f"{ms / 60_000:,.1f} min"
-    return f"{ms / 1000:.2f} s" if ms >= 1000 else f"{ms:.1f} ms"
 
 
 def _earlier(tuned: Tuned) -> Iterator[str]:

@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from plancast.errors import PlancastError
 from plancast.runtime.console import say, step
 from plancast.runtime.reuse import reusable
@@ -62,6 +64,7 @@ def measure(
     where = f" on {len(copies)} servers" if copies[1:] else ""
     with step(f"Tuning{where} (seconds)") as progress:
         tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress)
+    tuned.database = f"{copies[0].database} on {copies[0]}" if workload == "source" else workload
     if tuned.resumed_at:
         say(f"This run went on from one that had stopped after {tuned.resumed_at:,.0f} s.")
     return tuned
@@ -70,11 +73,14 @@ def measure(
 def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> dict[str, float]:
     """Write the advice and the report, and return figures that hold none of the queries' text."""
     from plancast.tuning.export import REPORT, export
-    from plancast.tuning.summary import summary
+    from plancast.tuning.report.words import for_command
+    from plancast.tuning.summary import summary, what_to_do
 
-    export(settings.folder, tuned, statistics)
-    for line in summary(tuned):
-        say(line)
+    context = click.get_current_context(silent=True)
+    is_kedro = not (context and context.command.name == "tune")
+    export(settings.folder, tuned, statistics, is_kedro)
+    for line in (*summary(tuned), *what_to_do(tuned)):
+        say(for_command(line, is_kedro))
     say(f"Report:   {settings.folder.resolve() / REPORT}")
     before, after = tuned.total_ms()
     return {

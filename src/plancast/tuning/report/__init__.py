@@ -1,0 +1,1 @@
+"""report.html: what to change first, and for each query where its time goes."""

@@ -1,0 +1,115 @@
+"""The few things to do that save most, for the head of the report and the end of the console."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from plancast.tuning.indexes.found import SCRIPT
+from plancast.tuning.outcomes import Outcome, Tuned
+from plancast.tuning.report.words import changes, duration, shortened, size
+
+_SHOWN, _NAMED, _LONGEST_NAME = 5, 4, 60
+
+
+class Action(NamedTuple):
+    title: str
+    how: str
+    saving_ms: float  # over the whole workload, by frequency
+    numbers: list[int]  # of the queries that gain
+    file: str | None = None
+    qualifier: str = ""  # "at least", "an estimated" or "perhaps"
+    anchor: str = ""  # its place in the report
+
+    @property
+    def saving(self) -> str:
+        return f"{self.qualifier} {duration(self.saving_ms)}".lstrip()
+
+
+def top_actions(tuned: Tuned) -> list[Action]:
+    every = [*_advice(tuned), *_indexes(tuned), *_unproven(tuned)]
+    ranked = sorted((each for each in every if each.saving_ms > 0), key=lambda a: -a.saving_ms)
+    # An index needs no change to the application, so the best one is always named.
+    best_index = [each for each in ranked if each.file == SCRIPT][:1]
+    shown = ranked[:_SHOWN]
+    return shown + [each for each in best_index if each not in shown]
+
+
+def script_of(number: int) -> str:
+    return f"sql/query_{number:03}.sql"
+
+
+def _queries(tuned: Tuned, numbers: list[int]) -> str:
+    if numbers[1:]:
+        more = f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
+        return f"queries {', '.join(map(str, numbers[:_NAMED]))}{more}"
+    name = tuned.outcomes[numbers[0] - 1].entry.name
+    return f"query {numbers[0]}" + (f" ({shortened(name, _LONGEST_NAME)})" if name else "")
+
+
+def _saving(outcome: Outcome) -> float:
+    entry = outcome.entry
+    return entry.weight * ((entry.default_ms or 0) - (entry.advised_ms or 0))
+
+
+def _advice(tuned: Tuned) -> Iterator[Action]:
+    """One action for each rewrite, and one for all the queries that need the same settings."""
+    groups: dict[object, list[int]] = defaultdict(list)
+    for number, outcome in sorted(enumerate(tuned.outcomes, 1), key=lambda e: -_saving(e[1])):
+        if advice := outcome.entry.advice:
+            is_rewritten = outcome.entry.steps or not advice.settings
+            groups[number if is_rewritten else frozenset(advice.settings.items())].append(number)
+    for key, numbers in groups.items():
+        own = [tuned.outcomes[number - 1] for number in numbers]
+        entry, queries = own[0].entry, _queries(tuned, numbers)
+        assert entry.advice
+        made = [*changes(entry.steps, entry.advice.settings, entry.parts)]
+        # The change without which it loses most; failing measurements, the first.
+        main = max(made, key=lambda each: each.part.without_ms if each.part else 0, default=None)
+        settings = ", ".join(each.name for each in made)
+        yield Action(
+            f"Rewrite {queries}" if isinstance(key, int) else f"Set {settings} for {queries}",
+            main.words if main else "",
+            sum(map(_saving, own)),
+            numbers,
+            script_of(numbers[0]),
+            "at least" * any(each.entry.at_least for each in own),
+            f"q{numbers[0]}",
+        )
+
+
+def _indexes(tuned: Tuned) -> Iterator[Action]:
+    for i, one in enumerate(tuned.indexes.recommended if tuned.indexes else (), start=1):
+        assert tuned.indexes
+        numbers = [each.number for each in tuned.indexes.helped_by(one)]
+        helps = f"It helps {_queries(tuned, numbers)}" if numbers else "It helps"
+        yield Action(
+            f"Create {'an index' if one.kind == 'index' else 'statistics'} on {one.summary}",
+            f"{helps}, and takes {size(one.bytes / 1024)}." if one.kind == "index" else f"{helps}.",
+            one.saving_ms,
+            numbers,
+            SCRIPT,
+            "an estimated" * (one.method != "sandbox"),
+            f"index{i}",
+        )
+
+
+def _unproven(tuned: Tuned) -> Iterator[Action]:
+    for number, each in enumerate(tuned.outcomes, start=1):
+        entry, query = each.entry, _queries(tuned, [number])
+        if each.unverified_ms:
+            now = entry.advised_ms or entry.default_ms or each.cut_off_ms or 0
+            found = f"A plan took {duration(each.unverified_ms)}, but "
+            yield Action(
+                f"Settle the ties of {query}" if each.is_tied else f"Prove the gain of {query}",
+                note_of(each) if each.is_tied else f"{found}{entry.note or 'it is not proven'}.",
+                entry.weight * (now - each.unverified_ms),
+                [number],
+                qualifier="perhaps",
+                anchor=f"q{number}",
+            )
+
+
+def note_of(outcome: Outcome) -> str:
+    """An entry's note as a sentence."""
+    note = outcome.entry.note or ""
+    return f"{note[:1].upper()}{note[1:].removesuffix('.')}." if note else ""
