@@ -3,6 +3,7 @@
 import hashlib
 
 from psycopg2.extensions import cursor as Cursor
+from psycopg2.extensions import encodings
 
 # No OID enters, so equal databases have equal digests. Only a table's owner sees its extended
 # statistics; anyone else goes by when they were made.
@@ -43,5 +44,10 @@ WHERE nspname = ANY (%(schemas)s::name[])
 
 
 def definitions_digest(cursor: Cursor, schemas: list[str]) -> str:
-    cursor.execute(_DEFINITIONS, {"schemas": schemas})
-    return hashlib.sha256(repr(sorted(map(repr, cursor))).encode()).hexdigest()
+    # As bytes, since a value in the extended statistics may have no equivalent in UTF-8.
+    unconverted = f"SELECT convert_to(line, getdatabaseencoding()) FROM ({_DEFINITIONS}) d (line)"
+    cursor.execute(unconverted, {"schemas": schemas})
+    own = str(cursor.connection.get_parameter_status("server_encoding"))
+    codec = "utf-8" if own == "SQL_ASCII" else encodings.get(own, "latin-1")
+    rows = [(line and str(line, codec, "backslashreplace"),) for (line,) in cursor]
+    return hashlib.sha256(repr(sorted(map(repr, rows))).encode()).hexdigest()

@@ -1,17 +1,25 @@
 """Read what the planner knows about a server's tables, with one query for each kind of fact."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
 from msgspec import structs
+from psycopg2.errors import LockNotAvailable
 from psycopg2.extensions import cursor as Cursor
 
-from plancast.postgres.connection import read_only
+from plancast.postgres.column_statistics import ColumnName, read_column_statistics
+from plancast.postgres.connection import read_only, role_limits
 from plancast.postgres.definitions import definitions_digest
+from plancast.postgres.locks import PATIENCE_MS, locked_relations
 from plancast.postgres.overloads import TYPE_NAME, read_overloads
 from plancast.postgres.partitions import read_partitionings
 from plancast.sql.catalog import Attribute, Catalog, ForeignKey, Index, IndexKey, Statistics, Table
+
+_ATTEMPTS = 3
+_NAMES_SHOWN = 5
 
 _SETTINGS = r"""
 SELECT name, setting FROM pg_settings
@@ -44,7 +52,10 @@ SELECT nspname FROM pg_namespace
 WHERE NOT starts_with(nspname, 'pg_') AND nspname <> 'information_schema'
 """
 
-_PAGES = "coalesce(pg_relation_size({}) / current_setting('block_size')::int, 0)"
+# Of a locked table, only the catalog is read: its size is that of its last VACUUM or ANALYZE, and
+# what cannot be printed without opening it is left out.
+_PAGES = """CASE WHEN {} = ANY (%(locked)s::oid[]) THEN greatest(c.relpages, 0)
+       ELSE coalesce(pg_relation_size(c.oid) / current_setting('block_size')::int, 0) END"""
 
 _TABLES = f"""
 SELECT c.oid, n.nspname, c.relname, c.relkind, c.reltuples::float8, c.relpages, c.relallvisible,
@@ -53,11 +64,12 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, c.reltuples::float8, c.relpages, 
        CASE c.relkind WHEN 'v' THEN rtrim(ltrim(pg_get_viewdef(c.oid, true)), ';') END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {{}}
+  AND NOT (c.relkind = 'v' AND c.oid = ANY (%(locked)s::oid[]))
 ORDER BY n.nspname, c.relname
 """
 
 _INHERITANCE = "SELECT inhparent, inhrelid FROM pg_inherits ORDER BY inhrelid::regclass::text"
-_PARENTS = "SELECT DISTINCT inhparent FROM pg_inherits WHERE inhparent = ANY (%s::oid[])"
+_PARENTS = "SELECT DISTINCT inhparent FROM pg_inherits WHERE inhparent = ANY (%(among)s::oid[])"
 
 # Since version 18, attnotnull is also set for a constraint that old rows may break. A foreign table
 # never checks it, and a table that inherits may lack it.
@@ -85,22 +97,14 @@ FROM pg_attribute a
 LEFT JOIN domains d ON d.oid = a.atttypid
 JOIN pg_type t ON t.oid = coalesce(d.base, a.atttypid) AND t.typtype <> 'd'
 LEFT JOIN pg_collation l ON l.oid = a.attcollation
-WHERE a.attrelid = ANY (%s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
+WHERE a.attrelid = ANY (%(among)s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum
-"""
-
-# A parent's statistics over its whole tree come last, and so replace those of its own rows.
-_STATISTICS = """
-SELECT schemaname, tablename, attname, null_frac, avg_width, n_distinct,
-       most_common_vals::text::text[], most_common_freqs, histogram_bounds::text::text[],
-       coalesce(correlation, 0)
-FROM pg_stats WHERE schemaname = ANY (%s::name[]) ORDER BY inherited
 """
 
 _INDEXES = f"""
 SELECT i.indrelid, i.indexrelid, c.relname, i.indkey::int2[],
        i.indnkeyatts, i.indisunique AND i.indimmediate, i.indisprimary, m.amname,
-       {_PAGES.format("c.oid")}, coalesce(pg_get_expr(i.indpred, i.indrelid), ''),
+       {_PAGES.format("i.indrelid")}, coalesce(pg_get_expr(i.indpred, i.indrelid), ''),
        (SELECT json_agg(json_build_array(
                    CASE attribute WHEN 0 THEN pg_get_indexdef(c.oid, n::int, false) ELSE '' END,
                    options & 1 > 0, options & 2 > 0,
@@ -115,7 +119,8 @@ SELECT i.indrelid, i.indexrelid, c.relname, i.indkey::int2[],
         LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (i.indrelid, attribute)
         LEFT JOIN pg_type t ON t.oid = a.atttypid)
 FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am m ON m.oid = c.relam
-WHERE i.indisvalid AND i.indrelid = ANY (%s::oid[])
+WHERE i.indisvalid AND i.indrelid = ANY (%(among)s::oid[])
+  AND (i.indrelid <> ALL (%(locked)s::oid[]) OR (i.indexprs IS NULL AND i.indpred IS NULL))
 ORDER BY c.relname
 """
 
@@ -129,7 +134,7 @@ SELECT k.conrelid, k.conkey, k.confrelid, k.confkey,
        AND k.oid NOT IN (SELECT tgconstraint FROM pg_trigger WHERE tgenabled IN ('D', 'R'))
        AND to_jsonb(k) ->> 'conperiod' IS DISTINCT FROM 'true'
 FROM pg_constraint k LEFT JOIN pg_constraint parent ON parent.oid = k.conparentid
-WHERE k.contype = 'f' AND k.conrelid = ANY (%s::oid[])
+WHERE k.contype = 'f' AND k.conrelid = ANY (%(among)s::oid[])
   AND parent.conrelid IS DISTINCT FROM k.conrelid
   AND to_jsonb(k) ->> 'conenforced' IS DISTINCT FROM 'false'
 ORDER BY k.conname
@@ -144,38 +149,77 @@ _KINDS: dict[str, Any] = {
 }
 
 
-def read_catalog(dsn: str, databases: Mapping[str, Sequence[str]] | None = None) -> Catalog:
+def read_catalog(
+    dsn: str,
+    databases: Mapping[str, Sequence[str]] | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> Catalog:
     """Snapshot the schemas of `databases`, which maps each database to its search path.
 
     With None, the server is a user's own: one database, named as on the server, with the
-    connection's search path and the tables of every schema.
+    connection's search path and the tables of every schema. `warn` is told what was left out.
     """
     with read_only(dsn) as connection, connection.cursor() as cursor:
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        settings = dict(_rows(cursor, _SETTINGS) + _rows(cursor, _COLLATION))
-        cursor.execute(_SESSION)
-        if databases is None:
-            databases = dict(_rows(cursor, "SELECT current_database(), current_schemas(false)"))
-            schemas = [name for (name,) in _rows(cursor, _USER_SCHEMAS)]
-        else:
-            schemas = [schema for path in databases.values() for schema in path]
-        return Catalog(
-            tables=_read_tables(cursor, schemas),
-            databases={name: tuple(path) for name, path in databases.items()},
-            server_version=connection.server_version,
-            settings=settings,
-            digest=definitions_digest(cursor, schemas),
-            **read_overloads(cursor),
+        patience_ms = min(PATIENCE_MS, role_limits(connection).lock_ms)
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(LockNotAvailable):  # It was taken after the locks were looked up.
+                return _snapshot(cursor, databases, patience_ms, warn)
+            connection.rollback()
+        return _snapshot(cursor, databases, patience_ms, warn)
+
+
+def _snapshot(
+    cursor: Cursor,
+    databases: Mapping[str, Sequence[str]] | None,
+    patience_ms: float,
+    warn: Callable[[str], None],
+) -> Catalog:
+    if databases is None:
+        databases = dict(_rows(cursor, "SELECT current_database(), current_schemas(false)"))
+        schemas = [name for (name,) in _rows(cursor, _USER_SCHEMAS)]
+    else:
+        schemas = [schema for path in databases.values() for schema in path]
+    locked = locked_relations(cursor, schemas, patience_ms)
+    cursor.connection.rollback()  # The snapshot begins after the wait, to see what DDL did.
+    cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    settings = dict(_rows(cursor, _SETTINGS) + _rows(cursor, _COLLATION))
+    cursor.execute(f"{_SESSION}; SET LOCAL lock_timeout = {round(patience_ms)}")
+    statistics, undecodable = read_column_statistics(cursor, schemas)
+    catalog = Catalog(
+        tables=_read_tables(cursor, schemas, statistics, locked),
+        databases={name: tuple(path) for name, path in databases.items()},
+        server_version=cursor.connection.server_version,
+        settings=settings,
+        # Printing the definitions would wait for the lock, so nothing stored is taken for current.
+        digest=uuid4().hex if locked else definitions_digest(cursor, schemas),
+        **read_overloads(cursor),
+    )
+    if locked:
+        warn(
+            f"Locked by another session: {_listed([*locked.values()])}. Such a view is left out,"
+            " and such a table lacks its partial and expression indexes. If your queries use one,"
+            " run again when it is free."
         )
+    if undecodable:
+        warn(
+            f"Some values cannot be converted to UTF-8 in {_listed([*map('.'.join, undecodable)])}."
+            " The common values and histograms of these columns are left out."
+        )
+    return catalog
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names[_NAMES_SHOWN:])
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more else "")
 
 
 def read_definitions(cursor: Cursor, oids: Iterable[int]) -> dict[int, Table]:
     """Some tables with their columns and keys, and no statistics. It changes local settings."""
     cursor.execute(_SESSION)
-    rows = _rows(cursor, _TABLES.format("c.oid = ANY (%s::oid[])"), oids)
+    rows = _rows(cursor, _TABLES.format("c.oid = ANY (%(among)s::oid[])"), oids)
     tables = {oid: _bare_table(*facts) for oid, *facts in rows}
     parents = {oid for (oid,) in _rows(cursor, _PARENTS, tables)}
-    columns = _read_columns(cursor, tables, [])
+    columns = _read_columns(cursor, tables, {})
     indexes = _read_indexes(cursor, columns, {})
     foreign_keys = _read_foreign_keys(cursor, tables, columns)
     for oid, table in tables.items():
@@ -185,12 +229,17 @@ def read_definitions(cursor: Cursor, oids: Iterable[int]) -> dict[int, Table]:
     return tables
 
 
-def _read_tables(cursor: Cursor, schemas: list[str]) -> tuple[Table, ...]:
-    rows = _rows(cursor, _TABLES.format("n.nspname = ANY (%s::name[])"), schemas)
+def _read_tables(
+    cursor: Cursor,
+    schemas: list[str],
+    statistics: Mapping[ColumnName, Statistics],
+    locked: Collection[int],
+) -> tuple[Table, ...]:
+    rows = _rows(cursor, _TABLES.format("n.nspname = ANY (%(among)s::name[])"), schemas, locked)
     tables = {oid: _bare_table(*facts) for oid, *facts in rows}
     children = _grouped(_rows(cursor, _INHERITANCE))
-    columns = _read_columns(cursor, tables, schemas)
-    indexes = _read_indexes(cursor, columns, children)
+    columns = _read_columns(cursor, tables, statistics)
+    indexes = _read_indexes(cursor, columns, children, locked)
     foreign_keys = _read_foreign_keys(cursor, tables, columns)
     partitionings = read_partitionings(cursor)
     complete = []
@@ -267,17 +316,9 @@ def _with_children(table: Table, children: list[Table]) -> Table:
 
 
 def _read_columns(
-    cursor: Cursor, tables: dict[int, Table], schemas: list[str]
+    cursor: Cursor, tables: dict[int, Table], statistics: Mapping[ColumnName, Statistics]
 ) -> dict[int, dict[int, Attribute]]:
     """Each table's columns by their numbers."""
-    statistics = {}
-    for row in _rows(cursor, _STATISTICS, schemas):
-        nulls, width, distinct, common, frequencies, histogram, correlation = row[3:]
-        lists = tuple(common or ()), tuple(frequencies or ()), tuple(histogram or ())
-        # Arrays of some types, such as PostGIS's, are not divided by commas.
-        if len(lists[0]) != len(lists[1]) or len(lists[2]) == 1:
-            lists = (), (), ()
-        statistics[row[:3]] = Statistics(nulls, width, distinct, *lists, correlation)
     columns: dict[int, dict[int, Attribute]] = {oid: {} for oid in tables}
     for row in _rows(cursor, _COLUMNS, tables):
         oid, number, name, kind, not_null, deterministic, collation, modifier, virtual = row
@@ -296,10 +337,13 @@ def _read_columns(
 
 
 def _read_indexes(
-    cursor: Cursor, columns: dict[int, dict[int, Attribute]], children: dict[int, list[int]]
+    cursor: Cursor,
+    columns: dict[int, dict[int, Attribute]],
+    children: dict[int, list[int]],
+    locked: Collection[int] = (),
 ) -> dict[int, list[Index]]:
     found = []
-    for row in _rows(cursor, _INDEXES, columns):
+    for row in _rows(cursor, _INDEXES, columns, locked):
         table, oid, name, numbers, keys, unique, primary, method, pages, where, kept = row
         named = columns[table]
         key = tuple(named[number].name if number > 0 else None for number in numbers[:keys])
@@ -343,6 +387,8 @@ def _grouped(pairs: Iterable[tuple[int, int]]) -> dict[int, list[int]]:
     return groups
 
 
-def _rows(cursor: Cursor, query: str, among: Iterable[Any] | None = None) -> list[Any]:
-    cursor.execute(query, None if among is None else [list(among)])
+def _rows(
+    cursor: Cursor, query: str, among: Iterable[Any] | None = None, locked: Iterable[int] = ()
+) -> list[Any]:
+    cursor.execute(query, None if among is None else {"among": [*among], "locked": [*locked]})
     return cursor.fetchall()
