@@ -9,7 +9,7 @@ from plancast.errors import PlancastError
 from plancast.workloads.readers.statements import UNKNOWN, split_statements
 from plancast.workloads.readers.tally import Tally
 
-EXPORT = r"\copy (SELECT query, calls, total_exec_time FROM pg_stat_statements) TO FILE CSV HEADER"
+EXPORT = r"\copy (SELECT query, calls, total_exec_time, rows FROM pg_stat_statements) TO FILE CSV HEADER"
 
 _SERVER_TIMES = ("total_exec_time", "total_time", "mean_exec_time", "mean_time")
 _TOTALS, _MEANS = {"total", "sum"}, {"mean", "avg", "average"}
@@ -37,6 +37,7 @@ class _Row(NamedTuple):
     place: str
     calls: int
     total_ms: float | None
+    rows: int | None
 
 
 def is_header(row: list[str]) -> bool:
@@ -89,7 +90,10 @@ def _rows(rows: Rows, delimiter: str, name: str, tally: Tally) -> Iterator[_Row]
         cells = dict(zip(header, row, strict=False))
         if "query" not in cells or "calls" not in cells or "".join(row[len(header) :]).strip():
             raise PlancastError(f"{place}: the cells do not match the header. Export with {EXPORT}")
-        calls, time = _count(cells["calls"], place), None
+        if (calls := _whole(cells["calls"])) is None:
+            # The cell is not quoted: in a damaged file it may be part of a statement.
+            raise PlancastError(f"{place}: `calls` is not a whole number. Export with {EXPORT}")
+        time = None
         if timed and (time := _milliseconds(cells.get(timed.heading, ""), delimiter, place)):
             time *= timed.milliseconds * (calls if timed.is_mean else 1)
         if not timed and set(header) - {"query", "calls", ""}:
@@ -101,7 +105,7 @@ def _rows(rows: Rows, delimiter: str, name: str, tally: Tally) -> Iterator[_Row]
         elif cells["query"].strip().lower() in _NO_VALUE:
             tally.dropped["exported without their text"] += calls
         else:
-            yield _Row(cells["query"], place, calls, time)
+            yield _Row(cells["query"], place, calls, time, _whole(cells.get("rows", "")))
 
 
 def _count_row(row: _Row, tally: Tally) -> None:
@@ -109,12 +113,12 @@ def _count_row(row: _Row, tally: Tally) -> None:
     if not statements:
         tally.dropped["exported without their text"] += row.calls
     # The time of several statements cannot be shared out among them.
-    time = row.total_ms if len(statements) == 1 else None
+    time, rows = (row.total_ms, row.rows) if len(statements) == 1 else (None, None)
     for statement in statements:
         if (kind := statement.kind) == UNKNOWN:
             tally.refuse("not a SQL statement; remove its row", row.place, row.calls)
         else:
-            tally.add(statement, kind, row.place, row.calls, time)
+            tally.add(statement, kind, row.place, row.calls, time, rows=rows)
 
 
 def _unescaped(cell: str) -> str | None:
@@ -147,15 +151,14 @@ def _time_column(header: list[str]) -> _TimeColumn | None:
     return min(found, key=lambda column: column.is_mean, default=None)
 
 
-def _count(cell: str, place: str) -> int:
+def _whole(cell: str) -> int | None:
     """A whole number, so any mark between groups of three digits is a thousands separator."""
     first, *groups = "".join(c if c not in ",.'" else " " for c in cell).split() or [""]
     if groups in (["0"], ["00"]):
         groups = []
     digits = first + "".join(groups)
     if not digits.isdecimal() or len(digits) > 19 or any(len(group) != 3 for group in groups):
-        # The cell is not quoted: in a damaged file it may be part of a statement.
-        raise PlancastError(f"{place}: `calls` is not a whole number. Export with {EXPORT}")
+        return None
     return int(digits)
 
 

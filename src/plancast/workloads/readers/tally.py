@@ -23,8 +23,9 @@ THINNED = "left out of the sample"
 
 _COLUMNS = [
     *("query_id", "database", "sql", "weight", "problem", "total_ms", "template", "parameters"),
-    *("name", "source", "write", "search_path"),
+    *("name", "source", "write", "search_path", "total_rows"),
 ]
+_NUMBERS = ("weight", "total_ms", "total_rows")
 
 
 class _Key(NamedTuple):
@@ -40,11 +41,14 @@ class _Runs:
     place: str
     weight: float = 0.0
     total_ms: float | None = None
+    total_rows: float | None = None
 
-    def add(self, weight: float, total_ms: float | None) -> None:
+    def add(self, weight: float, total_ms: float | None, rows: float | None) -> None:
         self.weight += weight
         if total_ms is not None:
             self.total_ms = (self.total_ms or 0.0) + total_ms
+        if rows is not None:
+            self.total_rows = (self.total_rows or 0.0) + rows
 
 
 class Tally:
@@ -70,6 +74,7 @@ class Tally:
         parameters: str = "",
         search_path: str | None = None,
         name: str | None = None,
+        rows: float | None = None,
     ) -> None:
         """Count a statement of a known `kind`. `parameters` are as a log spells them."""
         key = _Key(statement.text, parameters, None, search_path)
@@ -88,7 +93,7 @@ class Tally:
             runs = self._queries[key] = _Runs(None, place)
             self._bytes += _size(key)
         runs.name = runs.name or tagged_name(statement) or name
-        runs.add(weight, total_ms)
+        runs.add(weight, total_ms, rows)
 
     def refuse(self, problem: str, place: str, weight: int = 1) -> None:
         if len(self._problems) < MAX_QUERIES:
@@ -106,21 +111,22 @@ class Tally:
             key = _Key(sql or text, "", *rest)
             if sql and sql != text:
                 bound.setdefault(key, (text, json.dumps(values, ensure_ascii=False)))
-            runs.setdefault(key, _Runs(own.name, own.place)).add(own.weight, own.total_ms)
+            summed = runs.setdefault(key, _Runs(own.name, own.place))
+            summed.add(own.weight, own.total_ms, own.total_rows)
         rows: list[tuple[object, ...]] = [
             (
                 query_id(database, "\0".join(filter(None, key))),
                 *(database, key.text, own.weight, None, own.total_ms),
                 *bound.get(key, (None, None)),
-                *(own.name, _source(own.place), key.write, key.search_path),
+                *(own.name, _source(own.place), key.write, key.search_path, own.total_rows),
             )
             for key, own in runs.items()
         ]
         for (problem, place), weight in self._problems.items():
             note = f"{problem}: {place}"
             start = query_id(database, note), database, "", weight, note
-            rows.append((*start, None, None, None, None, _source(place), None, None))
-        types = dict.fromkeys(_COLUMNS, "str") | {"weight": "float", "total_ms": "float"}
+            rows.append((*start, None, None, None, None, _source(place), None, None, None))
+        types = dict.fromkeys(_COLUMNS, "str") | dict.fromkeys(_NUMBERS, "float")
         return pd.DataFrame(rows, columns=_COLUMNS).astype(types)
 
     def _thin(self) -> None:
