@@ -6,6 +6,7 @@ from psycopg2.extensions import make_dsn
 from plancast.errors import PlancastError
 from plancast.postgres.connection import writable
 from plancast.postgres.copies import identified
+from plancast.postgres.standby import standby_cost
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Stopwatch
 from plancast.runtime.launch import source_parameters
@@ -46,6 +47,8 @@ def test_tuning_goes_on_through_recovery_conflicts(database, standby, tune, unti
     monkeypatch.setattr(Stopwatch, "_limit", conflict_now_and_then)
     assert tune(standby.dsn, read_catalog(standby.dsn)).advised
     assert len(conflicts) > 2 and until(lambda: standby.run(count)[0][0])
+    assert standby_cost(database.dsn, 60) is None
+    assert "VACUUM or DDL is cancelled at once" in standby_cost(standby.dsn, 60)
 
 
 def test_a_run_that_can_time_nothing_is_an_error(database, tune):

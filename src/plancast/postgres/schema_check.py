@@ -99,7 +99,7 @@ def _catalog_rows(assumptions: Assumptions) -> list[str]:
 
 
 def _name(relation: AssumedTable) -> str:
-    schema = "" if relation.lookup == "search_path" else f"{quoted(relation.schema)}."
+    schema = "" if relation.lookup in ("search_path", "session") else f"{quoted(relation.schema)}."
     return schema + quoted(relation.name)
 
 

@@ -9,7 +9,7 @@ SELECT pg_is_in_recovery(), current_setting('hot_standby_feedback')::boolean,
 
 
 def standby_cost(dsn: str, timeout_seconds: float) -> str | None:
-    """A warning about statements that may run for so long. None if the server is no standby."""
+    """A warning, to follow the server's name, about queries so long. None if it is no standby."""
     with read_only(dsn) as connection, connection.cursor() as cursor:
         cursor.execute(_SETTINGS)
         [(is_standby, has_feedback, delay_ms)] = cursor.fetchall()
@@ -27,6 +27,6 @@ def standby_cost(dsn: str, timeout_seconds: float) -> str | None:
         else "that meets the primary's VACUUM or DDL"
     )
     return (
-        f"This is a standby. A query, which may run for {timeout_seconds:g} s (--timeout), {cost}"
+        f"is a standby. A query, which may run for {timeout_seconds:g} s (--timeout), {cost}"
         f" {replay} (max_standby_streaming_delay)."
     )

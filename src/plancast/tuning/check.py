@@ -19,6 +19,7 @@ from plancast.sql.errors import QueryError
 from plancast.tuning.journal import Verdict
 from plancast.tuning.proof import ATTEMPTS, Prover
 from plancast.tuning.settings import ProofSettings
+from plancast.workloads.sessions import wide_path
 
 _CHANGED_BY = 1.5
 _NODES_NAMED = 3
@@ -44,7 +45,9 @@ class Check:
         return find_drift(self._snapshot, self._catalog) if self._snapshot else []
 
     def __iter__(self) -> Iterator[Checked]:
-        with stopwatch(self._dsn, self._catalog.search_path) as watch:
+        assumed = [r for each in self._entries if each.assumes for r in each.assumes.relations]
+        schemas = (each.schema for each in assumed if each.lookup == "session")
+        with stopwatch(self._dsn, wide_path(self._catalog, schemas)) as watch:
             prover = Prover(watch, self._settings, lambda: math.inf)
             for number, entry in enumerate(self._entries, start=1):
                 if entry.advice:

@@ -24,9 +24,11 @@ from plancast.tuning.outcomes import Tuned
 from plancast.tuning.processes import run_side_by_side
 from plancast.tuning.profiles import add_profiles, reserved_seconds
 from plancast.tuning.scheduler import Tuner
+from plancast.tuning.sessions import keep_to_session
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target, targets_of
 from plancast.tuning.trials import ServerSession
+from plancast.workloads.sessions import session_schemas, wide_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +60,8 @@ class ServerRun:
     @contextmanager
     def session(self) -> Iterator[ServerSession]:
         catalog = self.catalog
-        with stopwatch(self.server.dsn, catalog.search_path) as watch, self.journal() as journal:
+        path = wide_path(catalog, session_schemas(self.queries))
+        with stopwatch(self.server.dsn, path) as watch, self.journal() as journal:
             yield ServerSession(watch, catalog, journal)
 
     def tune(self, targets: list[Target], progress: Progress | None = None) -> Tuned:
@@ -105,7 +108,9 @@ def tune_workload(
     for target, outcome in zip(targets, tuned.outcomes, strict=True):
         outcome.logged_ms = target.logged_ms
         entry = outcome.entry
-        entry.name, entry.source, entry.write, _, entry.drawn = target.origin
+        entry.name, entry.source, entry.write, schemas, entry.drawn = target.origin
+        if schemas:
+            keep_to_session(entry, schemas)
     tuned.outcomes = earlier.merged(tuned.outcomes)
     return tuned
 

@@ -4,7 +4,7 @@ One catalog and one connection then serve every session of a workload.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,34 +28,53 @@ def with_schemas(queries: "pd.DataFrame", catalog: Catalog) -> "pd.DataFrame":
     """The frame with a column `schemas`: as JSON, the schema and name of what was qualified."""
     if "search_path" not in queries or queries["search_path"].isna().all():
         return queries
-    qualify = cache(lambda sql, path: qualified(sql, json.loads(path) or [], catalog))
-    texts = []
-    for row in queries[["sql", "template", "parameters", "search_path"]].to_numpy():
-        sql, template, parameters, path = (each if isinstance(each, str) else None for each in row)
+    qualify = cache(lambda sql, path: _qualified(sql, json.loads(path) or [], catalog))
+    rows = []
+    for row in queries[["sql", "template", "problem", "parameters", "search_path"]].to_numpy():
+        sql, template, problem, values, path = (x if isinstance(x, str) else None for x in row)
         added = []
-        if path and template and parameters:
-            template, added = qualify(template, path)
-            sql = filled(template, json.loads(parameters), 2 * MAX_CHARACTERS)
-        elif path:
-            sql, added = qualify(sql, path)
-        texts.append((sql, template, json.dumps(added) if added else None))
-    names = ("sql", "template", "schemas")
-    queries = queries.assign(**dict(zip(names, map(list, zip(*texts, strict=True)), strict=True)))
+        try:
+            if path and template and values:
+                template, added = qualify(template, path)
+                sql = filled(template, json.loads(values), 2 * MAX_CHARACTERS)
+            elif path:
+                sql, added = qualify(sql, path)
+        except QueryError as error:
+            problem = str(error)
+        rows.append((sql, template, problem, json.dumps(added) if added else None))
+    names = ("sql", "template", "problem", "schemas")
+    queries = queries.assign(**dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)))
     queries = queries.astype(dict.fromkeys(names, "str"))
     # Paths that differ may find the same tables.
-    same = queries.groupby(["sql", "schemas", "write", "problem"], dropna=False, sort=False).ngroup()
+    same = queries.groupby(
+        ["sql", "schemas", "write", "problem"], dropna=False, sort=False
+    ).ngroup()
     sums = queries.select_dtypes("number").groupby(same).transform("sum", min_count=1)
     return queries.assign(**sums)[~same.duplicated()].reset_index(drop=True)
 
 
-def wide_path(queries: "pd.DataFrame", catalog: Catalog) -> list[str]:
-    """The catalog's search_path and then the sessions', where types and operators may be."""
+def session_schemas(queries: "pd.DataFrame") -> list[str]:
     paths = queries["search_path"].dropna().unique() if "search_path" in queries else ()
-    own = (schema for path in paths for schema in json.loads(path) or ())
-    return [*dict.fromkeys([*catalog.search_path, *filter(_is_name, own)])]
+    return [schema for path in paths for schema in json.loads(path) or ()]
 
 
-def qualified(sql: str, path: list[str], catalog: Catalog) -> tuple[str, list[tuple[str, str]]]:
+def wide_path(catalog: Catalog, schemas: Iterable[str]) -> list[str]:
+    """The catalog's search_path, and then sessions' schemas, so that their types are found.
+
+    A schema is left out if it could take over an operator or a function from what was proved safe.
+    """
+    usual = {"", *catalog.search_path}
+    if not (others := [each for each in dict.fromkeys(schemas) if each not in usual]):
+        return [*catalog.search_path]
+    rivals = {each.schema for overloads in catalog.operators.values() for each in overloads}
+    for overloads in catalog.signatures.values():
+        homes = {each.schema for each in overloads}
+        rivals |= homes if homes & usual else set()
+    known = {table.schema for table in catalog.tables} - rivals
+    return [*catalog.search_path, *(each for each in others if each in known)]
+
+
+def _qualified(sql: str, path: list[str], catalog: Catalog) -> tuple[str, list[tuple[str, str]]]:
     """The text with a schema on each name that `path` finds elsewhere than the catalog's does."""
     try:
         names = sorted(_bare_names(parse_select(sql), frozenset()))
@@ -83,10 +102,6 @@ def as_sent(sql: str, schemas: str) -> str:
     return sql
 
 
-def _is_name(schema: str) -> bool:
-    return schema.isprintable() and schema not in ("", "$user", "pg_catalog", "pg_temp")
-
-
 def _table_schema(name: str, path: list[str], catalog: Catalog) -> str | None:
     table = next(filter(None, (catalog.find(name, schema) for schema in path)), None)
     return table.schema if table and table is not catalog.find(name) else None
@@ -94,11 +109,19 @@ def _table_schema(name: str, path: list[str], catalog: Catalog) -> str | None:
 
 def _function_schema(name: str, path: list[str], pinned: set[Any], catalog: Catalog) -> str | None:
     """Advice checks which tables a session sees, so among namesakes a table must vouch for it."""
-    homes = {each.schema for each in catalog.signatures.get(name, ())}
-    own, usual = ([s for s in each if s in homes] for each in (path, catalog.search_path))
-    if "" in homes or len(own) != 1 or own == usual:
+    overloads = catalog.signatures.get(name, ())
+    homes = {each.schema for each in overloads}
+    if "" in homes:  # An extension overloads PostgreSQL's own functions only for its types.
+        homes = {each.schema for each in overloads if not each.extension}
+    own, usual = ([s for s in each if s and s in homes] for each in (path, catalog.search_path))
+    if not own or own == usual:
         return None
-    return own[0] if len(homes) == 1 or own[0] in pinned else None
+    if "" in homes or own[1:] or (len(homes) > 1 and own[0] not in pinned):
+        raise QueryError(
+            f"its session's search_path finds another {name}() than this connection's; add"
+            " options=-csearch_path=SCHEMAS to the DSN"
+        )
+    return own[0]
 
 
 def _bare_names(node: Any, ctes: frozenset[str]) -> Iterator[_Name]:

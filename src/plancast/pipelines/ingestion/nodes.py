@@ -40,9 +40,10 @@ def read_statistics(tables: Tables, servers: Servers, workload: str) -> Catalog:
     from plancast.planner.blind_spots import statistics_warnings
     from plancast.postgres.statistics import read_catalog
 
+    warnings: list[str] = []
     with step("Loading and analyzing the tables" if tables.databases else "Reading statistics"):
-        catalog = read_catalog(*servers.holding(tables, workload))
-    for warning in statistics_warnings(catalog) if workload == "source" else ():
+        catalog = read_catalog(*servers.holding(tables, workload), warnings.append)
+    for warning in [*warnings, *statistics_warnings(catalog)] if workload == "source" else ():
         say(warning)
     return catalog
 
@@ -55,10 +56,12 @@ def gather_queries(
 ) -> pd.DataFrame:
     """Take the queries that were given, or else generate some along the schema's joins."""
     from plancast.workloads.generator.generate import generate_queries
+    from plancast.workloads.sessions import with_schemas
 
     if workload.name == "cosql":
         return given
     (database,) = statistics.databases
+    given = with_schemas(given, statistics)
     if workload.name == "source":
         _show_inferred_links(statistics, given)
     if workload.path:

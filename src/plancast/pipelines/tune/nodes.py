@@ -32,6 +32,7 @@ def choose_queries(
     from plancast.workloads.generator.generate import generate_queries
     from plancast.workloads.lahman import APPLICATION
     from plancast.workloads.readers.workload import read_workload
+    from plancast.workloads.sessions import with_schemas
 
     if workload.name == "cosql" or (workload.name == "source" and not workload.path):
         raise PlancastError(
@@ -39,7 +40,7 @@ def choose_queries(
         )
     (database,) = statistics.databases
     if workload.path:
-        return given.assign(database=database)
+        return with_schemas(given, statistics).assign(database=database)
     generated = generate_queries(statistics, demo, workload.seed)
     own = read_workload(APPLICATION, database)[0][generated.columns]
     return pd.concat([own, generated], ignore_index=True) if demo.count else own
@@ -56,11 +57,15 @@ def measure(
     seed: int,
 ) -> Tuned:
     """Search for faster plans within the budget, and prove the best against the clock."""
+    from plancast.postgres.standby import standby_cost
     from plancast.prediction.folder import load_model
     from plancast.tuning.run import tune_workload
 
     model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
     copies = servers.copies(tables, workload, statistics)
+    for each in copies:
+        if cost := standby_cost(each.dsn, settings.proof.timeout):
+            say(f"{each} {cost}")
     where = f" on {len(copies)} servers" if copies[1:] else ""
     with step(f"Tuning{where} (seconds)") as progress:
         tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress)

@@ -9,7 +9,9 @@ from plancast.errors import PlancastError
 from plancast.workloads.readers.statements import UNKNOWN, split_statements
 from plancast.workloads.readers.tally import Tally
 
-EXPORT = r"\copy (SELECT query, calls, total_exec_time, rows FROM pg_stat_statements) TO FILE CSV HEADER"
+EXPORT = (
+    r"\copy (SELECT query, calls, total_exec_time, rows FROM pg_stat_statements) TO FILE CSV HEADER"
+)
 
 _SERVER_TIMES = ("total_exec_time", "total_time", "mean_exec_time", "mean_time")
 _TOTALS, _MEANS = {"total", "sum"}, {"mean", "avg", "average"}
