@@ -21,6 +21,11 @@ _vectorized: &vectorized {kedro-viz: {layer: vectorization}}
 _modeled: &modeled {kedro-viz: {layer: modeling}}
 _reported: &reported {kedro-viz: {layer: reporting}}
 
+run_time/timings:
+  <<: *table
+  filepath: ${globals:data}/03_primary/run_time/timings.parquet
+  metadata: {kedro-viz: {layer: plan_extraction}}
+
 "{task}/{model}/vectorizer":
   type: plancast.runtime.stored.Stored
   filepath: ${globals:data}/05_model_input/{task}/{model}/vectorizer

@@ -9,6 +9,8 @@ from importlib import import_module
 
 from kedro.pipeline import Pipeline
 
+from plancast.models.interface import RUN_TIME
+from plancast.pipelines import run_time
 from plancast.pipelines.names import DEFAULT_TASKS, STAGES, TASKS, runs_of
 
 
@@ -17,7 +19,7 @@ def register_pipelines() -> dict[str, Pipeline]:
     return {
         "__default__": default,
         **{stage: default.only_nodes_with_tags(stage) for stage in STAGES},
-        **{task: _experiments([task]) for task in TASKS},
+        **{task: _experiments([task]) for task in (*TASKS, RUN_TIME)},
         "tune": all_nodes().to_outputs("tune/run"),
     }
 
@@ -33,8 +35,9 @@ def all_nodes() -> Pipeline:
         )
         for stage in (*STAGES, "tune")
     )
+    graph += run_time.create_pipeline()
     outputs: dict[str, list[str]] = {}
-    for run in runs_of(*TASKS):
+    for run in runs_of(*TASKS, RUN_TIME):
         outputs.setdefault(run.name, []).append(run / "run")
     needs = {model: set(graph.to_outputs(*names).nodes) for model, names in outputs.items()}
     return Pipeline(

@@ -36,6 +36,7 @@ PARAMETERS = yaml.safe_load(
 )
 SETTINGS = GraphSettings(**PARAMETERS["graph"] | {"max_epochs": 8, "batch_size": 16})
 SMALL = "SELECT namelast FROM people JOIN halloffame USING (playerid) WHERE votes > 500"
+TIMES = ["expected_ms", "expected_ms_low", "expected_ms_high"]
 STAR = ", ".join(f"managers m{i}" for i in range(12))
 LINKS = " AND ".join(f"m{i}.playerid = p.playerid AND m{i}.yearid = {1990 + i}" for i in range(12))
 WIDE = f"SELECT * FROM people p, {STAR} WHERE {LINKS}"
@@ -103,10 +104,11 @@ def test_the_network_learns_where_the_formulas_are_wrong(lahman):
 def test_each_statement_gets_an_answer_or_a_note_with_its_place(folder):
     text = f"\ufeff{SMALL};\r\nSELECT 1\r\n  FROM nope;\r\nSELEC 1; DROP TABLE people; {WIDE}"
     rows = [json.loads(line) for line in run(folder, text, "--format", "json").stdout.splitlines()]
-    assert [list(row) for row in rows] == [["query", "plan", "confidence", "note", "advice"]] * 5
+    keys = ["query", "plan", "confidence", "note", "advice", *TIMES]
+    assert [list(row) for row in rows] == [keys] * 5
     assert [row["plan"] is not None for row in rows] == [True, False, False, False, True]
     assert rows[0]["query"] == SMALL and 0.5 < rows[0]["confidence"] <= 1
-    assert rows[0]["advice"] is None and "quickly" in rows[0]["note"]
+    assert rows[0]["advice"] is None and "if it runs slowly" in rows[0]["note"]
     assert rows[1]["note"] == 'line 3, column 8: unknown table "nope"'
     assert rows[3]["note"] == "line 4, column 10: not a SELECT statement"
 

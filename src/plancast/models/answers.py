@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from plancast.errors import PlancastError
-from plancast.models.interface import Model, Questions
+from plancast.models.interface import RUN_TIME, Model, Questions
 from plancast.models.seq2seq.grammar import PLAN_GRAMMARS, well_formed
 from plancast.vectorizers.cleansing import cleanse
 
@@ -13,8 +13,8 @@ from plancast.vectorizers.cleansing import cleanse
 def answers(model: Model, questions: Questions) -> pd.DataFrame:
     """The columns that the model's class promises, with a row for each query."""
     found, count = model.predict(questions), len(questions.queries)
-    confidence = ["confidence"] if questions.task in model.calibrated else []
-    columns = ["model", *model.baselines, *confidence]
+    doubt = ["low", "high"] if questions.task == RUN_TIME else ["confidence"]
+    columns = ["model", *model.baselines, *(doubt if questions.task in model.calibrated else ())]
     for column in columns:
         if column not in found or len(found[column]) != count:
             raise PlancastError(

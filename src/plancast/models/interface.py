@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from plancast.sql.catalog import Catalog
 
 QUESTION_COLUMNS = ["database", "sql", "input", "kinds"]
+RUN_TIME = "run_time"  # the one task whose answer is a number
 
 
 class ModelSettings(BaseModel):
@@ -30,6 +31,7 @@ class TrainingData(NamedTuple):
 
     Both frames have `query_id`, `database`, `sql`, `weight`, `generated`, and `plan`, which is
     EXPLAIN's JSON. With a task they also have its `input`, `kinds`, `complexity` and `target`.
+    For RUN_TIME they have instead `template`, `ms`, and whether the run `finished` in that time.
     """
 
     training: pd.DataFrame
@@ -41,7 +43,10 @@ class TrainingData(NamedTuple):
 
 
 class Questions(NamedTuple):
-    """The queries to predict, with QUESTION_COLUMNS and no answer."""
+    """The queries to predict, with QUESTION_COLUMNS and no answer.
+
+    For RUN_TIME the columns are `database`, `sql` and `plan`, which is null if there is no server.
+    """
 
     queries: pd.DataFrame
     task: str
@@ -50,7 +55,7 @@ class Questions(NamedTuple):
 
 
 class Model(ABC):
-    """A predictor of plans. The first line of a subclass's docstring describes its MLflow runs.
+    """A predictor of plans or times. A subclass's first docstring line describes its runs.
 
     Every command of Kedro imports the class, so import large libraries inside its methods.
     """
@@ -65,6 +70,7 @@ class Model(ABC):
     # More columns of `predict`, each with a phrase that says what that baseline is.
     baselines: ClassVar[Mapping[str, str]] = {}
     # The tasks for which `predict` has a column `confidence`: the chance of an exact match.
+    # For RUN_TIME it has `low` and `high`, which hold the time nine times in ten.
     calibrated: ClassVar[tuple[str, ...]] = ()
     # What `accuracy` and `val_accuracy` measure in `history`.
     accuracy: ClassVar[str] = "accuracy"
@@ -83,6 +89,7 @@ class Model(ABC):
         """Columns with a value for each query: `model`, and each of `baselines`.
 
         A value is a text like the task's `target`, or its cleansed tokens. An empty one is wrong.
+        For RUN_TIME it is a number of milliseconds.
         """
 
     @abstractmethod

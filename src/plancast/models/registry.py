@@ -14,6 +14,7 @@ BUILT_IN = {
     "bow": "plancast.models.seq2seq.adapter:Bow",
     "stats": "plancast.models.stats.adapter:Stats",
     "graph": "plancast.models.graph.adapter:Graph",
+    "tree_conv": "plancast.models.run_time.adapter:TreeConvolution",
 }
 
 

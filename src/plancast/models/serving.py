@@ -16,8 +16,9 @@ import msgspec
 
 from plancast.errors import PlancastError
 from plancast.folders import read_folder, write_folder
-from plancast.models.interface import QUESTION_COLUMNS, Model, Questions
+from plancast.models.interface import QUESTION_COLUMNS, RUN_TIME, Model, Questions
 from plancast.models.registry import GROUP, models
+from plancast.planner.planner import Planner
 from plancast.plans.examples import encode_input, task_operators
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
@@ -96,6 +97,37 @@ class SqlModel:
         write_folder(folder, _KIND, _VERSION, [self.name, self.task, self.all_operators], {})
 
 
+class SqlTimer(SqlModel):
+    """A model of run times, which plans each query by itself."""
+
+    @property
+    def output_types(self) -> dict[str, str]:
+        ends = ["expected_ms_low", "expected_ms_high"] if RUN_TIME in self.model.calibrated else []
+        return dict.fromkeys(["expected_ms", *ends], "double") | {"error": "string"}
+
+    def predict(self, queries: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        import pandas as pd
+
+        from plancast.models.answers import answers
+
+        rows = pd.DataFrame({"database": next(iter(self.catalog.databases)), "sql": [*queries.sql]})
+        rows = rows.assign(plan=None, error=list(map(self._problem, rows["sql"])))
+        if len(asked := rows.loc[rows["error"] == "", ["database", "sql", "plan"]]):
+            questions = Questions(asked.reset_index(drop=True), RUN_TIME, self.catalog, False)
+            rows = rows.join(answers(self.model, questions).set_axis(asked.index))
+        names = {"model": "expected_ms", "low": "expected_ms_low", "high": "expected_ms_high"}
+        return (
+            rows.rename(columns=names).reindex(columns=[*self.output_types]).set_axis(queries.index)
+        )
+
+    def _problem(self, sql: Any) -> str:
+        try:
+            Planner(self.catalog).search(bind(sql if isinstance(sql, str) else "", self.catalog))
+        except QueryError as error:
+            return str(error)
+        return ""
+
+
 def _requirement(package: Distribution) -> str:
     """A bare name would fetch whatever an index has under it. pip records no password here."""
     origin = json.loads(package.read_text("direct_url.json") or "{}")
@@ -121,4 +153,5 @@ def _load_pyfunc(path: str, model_config: dict[str, Any] | None = None) -> SqlMo
             "MLflow, since statistics hold column values. Name a copy of statistics.json with "
             'load_model(..., model_config={"catalog": PATH}).'
         ) from None
-    return SqlModel(name, models()[name].load(Path(path)), task, catalog, all_operators)
+    kind = SqlTimer if task == RUN_TIME else SqlModel
+    return kind(name, models()[name].load(Path(path)), task, catalog, all_operators)

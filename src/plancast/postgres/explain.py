@@ -1,14 +1,15 @@
 """Ask the planner for each query's plan. Nothing is executed."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import msgspec
-import pandas as pd
 import psycopg2
 from psycopg2.errors import QueryCanceled
 from psycopg2.extensions import connection as Connection
@@ -31,6 +32,9 @@ from plancast.sql.errors import LimitError, QueryError
 from plancast.sql.names import quoted
 from plancast.sql.printer import sql_of
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Plan = dict[str, Any]
 _Outcome = tuple[str | None, str | None]  # the plan as JSON, or else why there is none
 
@@ -50,6 +54,8 @@ def explain_queries(
     A reject's reason names a kind of failure. What follows its first colon may quote the query.
     `replicas` share the work, and must plan as the first server does.
     """
+    import pandas as pd  # Prediction does without it.
+
     given = queries[["database", "sql", "problem"]].to_numpy()
     wanted = dict.fromkeys((db, sql) for db, sql, problem in given if not isinstance(problem, str))
 

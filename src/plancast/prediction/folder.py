@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,7 @@ from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
 from plancast.models.graph.model import GraphModel
 from plancast.models.run_time.model import KIND, RunTimeModel
 from plancast.models.run_time.timings import Timing
+from plancast.postgres.drift import find_drift
 from plancast.sql.catalog import Catalog
 
 _VERSION = 1
@@ -129,6 +131,24 @@ def load_timings(folder: Path | str) -> list[Timing]:
             f"Cannot read the timings in {file} ({error}). Copy the folder again, or remove "
             "that file to go on without them."
         ) from None
+
+
+def earlier_times(folder: Path, catalog: Catalog) -> tuple[RunTimeModel | None, list[Timing]]:
+    """What a folder holds of run times, unless it is a model of another database.
+
+    The model outlasts drift, since it reads sizes. Timings do not: they are of other data.
+    """
+    if not any((_source(folder) / name).exists() for name in (_TIMINGS, f"{KIND}.json")):
+        return None, []
+    try:
+        if (earlier := load_model(folder)[1]).databases.keys() != catalog.databases.keys():
+            return None, []
+        timings = [] if find_drift(earlier, catalog) else load_timings(folder)
+    except PlancastError:  # Training again is the remedy for a damaged model.
+        return None, []
+    with suppress(PlancastError):
+        return load_run_time(folder), timings
+    return None, timings
 
 
 def _source(folder: Path | str) -> Path:

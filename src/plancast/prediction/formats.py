@@ -9,6 +9,8 @@ from plancast.plans.render import printable, render_tree
 from plancast.prediction.predictor import Prediction
 from plancast.workloads.readers.statements import SELECT, split_statements
 
+_UNITS = ((3_600_000, "h"), (60_000, "min"), (1000, "s"), (1, "ms"))
+
 
 def as_tree(prediction: Prediction) -> str:
     lines = [printable(textwrap.shorten(prediction.query[:400], 100, placeholder=" ..."))]
@@ -16,6 +18,13 @@ def as_tree(prediction: Prediction) -> str:
         lines += [render_tree(prediction.plan), f"Confidence: {_percent(prediction.confidence)}"]
         for plan, confidence in prediction.alternatives:
             lines += [f"Or, at {_percent(confidence)}:", render_tree(plan)]
+    if prediction.expected_ms is not None:
+        ends = prediction.expected_ms_low, prediction.expected_ms_high
+        whose = ", from the server's plan" if prediction.timed_by_server_plan else ""
+        interval = " to ".join(rough_time(each or 0) for each in ends)
+        lines.append(
+            f"Expected time: {rough_time(prediction.expected_ms)} (90%: {interval}){whose}"
+        )
     if prediction.advice:
         lines += [
             "Advice: see --format sql or --format hints",
@@ -49,6 +58,16 @@ def _left_alone(prediction: Prediction) -> str:
     if statement.kind == SELECT and statement.closed:
         return f"-- Left alone: {printable(prediction.note)}\n{prediction.query};\n"
     return f"-- Left out: {printable(prediction.note)}\n"
+
+
+def rough_time(ms: float) -> str:
+    """A time with two digits, which is all that a prediction has.
+
+    >>> [rough_time(ms) for ms in (0.4321, 87.6, 996, 5432, 200_000, 4e8)]
+    ['0.43 ms', '88 ms', '1 s', '5.4 s', '3.3 min', '110 h']
+    """
+    size, unit = next((each for each in _UNITS if ms >= 0.995 * each[0]), _UNITS[-1])
+    return f"{float(f'{ms / size:.2g}'):,.12g} {unit}"
 
 
 def _percent(chance: float | None) -> str:

@@ -14,6 +14,9 @@ from plancast.sql.query import Query
 
 Advise = Literal["auto", "always"]
 
+NOTHING_TO_PIN = "pinning the join order would save no planning time"
+NO_BETTER_ORDER = "no other order of this JOIN chain is estimated to be much better"
+
 # Predicting and pinning cost about a third of this much server effort for each table.
 _EFFORT_PER_TABLE = 200
 # The model underrates itself: most orders that it gives even odds turn out competitive.
@@ -39,9 +42,9 @@ def advice_for(
             plan = CandidatePlan(free, {}).plan()
     if advise == "auto":
         if not expects_gain:
-            return None, "PostgreSQL plans this JOIN chain quickly, and no order is much better"
+            return None, NO_BETTER_ORDER
         if not search.limited and search.effort <= _EFFORT_PER_TABLE * len(query.relations):
-            return None, "PostgreSQL plans this query quickly by itself"
+            return None, NOTHING_TO_PIN
         if ranking.competitive < _CONFIDENT:
             return None, "not confident that the predicted plan is as good as PostgreSQL's"
     if reason := why_no_advice(query, ties):

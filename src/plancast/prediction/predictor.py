@@ -1,32 +1,35 @@
-"""Query text to a predicted plan and advice."""
+"""Query text to a predicted plan, its time, and advice."""
 
 import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import msgspec
 
 from plancast.advice.pinning import Advice
 from plancast.advice.safety import TiePolicy, left_open
 from plancast.errors import PlancastError
-from plancast.models.graph.model import GraphModel
+from plancast.models.graph.model import GraphModel, Ranking
+from plancast.models.run_time.model import Estimate, RunTimeModel
 from plancast.planner.blind_spots import blind_spot
 from plancast.planner.planner import Planner
 from plancast.plans.tree import PlanNode
-from plancast.prediction.policy import Advise, advice_for
+from plancast.prediction.policy import NO_BETTER_ORDER, NOTHING_TO_PIN, Advise, advice_for
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.vectorizers.graph import CANDIDATES
+from plancast.vectorizers.run_time import PlanFeatures, own_plan_features
 from plancast.workloads.readers.statements import Statement
 
 UNMEASURED = "unmeasured advice, from estimates alone; `plancast tune` measures"
 
 _ANY_TIES = "it may return other rows among ties"
 _CHUNK = 16
+_SLOW_MS = 100
 
 
 @dataclass(slots=True)
@@ -37,6 +40,11 @@ class Prediction:
     note: str | None = None  # why there is no plan, no confidence or no advice; or a caveat
     advice: Advice | None = None
     alternatives: list[tuple[PlanNode, float]] = field(default_factory=list)  # the next likeliest
+    # The median time of the query as written, if the model has times; and its 90% interval.
+    expected_ms: float | None = None
+    expected_ms_low: float | None = None
+    expected_ms_high: float | None = None
+    timed_by_server_plan: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `plancast predict --format json` prints."""
@@ -46,6 +54,9 @@ class Prediction:
             "confidence": self.confidence and round(self.confidence, 4),
             "note": self.note,
             "advice": self.advice and msgspec.to_builtins(self.advice),
+            "expected_ms": self.expected_ms,
+            "expected_ms_low": self.expected_ms_low,
+            "expected_ms_high": self.expected_ms_high,
         }
         if self.alternatives:
             result["alternatives"] = [
@@ -55,12 +66,29 @@ class Prediction:
         return result
 
 
+class _Time(NamedTuple):
+    estimate: Estimate | None = None
+    by_server: bool = False
+    refusal: QueryError | None = None  # why the server gave no plan
+
+
 class Predictor:
     """What `plancast.load` returns."""
 
-    def __init__(self, model: GraphModel, catalog: Catalog) -> None:
-        self.model, self.catalog = model, catalog
+    def __init__(
+        self,
+        model: GraphModel,
+        catalog: Catalog,
+        run_time: RunTimeModel | None = None,
+        dsn: str | None = None,
+    ) -> None:
+        self.model, self.catalog, self.run_time = model, catalog, run_time
         self.planner = Planner(catalog)
+        self.server = None
+        if dsn is not None:
+            from plancast.prediction.server_plans import ServerPlans
+
+            self.server = ServerPlans(dsn)
 
     @overload
     def predict(  # type: ignore[overload-overlap]
@@ -115,18 +143,56 @@ class Predictor:
     def _answers(
         self, statements: list[Statement], advise: Advise, k: int, ties: TiePolicy
     ) -> Iterator[Prediction]:
-        rankings = self.model.rank_all(
-            self.planner, ((each.text, self.catalog) for each in statements)
-        )
-        for statement, ranking in zip(statements, rankings, strict=True):
+        texts = [each.text for each in statements]
+        rankings = list(self.model.rank_all(self.planner, ((sql, self.catalog) for sql in texts)))
+        times = self._times(texts, rankings)
+        for statement, ranking, time in zip(statements, rankings, times, strict=True):
             if isinstance(ranking, QueryError):
-                yield not_understood(statement, ranking)
+                yield _with_time(not_understood(statement, ranking), time)
                 continue
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
             (plan, confidence), *alternatives = plans
             advice, note = advice_for(self.planner, ranking, plan, advise, ties)
             prediction = Prediction(statement.text, plan, confidence, note, advice, alternatives)
-            yield as_far_as_known(prediction, ranking.query, advise, ties)
+            yield _with_time(as_far_as_known(prediction, ranking.query, advise, ties), time)
+
+    def _times(self, texts: list[str], rankings: list[Ranking | QueryError]) -> list[_Time]:
+        """From the server's plan where it gives one, and else from the planner model's."""
+        if not self.run_time:
+            return [_Time()] * len(texts)
+        served = self.server.features(texts) if self.server else [None] * len(texts)
+        plans: list[PlanFeatures | None] = []
+        refusals = []
+        for ranking, plan in zip(rankings, served, strict=True):
+            refusals.append(plan if isinstance(plan, QueryError) else None)
+            if isinstance(plan, PlanFeatures):
+                plans.append(plan)
+            elif isinstance(ranking, QueryError):
+                plans.append(None)
+            else:
+                plans.append(own_plan_features(ranking.search, ranking.query))
+        estimates = iter(self.run_time.estimate([each for each in plans if each]))
+        return [
+            _Time(next(estimates), not plan.modelled, refusal) if plan else _Time()
+            for plan, refusal in zip(plans, refusals, strict=True)
+        ]
+
+
+def _with_time(prediction: Prediction, time: _Time) -> Prediction:
+    notes, estimate = [prediction.note], time.estimate
+    if prediction.note in (NOTHING_TO_PIN, NO_BETTER_ORDER):
+        if not estimate:
+            notes.append("if it runs slowly, `plancast tune` looks for a faster form")
+        elif estimate.ms >= _SLOW_MS:
+            notes.append("it is slow to run, and `plancast tune` looks for a faster form")
+    if time.refusal:
+        notes.append(f"the time is from this plan, as the server gave none ({time.refusal})")
+    prediction.note = "; ".join(filter(None, notes)) or None
+    if estimate:
+        rounded = [float(f"{each:.4g}") for each in estimate]
+        prediction.expected_ms, prediction.expected_ms_low, prediction.expected_ms_high = rounded
+        prediction.timed_by_server_plan = time.by_server
+    return prediction
 
 
 def as_far_as_known(

@@ -9,6 +9,7 @@ from kedro.pipeline import Pipeline
 from kedro.utils import is_kedro_project
 
 from plancast.errors import PlancastError
+from plancast.models.interface import RUN_TIME
 from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.names import TASKS
 from plancast.runtime.lineage import Lineage
@@ -49,11 +50,17 @@ class ResultHooks:
         self, run_params: dict[str, Any], pipeline: Pipeline, catalog: CatalogProtocol
     ) -> None:
         if runs := _runs(pipeline, catalog):
-            from plancast.pipelines.reporting.ending import compare_runs, print_commands
+            from plancast.pipelines.reporting.ending import (
+                compare_runs,
+                compare_times,
+                print_commands,
+            )
 
             summaries = [run.load() for run in runs]
             if experiments := [each for each in summaries if each["task"] in TASKS]:
                 compare_runs(experiments, catalog, runs[0].tracker)
+            if timed := [each for each in summaries if each["task"] == RUN_TIME]:
+                compare_times(timed)
             in_project = is_kedro_project(Path(run_params["project_path"]))
             print_commands(runs[0].tracker, summaries[0], in_project)
 

@@ -33,8 +33,10 @@ def log_tested(
 
     # Runs with the same digest have the same split.
     name = "{workload}, {split}, {task}".format(**parameters)
-    digest, queries = dataset.made_from()["splits"].fingerprint[:8], tested.predictions
-    types = dict.fromkeys(queries.loc[:, :"target"], "string") | {"complexity": "long"}
+    sources, queries = dataset.made_from(), tested.predictions
+    digest = (sources.get("splits") or sources["run_time/timings"]).fingerprint[:8]
+    kinds = {"i": "long", "f": "double"}
+    types = {n: kinds.get(t.kind, "string") for n, t in queries.loc[:, :"target"].dtypes.items()}
     about = {"mlflow_colspec": _schema(types).to_dict()}, {"num_rows": len(queries)}
     test_set = entities.Dataset(name, digest, "code", '{"tags": {}}', *map(json.dumps, about))
     use = [entities.InputTag("mlflow.data.context", "test")]

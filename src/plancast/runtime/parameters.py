@@ -10,7 +10,7 @@ from plancast.errors import PlancastError
 from plancast.evaluation.settings import SplitSettings
 from plancast.models.registry import enrichment_groups, models, settings_fields
 from plancast.models.seq2seq.settings import Seq2SeqTasks
-from plancast.tuning.settings import TuneSettings
+from plancast.tuning.settings import Seconds, TuneSettings
 from plancast.vectorizers.settings import BowSettings, GloveSettings
 from plancast.workloads.generator.settings import GeneratorSettings
 
@@ -34,6 +34,10 @@ class WorkloadSettings(_Settings):
 
 class ExplainSettings(_Settings):
     timeout_seconds: float = Field(gt=0, le=3600)
+
+
+class MeasureSettings(_Settings):
+    budget: Seconds
 
 
 class DaskSettings(_Settings):
@@ -60,6 +64,7 @@ class Parameters(_Settings):
     workload: WorkloadSettings
     generator: GeneratorSettings
     explain: ExplainSettings
+    measure: MeasureSettings
     dask: DaskSettings
     split: SplitSettings
     encoding: EncodingSettings

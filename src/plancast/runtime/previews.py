@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _SHOWN_OF_PRIVATE = {
     *("database", "weight", "stage", "split", "key", "kinds", "complexity", "nested", "generated"),
     *("input", "target", "model", "dummy", "rule", "nearest", "cost", "confidence", "well_formed"),
-    *("seed", "group", "trees", "chosen_rule"),
+    *("seed", "group", "trees", "chosen_rule", "ms", "finished", "planner", "low", "high"),
 }
 _ROWS, _CHARACTERS, _JSON_BYTES = 12, 240, 200_000
 

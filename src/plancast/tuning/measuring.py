@@ -1,9 +1,11 @@
 """Time a workload's queries as written, and generated ones like them, to learn run times from."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import count
+from itertools import islice
+from typing import Any, NamedTuple
 
 import msgspec
 import pandas as pd
@@ -11,7 +13,12 @@ from msgspec import structs
 
 from plancast.advice.safety import why_unsafe
 from plancast.advice.stored import TOLERATED
-from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
+from plancast.errors import PlancastError
+from plancast.evaluation.examples import with_keys
+from plancast.evaluation.settings import SplitSettings
+from plancast.evaluation.splits import PARTS, assign_splits, held_out_keys
+from plancast.models.training import Progress
+from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut, stopwatch
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
@@ -22,8 +29,8 @@ from plancast.workloads.generator.generate import generate_queries
 from plancast.workloads.generator.settings import MAX_TABLES, GeneratorSettings
 from plancast.workloads.identity import template_id
 
-COLUMNS = {
-    **dict.fromkeys(("query_id", "database", "sql", "plan"), "str"),
+_COLUMNS = {
+    **dict.fromkeys(("query_id", "database", "template", "sql", "plan"), "str"),
     **{"ms": "float", "finished": "bool", "generated": "bool"},
 }
 
@@ -33,82 +40,122 @@ _SHORTEST_LIMIT_MS, _LONGER = 100, 4
 _PLANNING_LIMIT_MS = 10_000
 _RERUN_BELOW_MS = 100  # Noise and a cold cache only ever add time.
 _GENERATED_AT_A_TIME, _MOST_GENERATED, _EXAMPLES = 500, 5000, 300
+_LATE = "the budget ran out"
 
 
-class Measurer:
-    """Runs queries one at a time, read-only, until a budget is spent."""
+class Measured(NamedTuple):
+    timings: pd.DataFrame  # a row for each query that ran; one not `finished` takes over `ms`
+    left_out: Counter[str]  # of the given queries, by the reason, which quotes no value
 
-    def __init__(
-        self,
-        stopwatch: Stopwatch,
-        catalog: Catalog,
-        seconds: float,
-        progress: Callable[[int, int], None],
-    ) -> None:
-        self._stopwatch, self._catalog = stopwatch, catalog
-        self._budget_ms, self._progress = 1000 * seconds, progress
-        self._started = time.monotonic()
-        self._rows: dict[str, tuple[object, ...]] = {}
-        self.left_out: dict[str, str] = {}  # why, by query_id
 
-    def measure(
-        self, queries: pd.DataFrame, seed: int, held_out: Collection[str] = ()
-    ) -> pd.DataFrame:
-        """A row of COLUMNS for each query that ran. One that was cut off takes longer than `ms`.
+def measure_queries(
+    dsn: str,
+    catalog: Catalog,
+    queries: pd.DataFrame,
+    seconds: float,
+    seed: int,
+    progress: Progress,
+    held_out: Collection[str] = (),
+    most_generated: int = _MOST_GENERATED,
+) -> Measured:
+    """Run queries one at a time, read-only, until the budget is spent or none is left.
 
-        No generated query is modelled on a template in `held_out`, or has one.
-        """
-        first_limit = limit = max(_FIRST_LIMIT * self._budget_ms, _SHORTEST_LIMIT_MS)
-        shuffled = queries.sample(frac=1, random_state=seed).reset_index(drop=True)
-        # Each template runs once before any runs with other values.
-        turns = shuffled.groupby(shuffled["sql"].map(template_id)).cumcount()
-        waiting, share = (
-            list(shuffled.loc[turns.sort_values(kind="stable").index].itertuples()),
-            1.0,
+    No generated query is modelled on a template in `held_out`, or has one.
+    """
+    (search_path,) = catalog.databases.values()
+    with stopwatch(dsn, search_path) as watch:
+        measurer = _Measurer(watch, catalog, seconds, progress)
+        measurer.time_given(queries, seed)
+        examples = queries[[template_id(sql) not in held_out for sql in queries["sql"]]]
+        generated = _generated(catalog, examples.sample(frac=1, random_state=seed), seed)
+        measurer.time_generated(islice(generated, most_generated), held_out)
+    timings = pd.DataFrame(measurer.rows.values(), columns=list(_COLUMNS)).astype(_COLUMNS)
+    missed = queries.loc[~queries["query_id"].isin(measurer.rows), "query_id"]
+    return Measured(timings, Counter(measurer.refused.get(each, _LATE) for each in missed))
+
+
+def measure_for_study(
+    dsn: str, catalog: Catalog, queries: pd.DataFrame, seconds: float, seed: int, progress: Progress
+) -> Measured:
+    """The same, with each query's `complexity` and `split`. Generated ones are for training."""
+    templates = queries.assign(key=queries["sql"].map(template_id))
+    templates["split"] = assign_splits(templates, SplitSettings(by="unseen_input", seed=seed))
+    held_out = held_out_keys(templates)
+    timings, left_out = measure_queries(dsn, catalog, queries, seconds, seed, progress, held_out)
+    splits = dict(zip(templates["key"], templates["split"], strict=True))
+    timings = with_keys(timings, catalog).drop(columns=["key", "nested"])
+    timings["split"] = [splits.get(each, "train") for each in timings["template"]]
+    if missing := [
+        part for part in PARTS if part not in set(timings["split"][timings["finished"]])
+    ]:
+        raise PlancastError(
+            f"{what_ran(Measured(timings, left_out))} None of the {missing[0]} split ran to its"
+            " end. Raise measure.budget, or give more queries."
         )
-        while waiting and limit <= max(_LAST_LIMIT * self._budget_ms, 5 * first_limit):
+    return Measured(timings, left_out)
+
+
+def what_ran(measured: Measured) -> str:
+    generated, finished = measured.timings["generated"], measured.timings["finished"]
+    reasons = "; ".join(f"{why} ({count:,})" for why, count in measured.left_out.most_common(3))
+    return (
+        f"Timed {(~generated).sum():,} of the workload's queries and {generated.sum():,} generated"
+        f" ones; {(~finished).sum():,} were cut off."
+        + (f" Not timed: {reasons}." if reasons else "")
+    )
+
+
+class _Measurer:
+    def __init__(
+        self, watch: Stopwatch, catalog: Catalog, seconds: float, progress: Progress
+    ) -> None:
+        self._stopwatch, self._catalog = watch, catalog
+        self._budget_ms, self._progress = 1000 * seconds, progress
+        self._first_limit = max(_FIRST_LIMIT * self._budget_ms, _SHORTEST_LIMIT_MS)
+        self._started = time.monotonic()
+        self.rows: dict[str, tuple[object, ...]] = {}
+        self.refused: dict[str, str] = {}  # why, by query_id
+        self._seen: set[str] = set()
+
+    def time_given(self, queries: pd.DataFrame, seed: int) -> None:
+        """Each template runs once before any is repeated. What is cut off gets longer next time."""
+        shuffled = queries.sample(frac=1, random_state=seed).reset_index(drop=True)
+        turns = shuffled.groupby(shuffled["sql"].map(template_id)).cumcount()
+        waiting = list(shuffled.loc[turns.sort_values(kind="stable").index].itertuples())
+        limit, share = self._first_limit, 1.0
+        while waiting and limit <= max(_LAST_LIMIT * self._budget_ms, 5 * self._first_limit):
             waiting = [row for row in waiting if self._is_cut_off(row, limit, share, False)]
             limit, share = _LONGER * limit, _FOR_GIVEN
-        ran = queries[queries["query_id"].isin(self._rows)]
-        examples = ran[[template_id(sql) not in held_out for sql in ran["sql"]]]
-        known = set(queries["sql"])
-        for row in self._generated(examples.head(_EXAMPLES), seed):
-            if self._left_ms(1) < first_limit:
-                break
-            if row.sql not in known and template_id(row.sql) not in held_out:
-                known.add(row.sql)
-                self._is_cut_off(row, first_limit, 1, True)
-        self._progress(1, 1)
-        return pd.DataFrame(self._rows.values(), columns=list(COLUMNS)).astype(COLUMNS)
+
+    def time_generated(self, queries: Iterator[Any], held_out: Collection[str]) -> None:
+        while self._left_ms(1) >= self._first_limit and (row := next(queries, None)):
+            if row.sql not in self._seen and template_id(row.sql) not in held_out:
+                self._is_cut_off(row, self._first_limit, 1, True)
 
     def _left_ms(self, share: float) -> float:
         spent = 1000 * (time.monotonic() - self._started)
         self._progress(int(min(spent, self._budget_ms) / 1000), int(self._budget_ms / 1000) or 1)
         return share * self._budget_ms - spent
 
-    def _is_cut_off(self, row: pd.Series, limit_ms: float, share: float, generated: bool) -> bool:
+    def _is_cut_off(self, row: Any, limit_ms: float, share: float, generated: bool) -> bool:
         """Time a query if the budget's `share` allows, and tell whether it reached its limit."""
         if self._left_ms(share) < limit_ms / _LONGER or self._left_ms(1) < limit_ms:
             return False
+        self._seen.add(row.sql)
+        why = "it cannot be read"
         try:
-            run = Run(explainable(self._safe(row.sql)), {})
-            ms, finished, plan = self._time(run, limit_ms)
-        except (QueryError, Interrupted, TimedOut) as error:
-            if not generated:
-                self.left_out[row.query_id] = str(error) or "planning it timed out"
-            return False
-        text = msgspec.json.encode(plan).decode()
-        own = (row.query_id, row.database, row.sql, text)
-        self._rows[row.query_id] = (*own, round(ms, 3), finished, generated)
-        return not finished
-
-    def _safe(self, sql: str) -> Query:
-        query = bind(sql, self._catalog)
-        if query.has_placeholders:
-            raise QueryError("it has placeholders and no values")
-        if reason := why_unsafe(query, TOLERATED):
-            raise QueryError(reason)
-        return query
+            query = bind(row.sql, self._catalog)
+            if not (why := _why_not_run(query)):
+                why = "it failed, or met a lock"
+                ms, finished, plan = self._time(Run(explainable(query), {}), limit_ms)
+                text = msgspec.json.encode(plan).decode()
+                own = (row.query_id, row.database, template_id(row.sql), row.sql, text)
+                self.rows[row.query_id] = (*own, round(ms, 3), finished, generated)
+                return not finished
+        except (QueryError, Interrupted, TimedOut):
+            pass
+        self.refused[row.query_id] = why
+        return False
 
     def _time(self, run: Run, limit_ms: float) -> tuple[float, bool, object]:
         started = time.monotonic()
@@ -122,23 +169,36 @@ class Measurer:
                 ms = min(ms, self._stopwatch.analyze(run, limit_ms)[0])
         return ms, True, plan
 
-    def _generated(self, examples: pd.DataFrame, seed: int) -> Iterator[pd.Series]:
-        """Queries of the examples' sizes, over the tables and views that those name themselves."""
-        queries = [bind(sql, self._catalog) for sql in examples["sql"]]
-        named = {id(r.table) for query in queries for r in query.relations.keys() - query.hidden}
-        tables = tuple(table for table in self._catalog.tables if id(table) in named)
-        catalog = structs.replace(self._catalog, tables=tables)
-        if not queryable_tables(catalog):
-            return
-        shape = GeneratorSettings(
-            count=_GENERATED_AT_A_TIME,
-            min_tables=1,
-            max_tables=min(max(len(query.relations) for query in queries), MAX_TABLES),
-            size_decay=0.7,
-            advanced_share=0.3,
-            join_on_share=0.5,
-        )
-        for turn in count(1):
-            if turn * _GENERATED_AT_A_TIME > _MOST_GENERATED or self._left_ms(1) <= 0:
-                return
-            yield from generate_queries(catalog, shape, seed + turn, examples).itertuples()
+
+def _why_not_run(query: Query) -> str:
+    if query.has_placeholders:
+        return "it has placeholders and no values"
+    return why_unsafe(query, TOLERATED) or ""
+
+
+def _generated(catalog: Catalog, given: pd.DataFrame, seed: int) -> Iterator[Any]:
+    """Queries of the given ones' sizes, over the tables and views that those name themselves."""
+    queries = {}
+    for index, sql in enumerate(given["sql"]):
+        with suppress(QueryError):
+            queries[index] = bind(sql, catalog)
+        if len(queries) == _EXAMPLES:
+            break
+    named = {
+        id(r.table) for query in queries.values() for r in query.relations.keys() - query.hidden
+    }
+    tables = tuple(table for table in catalog.tables if id(table) in named)
+    if not queryable_tables(catalog := structs.replace(catalog, tables=tables)):
+        return
+    shape = GeneratorSettings(
+        count=_GENERATED_AT_A_TIME,
+        min_tables=1,
+        max_tables=min(max(len(query.relations) for query in queries.values()), MAX_TABLES),
+        size_decay=0.7,
+        advanced_share=0.3,
+        join_on_share=0.5,
+    )
+    for turn in range(1, 1 + _MOST_GENERATED // _GENERATED_AT_A_TIME):
+        yield from generate_queries(
+            catalog, shape, seed + turn, given.iloc[[*queries]]
+        ).itertuples()

@@ -16,7 +16,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from plancast.planner.candidates import CandidatePlan
 from plancast.planner.costs import DISABLED, PAGE_BYTES
+from plancast.planner.planner import Search
 from plancast.plans.node_types import GATHERS
 from plancast.plans.tree import PlanNode
 from plancast.sql.catalog import Table
@@ -116,6 +118,13 @@ def plan_features(
         cost,
         modelled,
     )
+
+
+def own_plan_features(
+    search: Search, query: Query, settings: Mapping[str, str] = MappingProxyType({})
+) -> PlanFeatures:
+    """Those of the planner model's cheapest plan."""
+    return plan_features(CandidatePlan(search.cheapest, {}).plan(), query, settings, modelled=True)
 
 
 class _Below(NamedTuple):

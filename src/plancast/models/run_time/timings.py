@@ -1,19 +1,24 @@
 """The measurements that the run-time model learns from, and their plans as its inputs."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 from msgspec import Struct, structs
 
-from plancast.planner.candidates import CandidatePlan
 from plancast.planner.planner import Planner
 from plancast.plans.tree import read_plan
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
-from plancast.vectorizers.run_time import PlanFeatures, plan_features
+from plancast.vectorizers.run_time import PlanFeatures, own_plan_features, plan_features
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FEWEST_TEMPLATES = 20  # that finished, to learn from
 
@@ -50,6 +55,25 @@ def examples_of(timings: Iterable[Timing], catalog: Catalog) -> Iterator[Example
         with suppress(QueryError):  # The schema may have changed since it ran.
             query, settings = bound(timing.sql), timing.settings
             yield Example(timing, plan_features(read_plan(timing.plan), query, settings))
-            cheapest = planner(frozenset(settings.items())).search(query).cheapest
-            own = CandidatePlan(cheapest, {}).plan()
-            yield Example(timing, plan_features(own, query, settings, modelled=True))
+            search = planner(frozenset(settings.items())).search(query)
+            yield Example(timing, own_plan_features(search, query, settings))
+
+
+def timings_of(frame: pd.DataFrame) -> list[Timing]:
+    """Those that `tuning.measuring` gives as a table."""
+    return [
+        Timing(r.template, r.sql, {}, msgspec.json.decode(r.plan), r.ms, r.finished, r.generated)
+        for r in frame.itertuples()
+    ]
+
+
+def features_of(queries: pd.DataFrame, catalog: Catalog) -> list[PlanFeatures]:
+    """From each row's `plan`, or where that is null, from the planner model's plan of its `sql`."""
+    planner, found = Planner(catalog), []
+    for sql, plan in zip(queries["sql"], queries["plan"], strict=True):
+        query = bind(sql, catalog)
+        if isinstance(plan, str):
+            found.append(plan_features(read_plan(plan), query))
+        else:
+            found.append(own_plan_features(planner.search(query), query))
+    return found

@@ -14,11 +14,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from plancast.evaluation import run_time
 from plancast.evaluation.comparison import Comparison
 from plancast.evaluation.comparison_plots import comparison_plot, models_by_complexity
 from plancast.evaluation.scores import BASELINES
 from plancast.models.registry import models
 from plancast.pipelines.names import TASKS, ModelRun
+from plancast.pipelines.reporting.run_time import baselines_of
 from plancast.pipelines.reporting.story import setting
 from plancast.runtime.mlflow_store import Tracker
 from plancast.runtime.passwords import masked
@@ -55,6 +57,25 @@ def compare_runs(runs: list[Summary], catalog: Any, tracker: Tracker) -> None:
     print()
     with tracker.opened() as (client, number):
         client.set_experiment_tag(number, f"mlflow.sharedViewState.{_VIEW_KEY}", json.dumps(_VIEW))
+
+
+def compare_times(runs: list[Summary]) -> None:
+    """Print the table of the run-time experiment."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for header in ("plans", "predictor"):
+        table.add_column(header)
+    for header in ("queries", "median", "p95", "in the 90% interval"):
+        table.add_column(header, justify="right")
+    for planner, prefix in run_time.PLANNERS.items():
+        rows = {run["vectorizer"]: (run["metrics"], prefix) for run in runs}
+        for run in runs:
+            rows |= {n: (run["metrics"], f"{prefix}{n}_") for n in baselines_of(run["vectorizer"])}
+        for name, (metrics, start) in rows.items():
+            errors = (f"{metrics[f'{start}q_{each}']:.2f}" for each in ("median", "p95"))
+            count, covered = f"{metrics['examples']:,.0f}", metrics.get(f"{start}coverage")
+            table.add_row(planner, name, count, *errors, _percent(covered))
+    console = Console(width=_WIDTH, highlight=False, soft_wrap=True)
+    console.print("\n[bold]q-error on test queries of unseen templates; 1 is exact\n", table, "")
 
 
 def _table(runs: list[Summary]) -> Table:

@@ -47,7 +47,7 @@ def description(
         "{exact_match:.1%} exact, against {rule_exact_match:.1%} for `rule`, on {examples:,.0f} "
         "test queries{over}. The 95% interval is {exact_match_low:.1%} to {exact_match_high:.1%}, "
         "and token accuracy is {token_accuracy:.1%}.\n".format(over=over, **metrics),
-        f"`{name}`: " + (model.__doc__ or "a model of your own.").strip().partition("\n")[0] + "\n",
+        f"`{name}`: {about(name)}\n",
         "Baselines on the same queries:\n",
     ]
     for baseline, meaning in baselines.items():
@@ -60,6 +60,10 @@ def description(
     elif "epochs" in metrics:
         lines.append(f"\n`epoch_accuracy` and `epoch_val_accuracy` are the {model.accuracy}.")
     return "\n".join(lines)
+
+
+def about(name: str) -> str:
+    return (models()[name].__doc__ or "a model of your own.").strip().partition("\n")[0]
 
 
 def facts(model: Model) -> tuple[dict[str, str], dict[str, float], History]:
@@ -99,7 +103,8 @@ def example(model: SqlModel, table: pd.DataFrame) -> pd.DataFrame:
 
     if "sql" in table:
         ranked = table.assign(single=table["complexity"] < 2, length=table["sql"].str.len())
-        ranked = ranked.sort_values(["single", "length"]).drop_duplicates("input")
+        ranked = ranked.sort_values(["single", "length"])
+        ranked = ranked.drop_duplicates("input" if "input" in table else "sql")
         return ranked[model.input_columns].head(_EXAMPLES).reset_index(drop=True)
     first = next(each for each in model.catalog.tables if each.columns)
     name, column = map(quoted, (first.name, first.columns[0].name))
