@@ -31,6 +31,7 @@ PARTS = {
     "scale-queries": ("scale", "many_queries"),
     "scale-schema": ("scale", "many_tables"),
     "scale-logs": ("scale", "long_logs"),
+    "log-reading": ("log_reading", "measure"),
     "hints": ("hint_obedience", "measure"),
     "advisor": ("advisor_speed", "measure"),
     "tuning-busy": ("busy_server", "measure"),

@@ -55,6 +55,7 @@ class _Session:
     is_known: bool  # False for all sessions together, where the log does not tell them apart
     logged: _Execution | None = None
     explained: _Execution | None = None
+    bound: Message | None = None  # its last bind step
     awaits_duration: bool = False
     path: SearchPath = field(default_factory=SearchPath)
 
@@ -83,6 +84,8 @@ class LogReader:
                     session = self._opened(key)
                 if message.kind == "statement":
                     self._statement(session, message, line)
+                elif message.kind == "bind":
+                    session.bound = message
                 else:
                     self._other(session, message, line, nested=bool(entry.context))
             elif session and entry.error_severity == "ERROR":
@@ -100,6 +103,10 @@ class LogReader:
     def _statement(self, session: _Session, message: Message, line: int) -> None:
         if session.logged:
             self._sample.add(session.logged)
+        if bound := session.bound:
+            session.bound = None
+            if not message.parameters and session.is_known and bound.text == message.text:
+                message.parameters = bound.parameters
         execution = self._begun(session, message, line)
         timed = execution.is_timed = message.milliseconds is not None
         if explained := session.explained:

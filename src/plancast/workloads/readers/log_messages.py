@@ -6,9 +6,11 @@ import msgspec
 
 from plancast.workloads.readers.log_formats import LogEntry
 
+_Kind = Literal["statement", "plan", "unreadable plan", "bind", "fetch", "duration"]
+
 
 class Message(msgspec.Struct, gc=False):
-    kind: Literal["statement", "plan", "unreadable plan", "fetch", "duration"]
+    kind: _Kind
     text: str = ""
     parameters: str = ""
     milliseconds: float | None = None
@@ -23,7 +25,7 @@ _decode_plan = msgspec.json.Decoder(_Explained).decode
 
 
 def read_message(entry: LogEntry) -> Message | None:
-    """None for all else, and for the parse and bind steps that come before an execution."""
+    """None for all else, and for the parse step that comes before an execution."""
     text, milliseconds = entry.message, None
     if text.startswith("duration: "):
         number, _, text = text[len("duration: ") :].partition(" ms")
@@ -41,10 +43,11 @@ def read_message(entry: LogEntry) -> Message | None:
         return Message("statement", text.removeprefix("statement: "), "", milliseconds)
     if text.startswith("execute fetch from "):
         return Message("fetch", text.partition(": ")[2], "", milliseconds)
-    if text.startswith("execute "):
+    if text.startswith(("execute ", "bind ")):
         label, _, values = entry.detail.partition(": ")
         parameters = values if label.lower() == "parameters" else ""
-        return Message("statement", text.partition(": ")[2], parameters, milliseconds)
+        kind: _Kind = "bind" if text[0] == "b" else "statement"
+        return Message(kind, text.partition(": ")[2], parameters, milliseconds)
     return Message("duration", milliseconds=milliseconds) if entry.message and not text else None
 
 

@@ -6,20 +6,28 @@ shape's count and time stay exact, and values that recur are counted from when t
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from random import Random
 
 import msgspec
 
-EXACT = 20_000
+EXACT = 50_000
 
-_IN_A_ROW = 32  # After each so many of a shape, the gaps between those that are kept grow by one.
+# A gap is on average this share of a shape's executions so far, so the sample grows as their
+# logarithm. Many shapes together keep no more than _SHAPES_AT_THAT_SHARE would.
+_GAP_SHARE = 1 / 32
+_SHAPES_AT_THAT_SHARE = 250
 _MOST_HELD = 200_000
 _MOST_CHARACTERS = 100_000_000
 _IN_VALUES = b"0123456789$,.- "
+_CLASSES = bytes(
+    ord("0" if chr(c).isdecimal() else "a" if chr(c).isalpha() or chr(c) == "_" or c > 127 else " ")
+    for c in range(256)
+)
+_WORDS = bytes(c if _CLASSES[c] != ord(" ") else ord(" ") for c in range(256))
 
-Paths = (
-    str | None | tuple[str | None, ...]
-)  # the search_path, or one for each statement of a string
+# The search_path, or one for each statement of a string.
+Paths = str | None | tuple[str | None, ...]
 
 
 class Runs(msgspec.Struct, gc=False):
@@ -63,10 +71,11 @@ class Sample:
                 held.ms = (held.ms or 0.0) + run.ms
             return
         if self._distinct >= EXACT:
-            mark, ms = (_shape(run.text), run.paths), run.ms or 0.0
+            own = _remembered_shape(run.text) if run.parameters else _shape(run.text)
+            mark, ms = (own, run.paths), run.ms or 0.0
             if not (shape := self._shapes.get(mark)):
                 self._shapes[mark] = _Shape(run, ms)
-            elif ms > shape.slowest:  # It is kept, and stands for itself alone.
+            elif ms > 2 * shape.slowest:  # It is kept, and stands for itself alone.
                 shape.slowest = ms
             elif shape.skipped < shape.gap:
                 shape.skipped += 1
@@ -74,7 +83,8 @@ class Sample:
                 return
             else:
                 shape.seen += shape.skipped + 1
-                shape.kept, shape.gap = run, self._random.randint(0, shape.seen // _IN_A_ROW * 2)
+                share = _GAP_SHARE * max(len(self._shapes) / _SHAPES_AT_THAT_SHARE, 1)
+                shape.kept, shape.gap = run, int(2 * self._random.random() * share * shape.seen)
                 shape.settle()
         self._held[key] = run
         self._distinct += 1
@@ -89,6 +99,7 @@ class Sample:
         for run in sorted(self._held.values(), key=lambda each: (each.order, each.line)):
             self._take(run)
         self._held, self._shapes, self._characters = {}, {}, 0
+        _remembered_shape.cache_clear()
 
 
 def _shape(text: str) -> int:
@@ -97,6 +108,14 @@ def _shape(text: str) -> int:
         text = text.rpartition("/*")[0]
     if text.startswith("/*"):
         text = text.partition("*/")[2]
-    if "'" in text:
-        text = "".join(text.split("'")[::2])
-    return hash(text.encode(errors="replace").translate(None, _IN_VALUES))
+    if "'" in text and len(parts := text.split("'")) % 2:
+        text = "".join(parts[::2])
+    code = text.encode(errors="replace")
+    plain = hash(code.translate(None, _IN_VALUES))
+    if b"a0" not in code.translate(_CLASSES):
+        return plain
+    # The digits of a name, as in events_2026, are no value.
+    return hash((plain, *[word for word in code.translate(_WORDS).split() if word >= b"A"]))
+
+
+_remembered_shape = lru_cache(maxsize=256)(_shape)

@@ -59,6 +59,8 @@ def stderr_entries(lines: Lines) -> Entries:
         prefix, _, text = line.partition(":  ")
         if text and prefix.endswith("LOG"):
             prefix, label = prefix[:-3], "LOG"
+        elif text and prefix.endswith("DETAIL"):
+            prefix, label = prefix[:-6], "DETAIL"
         elif parts := labelled(line):
             prefix, label, text = parts
         else:
