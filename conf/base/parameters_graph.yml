@@ -1,4 +1,4 @@
-# The graph model, which ranks the plans that the search proposes. See docs/graph-model.md.
+# The graph model, which ranks the plans that the search proposes. See docs/reference/models.md.
 graph:
   width: 32
   layers: 2 # tree convolutions: how far below a node its vector can see

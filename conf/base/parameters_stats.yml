@@ -1,4 +1,4 @@
-# The network that learns the planner from statistics. See docs/stats-model.md.
+# The network that learns the planner from statistics. See docs/reference/models.md.
 stats:
   width: 96
   batch_size: 64        # queries

@@ -5,14 +5,14 @@ workload:
 
 # Wide joins are where a predicted plan saves time, so the model must meet them.
 generator: &wide
-  count: 1000            # when no queries are given
+  count: 500             # when no queries are given
   max_tables: 20
   size_decay: 0.9
 
 enrichment:
   graph:
     <<: *wide
-    count: 2500
+    count: 800           # The network ranks and judges no better with twice as many.
 
 tune:
   budget: 10m

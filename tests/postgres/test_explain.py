@@ -197,6 +197,15 @@ def test_a_lost_server_is_an_error_and_not_a_reject(database, catalog):
         explain_queries(database.dsn, catalog, frame("SELECT 1", "SELECT 2"), 10, disconnect)
 
 
+@pytest.mark.parametrize("limit", [1, 2])
+def test_many_queries_are_planned_in_order_whatever_the_connection_limit(database, catalog, limit):
+    role = f"at_most_{limit}"
+    database.run(f"CREATE ROLE {role} LOGIN CONNECTION LIMIT {limit} IN ROLE pg_read_all_data")
+    queries = frame(*(f"SELECT * FROM generate_series(1, {n})" for n in range(2, 200)))
+    plans, _ = explain_queries(make_dsn(database.dsn, user=role), catalog, queries, 10)
+    assert [json.loads(plan)["Plan Rows"] for plan in plans.plan] == list(range(2, 200))
+
+
 def test_a_standby_serves_the_catalog_and_plans(at):
     with private_cluster() as dsn:
         data = Path(parse_dsn(dsn)["host"])

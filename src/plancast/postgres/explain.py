@@ -39,6 +39,7 @@ Plan = dict[str, Any]
 _Outcome = tuple[str | None, str | None]  # the plan as JSON, or else why there is none
 
 _GENERIC_PLAN_SINCE = 160_000
+_WORTH_A_SECOND_CONNECTION = 50  # queries
 
 
 def explain_queries(
@@ -52,7 +53,8 @@ def explain_queries(
     """Split the queries into plans and rejects. Each query is in exactly one, in its order.
 
     A reject's reason names a kind of failure. What follows its first colon may quote the query.
-    `replicas` share the work, and must plan as the first server does.
+    `replicas` share the work, and must plan as the first server does. With none, a second
+    connection to that server does.
     """
     import pandas as pd  # Prediction does without it.
 
@@ -115,27 +117,37 @@ def _outcomes(
     timeout_seconds: float,
     report_left: Callable[[int], None],
 ) -> dict[tuple[str, str], _Outcome]:
-    """Each server plans its share in a thread. One's failure stops them all."""
+    """Each connection takes the next query, in a thread. One's failure stops them all."""
     outcomes: dict[tuple[str, str], _Outcome] = {}
+    pending = iter(queries)
     stopped = Event()
 
-    def plan_share(turn: int) -> None:
-        try:
-            with read_only(dsns[turn]) as connection:
-                seconds = min(timeout_seconds, role_limits(connection).statement_ms() / 1000)
-                for query in queries[turn :: len(dsns)]:
-                    if stopped.is_set():
-                        break
-                    outcomes[query] = _outcome(connection, catalog, *query, seconds)
-                    report_left(len(queries) - len(outcomes))
-        except BaseException:
-            stopped.set()
-            raise
+    def plan_on(connection: Connection) -> None:
+        seconds = min(timeout_seconds, role_limits(connection).statement_ms() / 1000)
+        for query in pending:
+            if stopped.is_set():
+                break
+            outcomes[query] = _outcome(connection, catalog, *query, seconds)
+            report_left(len(queries) - len(outcomes))
 
-    with ThreadPoolExecutor(len(dsns)) as threads:
-        others = threads.map(plan_share, range(1, len(dsns)))
+    def join_in(dsn: str) -> None:
+        connected = False
         try:
-            plan_share(0)
+            with read_only(dsn) as connection:
+                connected = True
+                plan_on(connection)
+        except BaseException:
+            # A role may be allowed just one connection, which then does all of the work.
+            if connected or dsn != first:
+                stopped.set()
+                raise
+
+    first, *replicas = dsns
+    helpers = replicas or [first] * (len(queries) > _WORTH_A_SECOND_CONNECTION)
+    with ThreadPoolExecutor(len(dsns)) as threads, read_only(first) as connection:
+        others = threads.map(join_in, helpers)
+        try:
+            plan_on(connection)
             list(others)
         finally:
             stopped.set()

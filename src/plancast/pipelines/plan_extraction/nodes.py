@@ -94,8 +94,6 @@ def explain_on(
             )
     if replicas:
         say(f"{len(replicas) + 1} servers share the planning.")
-    elif first.databases:  # A scratch server may plan one query while the next is being parsed.
-        replicas = [first.dsn]
     return explain_queries(first.dsn, statistics, queries, timeout_seconds, progress, replicas)
 
 
