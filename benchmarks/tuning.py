@@ -1,4 +1,4 @@
-"""The figures of docs/tuning.md: whole workloads, timed afresh after each search.
+"""The figures of docs/results.md: whole workloads, timed afresh after each search.
 
 Each folder has schema.sql, data/TABLE.csv.gz, and queries.sql or queries/. Travel's also has
 slow.sql.

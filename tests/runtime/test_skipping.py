@@ -52,7 +52,7 @@ def is_reused(tmp_path, monkeypatch):
     def run(value=1, more=0):
         for name in [name for name in sys.modules if name.partition(".")[0] in ("study", "beside")]:
             monkeypatch.delitem(sys.modules, name)
-        code._parsed.cache_clear()
+        code._summary.cache_clear()
         nodes = importlib.import_module("study.nodes")
         pipeline = Pipeline(
             [Node(nodes.read, "outside", "a"), Node(nodes.costly, ["a", "params:more"], "b")]
@@ -110,6 +110,7 @@ def test_the_plans_rest_on_explain_and_on_no_model_or_report(monkeypatch):
         return parse(module)
 
     read = set()
+    code._summary.cache_clear()
     monkeypatch.setattr(code, "_parsed", parsed)
     code.code_fingerprint(extract_plans)
     assert {"plancast.postgres.explain", "plancast.postgres.load"} <= read

@@ -28,9 +28,9 @@ def code_fingerprint(*roots: Any) -> str:
         top = (name := waiting.pop()).partition(".")[0]
         if top not in packages and (release := _release(top)) is not None:
             found[top] = release
-        elif name not in found and (tree := _parsed(name)):
-            found[name] = ast.dump(tree)
-            waiting += _imports(tree, name)
+        elif name not in found and (summary := _summary(name)):
+            found[name], imported = summary
+            waiting += imported
     return hashlib.sha256(repr(sorted(found.items())).encode()).hexdigest()
 
 
@@ -56,7 +56,9 @@ def _used_by(name: str, module: str) -> list[tuple[ast.AST, str]]:
 
 def _imports(tree: ast.AST, module: str) -> Iterator[str]:
     """Dotted names that may be modules, also from inside functions."""
-    for each in ast.walk(tree):
+    for each in (statements := [tree]):
+        for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+            statements += getattr(each, block, ())
         if isinstance(each, ast.Import):
             yield from (alias.name for alias in each.names)
         elif isinstance(each, ast.ImportFrom):
@@ -67,6 +69,12 @@ def _imports(tree: ast.AST, module: str) -> Iterator[str]:
 
 
 @cache
+def _summary(module: str) -> tuple[str, set[str]] | None:
+    """A module's hash and imports. Keeping its tree would slow every later garbage collection."""
+    tree = _parsed(module)
+    return tree and (hashlib.sha256(ast.dump(tree).encode()).hexdigest(), {*_imports(tree, module)})
+
+
 def _parsed(module: str) -> ast.Module | None:
     top, *inner = module.split(".")
     if not (spec := find_spec(top)):

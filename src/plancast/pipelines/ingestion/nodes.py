@@ -22,11 +22,12 @@ _LINKS_SHOWN = 40
 def read_files(workload: WorkloadSettings) -> tuple[Tables, pd.DataFrame, dict[str, int]]:
     """Read the tables to load and any queries that are given, and count those left out."""
     with step(f"Reading the {workload.name} workload") as progress:
-        from plancast.workloads.cosql import read_cosql
         from plancast.workloads.lahman import lahman_tables
         from plancast.workloads.tables import Tables
 
         if workload.name == "cosql":
+            from plancast.workloads.cosql import read_cosql
+
             path = Path(str(workload.path)).expanduser() if workload.path else None
             unpacked = _COSQL_ZIP.with_suffix("")
             return *read_cosql(path or (unpacked if unpacked.is_dir() else _COSQL_ZIP)), {}

@@ -16,7 +16,6 @@ from rich.table import Table
 
 from plancast.evaluation import run_time
 from plancast.evaluation.comparison import Comparison
-from plancast.evaluation.comparison_plots import comparison_plot, models_by_complexity
 from plancast.evaluation.scores import BASELINES
 from plancast.models.registry import models
 from plancast.pipelines.names import TASKS, ModelRun
@@ -26,7 +25,6 @@ from plancast.runtime.mlflow_store import Tracker
 from plancast.runtime.passwords import masked
 
 _WIDTH = 120  # A narrower terminal wraps the lines, where rich would cut figures short.
-_PLOTS = {"comparison": comparison_plot, "models_by_complexity": models_by_complexity}
 
 # A view of MLflow's list of runs. Its own cuts their names short, and shows no score.
 _NAME, _SCORES = "attributes.`Run Name`", ["metrics.`exact_match`", "metrics.`rule_exact_match`"]
@@ -101,6 +99,9 @@ def _table(runs: list[Summary]) -> Table:
 
 
 def _compare(runs: list[Summary], title: str, catalog: Any, tracker: Tracker) -> None:
+    # Not at the top: `tune` ends here too, and has no use for matplotlib.
+    from plancast.evaluation.comparison_plots import comparison_plot, models_by_complexity
+
     task = runs[0]["task"]
     names = {run["vectorizer"]: ModelRun(task, run["vectorizer"]) / "results" for run in runs}
     sources = {name: catalog[name] for name in names.values()}
@@ -111,7 +112,8 @@ def _compare(runs: list[Summary], title: str, catalog: Any, tracker: Tracker) ->
     if gap := comparison.glove_minus_bow():
         luck = ". One seed may be lucky: add --params repeats=5" if comparison.seeds == 1 else ""
         print(f"{task}, glove - bow: {gap.in_points()}{luck}")
-    for name, draw in _PLOTS.items():
+    plots = {"comparison": comparison_plot, "models_by_complexity": models_by_complexity}
+    for name, draw in plots.items():
         plot = catalog[f"{task}/{name}_plot"]
         plot.will_be_made(parameters, sources)
         plot.save(draw(comparison, title))
