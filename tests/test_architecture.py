@@ -57,6 +57,8 @@ def test_a_module_imports_none_from_a_later_row():
     [
         ("kedro kedro_datasets mlflow dask distributed", KEDRO_ROW),
         ("psycopg2", ("postgres/",)),
+        ("psycopg", ("postgres/executions.py", "postgres/binding.py")),
+        ("django", ("postgres/django.py",)),
         ("sqlglot", ("workloads/sqlite/",)),
         ("postgast google", ("sql/parser.py",)),
         ("tensorflow keras", ("models/backend.py",)),
@@ -70,7 +72,8 @@ def test_a_library_is_imported_only_where_it_belongs(libraries, homes):
 
 def test_every_imported_library_is_a_declared_dependency():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    wanted = project["dependencies"] + project["optional-dependencies"]["dask"]
+    extras = project["optional-dependencies"]
+    wanted = project["dependencies"] + extras["dask"] + extras["django"]
     declared = {canonicalize_name(Requirement(each).name) for each in wanted}
     owners = packages_distributions()
     libraries = {library for _, library, _ in IMPORTS} - sys.stdlib_module_names - {"plancast"}

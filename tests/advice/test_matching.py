@@ -75,6 +75,9 @@ def test_a_statement_is_served_however_it_spells_its_values(template, sent, expe
         ("extract(year FROM d)", "extract(month FROM d)"),
         ("f($1) GROUP BY f($1)", "f('a') GROUP BY f('b')"),
         ("a IS NULL", "a IS TRUE"),
+        ("a, b ORDER BY a, $1", "a, b ORDER BY a, 2"),  # A position is no value.
+        ("a GROUP BY 1", "a GROUP BY 1::int"),
+        ("DISTINCT ON ($1) a", "DISTINCT ON (1) a"),
     ],
 )
 def test_a_statement_that_may_mean_something_else_is_not_served(template, sent):

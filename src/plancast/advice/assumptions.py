@@ -1,15 +1,14 @@
 """What a piece of advice assumes of the schema, and whether a schema still grants it."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, structs
 
 from plancast.sql.catalog import Attribute, Catalog, ForeignKey, Table
-from plancast.sql.properties import Facts
-from plancast.sql.query import Query
-from plancast.sql.tree import Call, Scan, Subquery
-from plancast.sql.walk import walk
+
+if TYPE_CHECKING:
+    from plancast.sql.query import Query
 
 # "session": through a search_path that the application sets, and not that of the snapshot.
 Lookup = Literal["search_path", "session", "qualified", "view"]
@@ -70,11 +69,16 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
         )
 
 
-def assumptions_of(query: Query, with_foreign_keys: bool = False) -> Assumptions:
+def assumptions_of(query: "Query", with_foreign_keys: bool = False) -> Assumptions:
     """All that the safety check and the rewrites may have read about a query's relations.
 
     Only tuning's rules read collations and foreign keys, those between the query's own tables.
     """
+    # Imported here, since an application that only applies advice needs none of them.
+    from plancast.sql.properties import Facts
+    from plancast.sql.tree import Call, Scan, Subquery
+    from plancast.sql.walk import walk
+
     relations = []
     tables = {(each.table.schema, each.table.name) for each in query.relations if each.table}
     for own, each in query.relations.items():

@@ -20,19 +20,20 @@ AnyEntry: TypeAlias = "Entry | Usable"
 
 _NO_SPACE = str.maketrans("", "", " \t\n\r\f\v")
 # With bound values, the same few texts come again and again.
+_REMEMBERED_CHARACTERS = 10_000
 _remembered_fingerprint = lru_cache(maxsize=512)(fingerprint)
 
 
 class Match(NamedTuple):
     number: int  # the line of advice.jsonl
-    entry: AnyEntry  # that line's, or its `with_indexes`
+    entry: AnyEntry  # that line's or its `with_indexes`; with no advice, it says to run as written
     sql: str  # the advised text, with the statement's values and its placeholders
     rests_on: tuple[str, ...]
 
 
 class _Template:
-    def __init__(self, number: int, entry: AnyEntry, texts: General) -> None:
-        self.number, self.entry, self.texts = number, entry, texts
+    def __init__(self, rank: int, number: int, entry: AnyEntry, texts: General) -> None:
+        self.rank, self.number, self.entry, self.texts = rank, number, entry, texts
         self.words, self.slots = fingerprint(texts.query)
         runs = groupby(self.words, key=lambda word: word is not None and " " not in word)
         self.runs = [_squeezed("".join(filter(None, run))) for is_text, run in runs if is_text]
@@ -75,11 +76,15 @@ class Matcher:
 
     def __init__(self, entries: Iterable[AnyEntry]) -> None:
         self._by_head: dict[str, list[_Template]] = {}
-        for number, entry in enumerate(entries, start=1):
-            for each in (entry.with_indexes, entry):
-                for texts in _texts_of(each, entry.sent or entry.query) if each else ():
-                    template = _Template(number, each or entry, texts)
-                    self._by_head.setdefault(template.runs[0], []).append(template)
+        found = (
+            (number, *each)
+            for number, entry in enumerate(entries, start=1)
+            for each in _choices(entry)
+        )
+        for rank, each in enumerate(found):
+            with suppress(QueryError):
+                template = _Template(rank, *each)
+                self._by_head.setdefault(template.runs[0], []).append(template)
         self._heads = tuple(self._by_head)
 
     def matches(self, sql: str, arguments: Sequence[Argument] = ()) -> Iterator[Match]:
@@ -87,7 +92,8 @@ class Matcher:
         if not (templates := self._resembling(sql)):
             return
         try:
-            words, given = _remembered_fingerprint(sql) if arguments else fingerprint(sql)
+            is_remembered = arguments and len(sql) < _REMEMBERED_CHARACTERS
+            words, given = _remembered_fingerprint(sql) if is_remembered else fingerprint(sql)
             given = [bound(each, arguments) for each in given]
         except (QueryError, IndexError):
             return
@@ -125,12 +131,26 @@ class Matcher:
             ]
         else:
             return []
-        return sorted(found, key=lambda each: each.number)
+        return sorted(found, key=lambda each: each.rank)
+
+
+def _choices(entry: AnyEntry) -> Iterator[tuple[AnyEntry, General]]:
+    """What may be run for one line's statements, best first. A write is never advised."""
+    if entry.write:
+        return
+    query = entry.sent or entry.query
+    own = list(_texts_of(entry, query))
+    if indexed := entry.with_indexes:
+        yield from ((indexed, each) for each in _texts_of(indexed, query))
+        # Today's advice was not measured with the indexes, and may keep a plan from using them.
+        written = Usable(query, needs=indexed.needs)
+        yield from ((written, General(each.query, each.query)) for each in own)
+    yield from ((entry, each) for each in own)
 
 
 def _texts_of(entry: AnyEntry, query: str) -> Iterator[General]:
-    """The advice as it was proven, and then for other values. A write is never advised."""
-    if entry.advice and not entry.write:
+    """The advice as it was proven, and then for other values."""
+    if entry.advice:
         yield General(query, entry.advice.sql, entry.only_for, entry.rests_on)
         yield from filter(None, [entry.general])
 

@@ -1,101 +1,115 @@
-"""Apply stored advice from an application that uses psycopg2."""
+"""Apply stored advice from an application. Importing this loads no driver and no model."""
 
 import logging
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-
-import psycopg2
-from psycopg2.errors import ProgramLimitExceeded
-from psycopg2.extensions import TRANSACTION_STATUS_IDLE, encodings
-from psycopg2.extensions import cursor as Cursor
+from threading import Lock, RLock
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from plancast.advice.matching import Match, Matcher
-from plancast.advice.stored import read_entries
+from plancast.advice.usable import read_usable
 from plancast.plans.render import printable
-from plancast.postgres.schema_check import SchemaCheck
-from plancast.sql.quoting import sql_string
+from plancast.postgres.applying import AdviceFailed, Applier
+from plancast.postgres.executions import Execution, execution_of, finished, is_async
+from plancast.postgres.schema_check import NO_INDEX
 
 _log = logging.getLogger("plancast.advisor")
+# Threads or tasks that share a connection take turns, or one would run under another's settings.
+_turns: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+class Counts(NamedTuple):
+    """What became of the statements so far. Each counts once."""
+
+    hits: int = 0  # ran under advice
+    misses: int = 0  # had none, or none for their values or for today's indexes
+    stale: int = 0  # had advice whose assumptions no longer hold
+    failed: int = 0  # ran as written after the advice or Advisor had failed
 
 
 class Advisor:
     """`Advisor(folder).execute(cursor, sql, parameters)` stands in for `cursor.execute`."""
 
     def __init__(self, path: Path | str) -> None:
-        entries = read_entries(path)
-        self._matcher = Matcher(entries)
-        self._checks = {
-            number: SchemaCheck(entry.assumes)
-            for number, entry in enumerate(entries, start=1)
-            if entry.advice and entry.assumes
-        }
-        self._logged: set[tuple[int, str | None]] = set()
+        self._matcher = Matcher(read_usable(path))
+        self._appliers: dict[int, Applier] = {}
+        self._counts, self._lock = dict.fromkeys(Counts._fields, 0), Lock()
+        self._logged: set[str] = set()
 
-    def execute(self, cursor: Any, sql: Any, parameters: Any = None) -> bool:
-        """Run a statement, and return whether advice was applied.
+    @property
+    def counts(self) -> Counts:
+        with self._lock:
+            return Counts(**self._counts)
 
-        It is applied only while the schema is as it assumes, and if it fails the statement runs as
-        written. The settings end as they began.
+    def execute(self, cursor: Any, sql: Any, parameters: Any = None, **options: Any) -> Any:
+        """Run a statement, and return whether advice was applied. Await it for an async cursor.
+
+        Advice is applied only while the schema is as it assumes, and if it fails the statement
+        runs as written. The settings end as they began. `options` go to `cursor.execute`.
         """
-        sent = cursor.mogrify(sql, parameters).decode(encodings[cursor.connection.encoding])
-        for match in self._matcher.matches(sent):
-            check = self._checks.get(match.number)
-            problem = _apply(cursor, match, check) if check else match.entry.note
-            if check and not problem:
-                return True
-            if (match.number, problem) not in self._logged:
-                self._logged.add((match.number, problem))
-                _log.warning(
-                    "Query %d runs as written, without its advice: %s. Run `plancast tune` again.",
-                    match.number,
-                    printable(problem or "what it assumes is not stored"),
-                )
-        cursor.execute(sql, parameters)
-        return False
+        execution = execution_of(cursor, sql, parameters, cursor.execute, options)
+        if is_async(cursor):
+            return self._execute_async(execution)
+        connection = execution.connection
+        with _turns.get(connection) or _turns.setdefault(connection, RLock()):
+            if not (is_applied := finished(self.attempt(execution))):
+                execution.as_written()
+        return is_applied
 
-
-def _apply(cursor: Any, match: Match, check: SchemaCheck) -> str | None:
-    """Run the advice, or else return the assumption that is broken, or how it failed."""
-    assert match.entry.advice
-    connection, settings = cursor.connection, match.entry.advice.settings
-    if cursor.name and "errors" in match.entry.rests_on:
-        return "it can fail, and a named cursor would fail only as it is read"
-    with connection.cursor(cursor_factory=Cursor) as aside:
-        # SET LOCAL needs a transaction. Even under autocommit, one may begin with any statement.
-        if connection.autocommit and _is_idle(connection):
-            aside.execute("SELECT")
-        is_alone = connection.autocommit and _is_idle(connection)
-        shown = "".join(f", current_setting({sql_string(name)})" for name in settings)
-        begin = "BEGIN" if is_alone else "SAVEPOINT plancast_advice"
+    async def attempt(self, execution: Execution) -> bool:
+        """Run a statement under advice if that can be done. If not, the caller has to run it."""
+        outcome = "failed"
         try:
-            # A select list is computed in order, and so reads the settings before it sets them.
-            aside.execute(f"{begin};{check.lock}SELECT {check.stamp}{shown}{_set(settings)}")
-            stamp, *values = aside.fetchall()[0]
-            end = f"SELECT 1{_set(dict(zip(settings, values, strict=False)))}"
+            matches = self._matches(execution)
+        except Exception as error:
+            self._warn(f"A statement runs as written: matching failed with {type(error).__name__}.")
+        else:
+            outcome = await self._apply(execution, matches) if matches else "misses"
+        with self._lock:
+            self._counts[outcome] += 1
+        return outcome == "hits"
+
+    async def _execute_async(self, execution: Execution) -> bool:
+        from asyncio import Lock as AsyncLock
+
+        connection = execution.connection
+        async with _turns.get(connection) or _turns.setdefault(connection, AsyncLock()):
+            if not (is_applied := await self.attempt(execution)):
+                await execution.as_written()
+        return is_applied
+
+    def _matches(self, execution: Execution) -> list[Match]:
+        statement = execution.statement(self._matcher.may_match)
+        found = list(self._matcher.matches(*statement)) if statement else []
+        return [each for each in found if execution.can_take(each)]
+
+    async def _apply(self, execution: Execution, matches: list[Match]) -> str:
+        """Try each piece of advice in turn, and name the count that the statement adds to."""
+        outcome, problems = "misses", dict[int, str]()
+        for match in matches:
             try:
-                if not (problem := check.problem(aside, stamp)):
-                    cursor.execute(match.sql)
-            except psycopg2.DatabaseError as error:
-                # A timeout, a lock or a lost server is no fault of the advice.
-                is_servers = isinstance(error, psycopg2.OperationalError)
-                is_servers &= not isinstance(error, ProgramLimitExceeded)  # such as an array's size
-                if is_servers or cursor.name or connection.closed:
-                    raise
-                problem = f"it failed with {type(error).__name__}"  # The message may quote a row.
-                end = "ROLLBACK TO plancast_advice"
-            if not is_alone:
-                aside.execute(f"{end};RELEASE plancast_advice")
-        finally:
-            if is_alone and not connection.closed:
-                aside.execute("COMMIT")
-    return problem
+                problem = await self._applier(match).apply(execution, match.sql)
+            except AdviceFailed as failure:
+                outcome, problems = "failed", {match.number: str(failure)}
+                break
+            if not problem:  # With no advice of its own, it says that the indexes do better.
+                return "hits" if match.entry.advice else "misses"
+            if problem != NO_INDEX:
+                outcome, problems[match.number] = "stale", problem
+        for number, problem in problems.items():
+            self._warn(
+                f"Query {number} runs as written, without its advice: {printable(problem)}."
+                " Run `plancast tune` again."
+            )
+        return outcome
 
+    def _applier(self, match: Match) -> Applier:
+        key = id(match.entry)
+        return self._appliers.get(key) or self._appliers.setdefault(key, Applier(match.entry))
 
-def _is_idle(connection: Any) -> bool:
-    return bool(connection.info.transaction_status == TRANSACTION_STATUS_IDLE)
-
-
-def _set(settings: Mapping[str, str]) -> str:
-    pairs = (", ".join(map(sql_string, each)) for each in settings.items())
-    return "".join(f", set_config({pair}, true)" for pair in pairs)
+    def _warn(self, message: str) -> None:
+        with self._lock:
+            is_new = message not in self._logged
+            self._logged.add(message)
+        if is_new:
+            _log.warning("%s", message)

@@ -6,16 +6,9 @@ from typing import Any
 from msgspec import structs
 from psycopg2.extensions import cursor as Cursor
 
+from plancast.postgres.tables import TYPE_NAME
 from plancast.sql.catalog import Function
 from plancast.sql.signatures import CAST, Signature, Type
-
-# A type that shares its name with one of PostgreSQL's own must not pass for it.
-TYPE_NAME = """
-CASE WHEN t.typnamespace <> 'pg_catalog'::regnamespace AND EXISTS (
-         SELECT FROM pg_type own
-         WHERE own.typname = t.typname AND own.typnamespace = 'pg_catalog'::regnamespace)
-     THEN t.typnamespace::regnamespace || '.' || t.typname ELSE t.typname::text END
-"""
 
 # A domain with a collation of its own does not pass for its base type.
 _TYPES = f"""

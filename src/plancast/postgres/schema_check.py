@@ -1,15 +1,18 @@
 """Check what advice assumes against the schema that a live connection sees."""
 
-from typing import Any
-
-import psycopg2
-from psycopg2.extensions import cursor as Cursor
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
 
 from plancast.advice.assumptions import AssumedTable, Assumptions
-from plancast.postgres.connection import message_of
-from plancast.postgres.statistics import read_definitions
+from plancast.advice.usable import NeededIndex
+from plancast.postgres.tables import RowSource, read_definitions
 from plancast.sql.names import quoted
 from plancast.sql.quoting import sql_string
+
+T = TypeVar("T")
+Ask = Callable[..., Awaitable[list[Any]]]  # runs a text with its values, and gives its rows
+
+NO_INDEX = "an index that it needs does not exist"
 
 _MOST_REMEMBERED = 256
 _VERSION = "concat(xmin, ':', xmax, ctid)"  # of a row; quicker to print than a record
@@ -30,49 +33,85 @@ class SchemaCheck:
     `stamp` gives the versions of their catalog rows, and the schema is read only for a new stamp.
     """
 
-    def __init__(self, assumptions: Assumptions) -> None:
-        self._assumptions, self._verdicts = assumptions, dict[str, str | None]()
+    def __init__(self, assumptions: Assumptions, needs: Sequence[NeededIndex] = ()) -> None:
+        self._assumptions, self._needs, self._verdicts = assumptions, needs, dict[str, str | None]()
         relations = assumptions.relations
         self._oids = f"ARRAY[{', '.join(map(_oid, relations))}]::oid[]"
         self._sources = _catalog_rows(assumptions)
         named = [f"{_name(r)} AS t{i}" for i, r in enumerate(relations) if r.lookup != "view"]
         # Reading the names takes the locks, and a CTE that nothing uses is never planned.
         self.lock = f"WITH locked AS (SELECT FROM {', '.join(named)}) SELECT;" if named else ""
-        versions = "".join(f", ARRAY(SELECT {_VERSION} {each})" for each in self._sources)
+        sources = dict.fromkeys([*self._sources, *map(_valid_indexes, needs)])
+        versions = "".join(f", ARRAY(SELECT {_VERSION} {each})" for each in sources)
         self.stamp = (
             f"(SELECT (pg_postmaster_start_time(), current_database(), oids{versions})::text"
             f" FROM (SELECT {self._oids} AS oids OFFSET 0) AS named)"
         )
 
-    def problem(self, cursor: Cursor, stamp: str) -> str | None:
+    async def problem(self, ask: Ask, stamp: str) -> str | None:
         """The assumption that is broken, if any, in the transaction that selected `stamp`."""
         try:
             return self._verdicts[stamp]
         except KeyError:
             pass
-        cursor.execute("SAVEPOINT plancast_check")
-        try:
-            versions = " UNION ALL ".join(f"(SELECT xmax {each})" for each in self._sources)
-            if _column(cursor, _OUTDATED.format(oids=self._oids, versions=versions))[0]:
-                return "the schema has changed since the transaction began"
-            verdict = self._judged(cursor)
-        except psycopg2.Error as error:
-            if cursor.connection.closed:
-                raise
-            return f"the schema could not be read: {message_of(error)}"
-        finally:
-            if not cursor.connection.closed:
-                cursor.execute("ROLLBACK TO plancast_check; RELEASE plancast_check")
+        versions = " UNION ALL ".join(f"(SELECT xmax {each})" for each in self._sources)
+        if (await ask(_OUTDATED.format(oids=self._oids, versions=versions)))[0][0]:
+            return "the schema has changed since the transaction began"
+        await ask("SAVEPOINT plancast_check")
+        verdict = await _Replay().of(self._judged, ask)
+        await ask("ROLLBACK TO plancast_check; RELEASE plancast_check")
         if len(self._verdicts) >= _MOST_REMEMBERED:
             self._verdicts = {}
         self._verdicts[stamp] = verdict
         return verdict
 
-    def _judged(self, cursor: Cursor) -> str | None:
+    def _judged(self, cursor: RowSource) -> str | None:
+        missing = self._missing(cursor, self._needs)
         oids = _column(cursor, f"SELECT unnest({self._oids})")
         tables = read_definitions(cursor, filter(None, oids))
+        # That has set the time zone and the styles, by which an index's constants are printed.
+        if self._missing(cursor, missing):
+            return NO_INDEX
         volatile = _column(cursor, _VOLATILE, [list(self._assumptions.functions)])
         return self._assumptions.broken_by([tables.get(oid) for oid in oids], volatile)
+
+    def _missing(self, cursor: RowSource, needs: Sequence[NeededIndex]) -> list[NeededIndex]:
+        def exists(need: NeededIndex) -> bool:
+            found = _column(cursor, f"SELECT pg_get_indexdef(indexrelid) {_valid_indexes(need)}")
+            return any(each.endswith(f" USING {need.definition}") for each in found)
+
+        return [each for each in needs if not exists(each)]
+
+
+class _Unanswered(Exception):
+    pass
+
+
+class _Replay:
+    """A cursor by which sync code reads through a driver that may be async.
+
+    The code is run anew after each query that had no answer yet, so it must ask the same again.
+    """
+
+    def __init__(self) -> None:
+        self._answers: list[list[Any]] = []
+        self._asked = 0
+
+    async def of(self, read: Callable[[RowSource], T], ask: Ask) -> T:
+        while True:
+            self._asked = 0
+            try:
+                return read(self)
+            except _Unanswered as question:
+                self._answers.append(await ask(*question.args))
+
+    def execute(self, sql: str, values: Any = None) -> None:
+        if self._asked == len(self._answers):
+            raise _Unanswered(sql, values)
+        self._asked += 1
+
+    def fetchall(self) -> list[Any]:
+        return self._answers[self._asked - 1]
 
 
 def _catalog_rows(assumptions: Assumptions) -> list[str]:
@@ -98,20 +137,27 @@ def _catalog_rows(assumptions: Assumptions) -> list[str]:
     return sources
 
 
+def _valid_indexes(need: NeededIndex) -> str:
+    return f"FROM pg_index WHERE indrelid = {_found(need.schema, need.table)} AND indisvalid"
+
+
 def _name(relation: AssumedTable) -> str:
-    schema = "" if relation.lookup in ("search_path", "session") else f"{quoted(relation.schema)}."
-    return schema + quoted(relation.name)
+    is_bare = relation.lookup in ("search_path", "session")
+    return f"{quoted(relation.schema)}." * (not is_bare) + quoted(relation.name)
 
 
 def _oid(relation: AssumedTable) -> str:
-    if relation.lookup != "view":
-        return f"{sql_string(_name(relation))}::regclass::oid"
-    # The role needs no right to the schema that a view reads from, and a cast would.
-    name, schema = sql_string(relation.name), sql_string(quoted(relation.schema))
-    found = f"relname = {name} AND relnamespace = to_regnamespace({schema})"
-    return f"(SELECT oid FROM pg_class WHERE {found})"
+    if relation.lookup == "view":
+        return _found(relation.schema, relation.name)
+    return f"{sql_string(_name(relation))}::regclass::oid"
 
 
-def _column(cursor: Cursor, sql: str, values: list[Any] | None = None) -> list[Any]:
+def _found(schema: str, name: str) -> str:
+    """A relation's OID. A cast would need a right to its schema, which reading a view does not."""
+    namespace = f"relnamespace = to_regnamespace({sql_string(quoted(schema))})"
+    return f"(SELECT oid FROM pg_class WHERE relname = {sql_string(name)} AND {namespace})"
+
+
+def _column(cursor: RowSource, sql: str, values: list[Any] | None = None) -> list[Any]:
     cursor.execute(sql, values)
-    return [value for (value,) in cursor]
+    return [value for (value,) in cursor.fetchall()]

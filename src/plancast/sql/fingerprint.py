@@ -143,7 +143,7 @@ class _Reader:
         tokens, marks = self._tokens, self._marks
         words: list[str | None] = []
         slots: list[Slot] = []
-        in_outputs, i = [False], 0  # for each open parenthesis
+        within, i = [""], 0  # "outputs", "keys" or neither, for each open parenthesis
         while i < len(tokens):
             mark, found = marks[i], None
             if mark in ("in", "not", "=", "<>", "!=") and (found := self._clause(i)):
@@ -151,24 +151,35 @@ class _Reader:
             elif mark == "(" and marks[i - 1] == "extract" and (found := self._field(i)):
                 del words[-3 if marks[i - 2] == "." else -1 :]
                 words.append("extract (")
-                in_outputs.append(False)
+                within.append("")
+            elif within[-1] == "keys" and self._is_position(i):
+                mark = f"column {mark}"
             elif mark in _STARTS_SLOT or marks[i + 1] == _STRING or tokens[i].kind in _NUMBERS:
                 found = self._value(i)
-                found = found and (self._placed(found[0], i, found[1], in_outputs[-1]), found[1])
+                in_outputs = within[-1] == "outputs"
+                found = found and (self._placed(found[0], i, found[1], in_outputs), found[1])
             if found:
                 slots.append(found[0])
                 words.append(None)
                 i = found[1]
                 continue
             if mark in ("(", "["):
-                in_outputs.append(False)
-            elif mark in (")", "]") and len(in_outputs) > 1:
-                in_outputs.pop()
+                within.append("keys" * (marks[i - 1] == "on" and marks[i - 2] == "distinct"))
+            elif mark in (")", "]") and len(within) > 1:
+                within.pop()
+            elif mark == "by":
+                within[-1] = "keys" * (marks[i - 1] != "partition")
             elif mark == "select" or mark in _ENDS_OUTPUTS:
-                in_outputs[-1] = mark == "select" and marks[i - 2] not in ("exists", "in")
+                within[-1] = "outputs" * (mark == "select" and marks[i - 2] not in ("exists", "in"))
             words.append(intern(mark))
             i += 1
         return Fingerprint(tuple(words), slots)
+
+    def _is_position(self, i: int) -> bool:
+        """Whether a token names an output, as in `ORDER BY 2`, and so is no value."""
+        before, after = self._marks[i - 1], self._marks[i + 1]
+        is_whole = before in ("by", ",", "(") and (after in ("", ",", ")") or after.isidentifier())
+        return is_whole and self._tokens[i].kind == "integer"
 
     def _placed(self, slot: Slot, start: int, stop: int, in_outputs: bool) -> Slot:
         marks = self._marks

@@ -1,0 +1,83 @@
+"""Run one piece of advice so that its settings and its failures leave no trace on the session."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from plancast.advice.assumptions import Assumptions
+from plancast.advice.matching import AnyEntry
+from plancast.postgres.executions import FAILED, IDLE, Execution
+from plancast.postgres.schema_check import SchemaCheck
+from plancast.sql.quoting import sql_string
+
+_SAVEPOINT = "plancast_advice"
+# A lost connection, a conflict, a timeout, a shutdown or a lock is no fault of the advice.
+_SERVERS_OWN = ("08", "40", "57", "55P03")
+# Advice was proven on plans made for their values, and a driver may prepare it.
+_CUSTOM_PLAN = {"plan_cache_mode": "force_custom_plan"}
+
+
+class AdviceFailed(Exception):
+    """The session is as it was before, and the statement can still be run as written."""
+
+
+class Applier:
+    def __init__(self, entry: AnyEntry) -> None:
+        self._entry, self._check = entry, SchemaCheck(entry.assumes or Assumptions(), entry.needs)
+
+    async def apply(self, execution: Execution, sql: str) -> str | None:
+        """Run the advised text, or else return the assumption that is broken."""
+        check, advice = self._check, self._entry.advice
+        if advice and not self._entry.assumes:
+            return self._entry.note or "what it assumes is not stored"
+        settings = advice.settings if advice else {}
+        if execution.is_bound:
+            settings = _CUSTOM_PLAN | settings
+        shown = "".join(f", current_setting({sql_string(name)})" for name in settings)
+        # A select list is computed in order, and so reads the settings before it sets them.
+        opening = f"{check.lock}SELECT {check.stamp}{shown}{_set(settings)}"
+        if "\0" in opening:  # The driver would cut it short, and so fail the transaction.
+            raise AdviceFailed("it is damaged")
+        # SET LOCAL needs a transaction.
+        is_alone, has_begun = await execution.is_alone(), False
+        begin = "BEGIN" if is_alone else f"SAVEPOINT {_SAVEPOINT}"
+        try:
+            rows, has_begun = await execution.aside(f"{begin};{opening}"), True
+            stamp, *before = rows[0]
+            if not (problem := await check.problem(execution.aside, stamp)) and advice:
+                await execution.run(sql)
+            restore = f"SELECT 1{_set(dict(zip(settings, before, strict=False)))};" * bool(settings)
+            await execution.aside("COMMIT" if is_alone else f"{restore}RELEASE {_SAVEPOINT}")
+        except BaseException as error:
+            is_ours = _is_ours(error) and execution.can_run_again()
+            if is_alone:
+                undo = "ROLLBACK" * (execution.status() != IDLE)
+            else:
+                # The server's own error leaves the transaction failed, as it would without advice.
+                is_due = is_ours if execution.status() == FAILED else has_begun or not is_ours
+                undo = f"ROLLBACK TO {_SAVEPOINT};RELEASE {_SAVEPOINT}" * is_due
+            if undo:
+                with suppress(Exception):  # The first error says more.
+                    await execution.aside(undo)
+            if is_ours:  # Its message may quote a row.
+                raise AdviceFailed(f"it failed with {type(_cause(error)).__name__}") from None
+            raise
+        return problem
+
+
+def _is_ours(error: BaseException) -> bool:
+    state = _state(_cause(error))
+    return isinstance(error, Exception) and not state.startswith(_SERVERS_OWN)
+
+
+def _cause(error: BaseException) -> BaseException:
+    """Django wraps the driver's errors."""
+    return error.__cause__ if error.__cause__ and _state(error.__cause__) else error
+
+
+def _state(error: BaseException) -> str:
+    return getattr(error, "pgcode", None) or getattr(error, "sqlstate", None) or ""
+
+
+def _set(settings: Mapping[str, str]) -> str:
+    pairs = (", ".join(map(sql_string, each)) for each in settings.items())
+    return "".join(f", set_config({pair}, true)" for pair in pairs)
