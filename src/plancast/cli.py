@@ -8,7 +8,7 @@ import click
 from plancast.failures import explained
 
 # Each is the function of that name in the module of that name under plancast.commands.
-COMMANDS = ("train", "predict", "tune", "check", "init", "package")
+COMMANDS = ("train", "predict", "tune", "compare", "check", "init", "package")
 
 
 class _Commands(click.Group):
