@@ -1,7 +1,40 @@
-from plancast.advice.stored import Entry
+import gzip
+import json
+import re
+from base64 import b64decode
+from functools import reduce
+from html.parser import HTMLParser
+from itertools import product
+from operator import mul
+from pathlib import Path
+from random import Random
+
+import pytest
+from hypothesis import given, seed
+from hypothesis import strategies as st
+
+from plancast.advice.pinning import Advice
+from plancast.advice.stored import Entry, Part
+from plancast.commands.tune import tune
+from plancast.plans.profile import Phases
+from plancast.rewrites.join_order import PINNED
+from plancast.rewrites.rewrite import Step
+from plancast.rewrites.rules import RULES
+from plancast.runtime.parameters import Parameters
+from plancast.sql.parser import tokenize
+from plancast.tuning.indexes.found import Helped, Indexes, Recommended
+from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report.page import render_report
-from plancast.tuning.summary import summary
+from plancast.tuning.report.sql_layout import highlighted
+from plancast.tuning.report.words import UNKNOWN_SETTING, changes, for_command
+from plancast.tuning.summary import summary, what_to_do
+
+PACKAGE = Path(__file__).parents[2] / "src/plancast"
+WORDS = [
+    *("select", "from", "left", "join", "and", "between", "on", "(", ")", ",", ".", "<", "-", "1"),
+    *("a_long_name_of_a_column", "'a \r\n b'", '"<b> "', "-- note\n", "/* c */", "$1", "\n", "é"),
+]
 
 
 def test_a_large_workload_lists_its_timed_queries_first():
@@ -20,3 +53,146 @@ def test_the_speed_up_says_what_it_covers():
     assert "covers 1 of the 2 queries. The others'" in said(Outcome(faster), Outcome(refused))
     logged = said(Outcome(faster, logged_ms=40), Outcome(refused, logged_ms=60))
     assert "40% of the logged time" in logged and "the whole workload is 1.25x" in logged
+
+
+class Page(HTMLParser):
+    """A report's tags, its text, and the text of each block of SQL."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text, self.blocks, self._is_in_block = [], "", [], False
+        self.feed(str(html))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, *(name for name, _ in attributes)))
+        if tag == "pre":
+            self.blocks.append("")
+            self._is_in_block = True
+
+    def handle_endtag(self, tag):
+        self._is_in_block &= tag != "pre"
+
+    def handle_data(self, data):
+        self.text += data
+        if self._is_in_block:
+            self.blocks[-1] += data
+
+
+def scan(table="t", ms=80.0):
+    times = {"Actual Total Time": ms, "Actual Loops": 1, "Actual Rows": 3, "Plan Rows": 3}
+    test = {"Filter": f"({table} = 1)", "Rows Removed by Filter": 5000, "Shared Hit Blocks": 70}
+    return {"Node Type": "Seq Scan", "Relation Name": table, "Alias": table, **times, **test}
+
+
+def advised(text="t", **fields):
+    sql = f"SELECT '{text}'"
+    plans = {"plan": scan(text, 1.0), "default_plan": scan(text)}
+    advice, steps = Advice(sql, {"jit": "off"}, ""), (Step("fence", (text,)),)
+    times = {"default_ms": 90.0, "advised_ms": 2.0, "default_phases": Phases(2, 8, 80, 4)}
+    return Entry(sql, advice=advice, steps=steps, name=text, **plans, **times, **fields)
+
+
+def with_index(method, text="t"):
+    create = f"CREATE INDEX CONCURRENTLY i ON {text} (a)"
+    one = Recommended("i", "index", text, f"{text} (a)", [create], 2**21, method, 49.0)
+    indexes = Indexes(method, [one], [Helped(2, 1, 50.0, 1.0, ["i"], method)], [text])
+    slow = Entry(f"SELECT '{text}'", note=text, default_ms=50.0, default_plan=scan(text))
+    entries = [advised(text, source=text, drawn=text, values=[(text,)]), slow]
+    return Tuned([*map(Outcome, entries)], 1.0, 0.0, 150_000, indexes=indexes, database=text)
+
+
+def test_the_report_and_the_console_name_the_same_actions():
+    tuned = with_index("sandbox")
+    text, lines = Page(render_report(tuned)).text, [*what_to_do(tuned)]
+    assert lines[1] == "  1. Rewrite query 1 (t): saves 88.0 ms"
+    assert lines[3] == "  2. Create an index on t (a): saves 49.0 ms"
+    assert text.index("Rewrite query 1 (t)") < text.index("Create an index on t (a)")
+    assert "estimate" not in text
+
+
+def test_an_estimate_is_called_one():
+    tuned = with_index("model")
+    text = Page(render_report(tuned)).text
+    assert "saves an estimated 49.0 ms" in text and "50.0 ms → ~1.0 ms" in text
+    assert "And the indexes, estimated" in text
+    assert any("saves an estimated 49.0 ms" in line for line in what_to_do(tuned))
+
+
+def test_a_query_shows_its_phases_its_steps_and_what_each_part_gains():
+    entry = advised(parts=(Part(("fence",), 40.0),))
+    page = Page(render_report(Tuned([Outcome(entry)], 1.0, 0.0, 150_000)))
+    shown = ("planning 2.0 ms", "JIT 8.0 ms", "execution 80.0 ms", "5,000 discarded", "70 hit")
+    for each in (*shown, "Filter: (t = 1)", "40.0 ms without it", "20.0x", "not timed apart"):
+        assert each in page.text
+    assert page.blocks[1] == entry.advice.transaction()
+
+
+def test_users_text_stays_text():
+    odd = '</pre></script><img src=x onerror="a"> &amp; {{ 1 }} <!--'
+    plain, page = (Page(render_report(with_index("model", each))) for each in ("t", odd))
+    assert page.tags == plain.tags and page.blocks.count(f"SELECT '{odd}'") == 2
+
+
+def test_a_logged_time_that_is_far_off_is_called_out():
+    tuned = Tuned([Outcome(Entry("", default_ms=0.09), logged_ms=60)], 1.0, 0.0, 150_000)
+    said = "The logged 60.0 ms and the measured 0.09 ms disagree"
+    assert said in render_report(tuned) and any(said in line for line in summary(tuned))
+
+
+def test_the_plans_of_a_long_report_are_packed_whole():
+    tuned = Tuned([Outcome(advised(f"t{n}")) for n in range(52)], 1.0, 0.0, 150_000)
+    page = render_report(tuned)
+    packed = page.partition('data-plans="')[2].partition('"')[0]
+    _, last = json.loads(gzip.decompress(b64decode(packed)))
+    assert "Seq Scan on t51" in last and "Seq Scan on t51" not in page and "on t49" in page
+
+
+@seed(0)
+@given(st.lists(st.sampled_from(WORDS), max_size=40), st.booleans())
+def test_laying_out_changes_no_token(words, anew):
+    sql = " ".join(words)
+    shown = Page(highlighted(sql, anew)).text
+    assert [each.text for each in tokenize(shown)] == [each.text for each in tokenize(sql)]
+
+
+def test_each_rule_and_setting_has_plain_words():
+    for each in changes([Step(rule.__name__, ()) for rule in RULES], {}):
+        assert each.words.endswith(".") and 4 < len(each.words.split()) < 30, each.name
+    moves, random = SettingMoves({}, 65536), Random(0)
+    every = {pair for _ in range(2000) for pair in moves.changed({}, random).items()}
+    for name, value in {*every, *PINNED.items()}:
+        (change,) = changes([], {name: value})
+        assert change.words != UNKNOWN_SETTING, name
+
+
+def test_each_remedy_works_for_kedro_run_too():
+    options = {name for each in tune.params for name in each.opts}
+    sources = "".join(path.read_text() for path in PACKAGE.glob("tuning/**/*.py"))
+    named = {each for each in options if each in sources} - {"--dsn", "--out", "--params"}
+    assert "--budget" in named
+    for option in named:
+        remedy = for_command(f"{option} any" if option == "--ties" else option, is_kedro=True)
+        assert remedy.startswith("--params "), option
+        *groups, last = remedy.split()[1].partition("=")[0].split(".")
+        model = reduce(lambda model, name: model.model_fields[name].annotation, groups, Parameters)
+        assert last in model.model_fields
+    late = Outcome(Entry("", note="raise --budget", default_ms=9.0), unverified_ms=1.0)
+    page = render_report(Tuned([late], 1.0, 0.0, 150_000), is_kedro=True)
+    assert "tune.budget=" in page and "--budget" not in page
+
+
+@pytest.mark.parametrize("scheme", [0, 1], ids=["light", "dark"])
+def test_text_has_enough_contrast(scheme):
+    style = (PACKAGE / "tuning/report/page.css").read_text()
+    found = re.findall(r"--([\w-]+): light-dark\(#(\w+), #(\w+)\)", style)
+
+    def luminance(name):
+        (colour,) = (each[1 + scheme] for each in found if each[0] == name)
+        parts = (((byte / 255 + 0.055) / 1.055) ** 2.4 for byte in bytes.fromhex(colour))
+        return 0.05 + sum(map(mul, (0.2126, 0.7152, 0.0722), parts))
+
+    pairs = [*product(("text", "quiet", "link", "gain", "warn"), ("page", "card", "soft"))]
+    pairs += [(each, f"{each}-soft") for each in ("gain", "index", "warn")] + [("text", "heat")]
+    for pair in pairs:
+        dark, light = sorted(map(luminance, pair))
+        assert light / dark >= 4.5, pair

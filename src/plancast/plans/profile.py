@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import mean
@@ -22,6 +23,13 @@ _UNUSED = ("Workers", "Async Capable", "Inner Unique", "Schema")
 _KEPT_AT_ZERO = ("Actual", "Plan ", "Total", "Startup", "Parallel", "Workers")
 _LONGEST_TEXT = 2000  # of a condition, which may list thousands of values
 _BLOCK_KB = 8
+# Rough microseconds for each row that a node takes in, to rank the nodes of a plan with no times.
+_USUAL_EFFORT, _SORT_EFFORT, _LOOKUP_EFFORT = 0.07, 0.02, 1.0
+_EFFORTS = {
+    **{"Index Scan": 0.25, "Bitmap Heap Scan": 0.2, "Aggregate": 0.17, "WindowAgg": 0.25},
+    **{"Hash": 0.15, "Gather": 0.1, "Gather Merge": 0.15, "Nested Loop": 0.04, "Limit": 0.02},
+    **{"Materialize": 0.04, "Memoize": 0.04, "Append": 0.03},
+}
 
 # How much is known of a plan's nodes: their times, only their rows, or only the planner's guesses.
 Evidence = Literal["timed", "counted", "estimated"]
@@ -83,7 +91,7 @@ class ProfiledNode:
     processes: float  # that ran it side by side
     children: list[ProfiledNode] = field(default_factory=list, repr=False)
     ms: float = 0.0  # of the wall clock, without its inputs and subqueries, and without JIT
-    share: float = 0.0  # of the query's time, or of the rows handled if the plan was only counted
+    share: float = 0.0  # of the query's time, which is a guess if the plan was only counted
     blocks_hit: float = 0.0
     blocks_read: float = 0.0
     temp_kb: float = 0.0  # written to temporary files
@@ -95,6 +103,19 @@ class ProfiledNode:
     @property
     def role(self) -> str | None:
         return self.fields.get("Parent Relationship")
+
+    @property
+    def source(self) -> str | None:
+        """The table or CTE that it scans."""
+        return self.fields.get("Relation Name") or self.fields.get("CTE Name")
+
+    @property
+    def is_inner_side(self) -> bool:
+        return bool(self.parent and self.parent.type == "Nested Loop" and self.role == "Inner")
+
+    @property
+    def cost(self) -> float:
+        return float(self.fields.get("Total Cost", 0))
 
     @property
     def depth(self) -> int:
@@ -175,44 +196,46 @@ class Profile:
     def __init__(self, plan: dict[str, Any], phases: Phases | None = None) -> None:
         self.phases, self.root = phases, _tree(plan, None)
         self.nodes = self.root.subtree()
+        self._readers = {n: _readers(n) for n in self.nodes if n.role == "InitPlan" and n.loops}
         self.evidence: Evidence = "estimated"
         if "Actual Total Time" in plan:
             self.evidence = "timed"
             self._time()
         elif "Actual Loops" in plan:
             self.evidence = "counted"
-            handled = {node: node.rows + node.discarded for node in self.nodes}
-            total = sum(handled.values())
             for node in self.nodes:
-                node.share = handled[node] / (total or 1)
+                node.ms = _guessed_ms(node)
+            total = sum(node.ms for node in self.nodes)
+            for node in self.nodes:
+                node.share = node.ms / (total or 1)
+        if self.evidence != "estimated":
+            self._count_blocks()
 
     def hottest(self) -> list[ProfiledNode]:
         return sorted(self.nodes, key=lambda node: -node.share)
 
     def _time(self) -> None:
-        readers = {n: _readers(n) for n in self.nodes if n.role == "InitPlan" and n.loops}
-        own = self._exclusive(ProfiledNode.wall_ms, readers)
+        own = self._exclusive(ProfiledNode.wall_ms)
         phases = self.phases or Phases(0.0, 0.0, self.root.wall_ms())
         execution = phases.execution_ms or 0.0
         if phases.jit_ms:
             _take_out_jit(own, self.root.wall_ms() - execution)
         # What is left over went to starting and ending the executor.
         scale = min(1.0, execution / (sum(own.values()) or 1))
-        hit, read, temp = (
-            self._exclusive(_counter(f"{kind} Blocks"), readers)
-            for kind in ("Shared Hit", "Shared Read", "Temp Written")
-        )
         for node in self.nodes:
             node.ms = own[node] * scale
             node.share = node.ms / (phases.total_ms or 1)
+
+    def _count_blocks(self) -> None:
+        hit, read, temp = (
+            self._exclusive(_counter(f"{kind} Blocks"))
+            for kind in ("Shared Hit", "Shared Read", "Temp Written")
+        )
+        for node in self.nodes:
             node.blocks_hit, node.blocks_read = hit[node], read[node]
             node.temp_kb = temp[node] * _BLOCK_KB
 
-    def _exclusive(
-        self,
-        inclusive: Callable[[ProfiledNode], float],
-        readers: dict[ProfiledNode, list[ProfiledNode]],
-    ) -> dict[ProfiledNode, float]:
+    def _exclusive(self, inclusive: Callable[[ProfiledNode], float]) -> dict[ProfiledNode, float]:
         whole, own, named = {self.root: inclusive(self.root)}, {}, set()
         for node in self.nodes:
             below = {}
@@ -228,7 +251,7 @@ class Profile:
                 whole |= {child: part * whole[node] / total for child, part in below.items()}
             own[node] = max(whole[node] - total, 0.0)
         # An InitPlan or a CTE is listed under one node, but runs inside those that read it.
-        for plan, nodes in readers.items():
+        for plan, nodes in self._readers.items():
             _take(own, whole[plan], sorted(nodes, key=lambda node: -own[node]))
         return own
 
@@ -239,6 +262,16 @@ def _tree(fields: dict[str, Any], parent: ProfiledNode | None) -> ProfiledNode:
         node.processes = max(node.loops / parent.loops, 1.0)
     node.children = [_tree(each, node) for each in fields.get("Plans", ())]
     return node
+
+
+def _guessed_ms(node: ProfiledNode) -> float:
+    taken = sum(each.rows for each in node.inputs)
+    rows = max(taken, node.rows + node.discarded)
+    effort = _EFFORTS.get(node.type, _USUAL_EFFORT) * rows
+    if node.type == "Sort" and node.fields.get("Sort Method") != "top-N heapsort":
+        effort = _SORT_EFFORT * taken * math.log2(2 + taken / (node.loops or 1))
+    lookups = node.loops * ("Index Name" in node.fields)
+    return (effort + _LOOKUP_EFFORT * lookups) / node.processes / 1000
 
 
 def _counter(key: str) -> Callable[[ProfiledNode], float]:

@@ -108,9 +108,10 @@ class Stopwatch:
     def explain(self, run: Run, limit_ms: float) -> Explained:
         return self._execute("EXPLAIN (FORMAT JSON) ", run, limit_ms)[1]
 
-    def analyze(self, run: Run, limit_ms: float) -> tuple[float, Explained]:
+    def analyze(self, run: Run, limit_ms: float, buffers: bool = False) -> tuple[float, Explained]:
         """Run the query and count each node's rows. The result stays on the server."""
-        return self._execute("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ", run, limit_ms)
+        options = "ANALYZE, TIMING OFF" + ", BUFFERS" * buffers
+        return self._execute(f"EXPLAIN ({options}, FORMAT JSON) ", run, limit_ms)
 
     def profile(self, run: Run, limit_ms: float, analyze: bool = True) -> Explained:
         """The plan in full and its planning time; with `analyze`, each node's time and buffers."""

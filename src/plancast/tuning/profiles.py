@@ -1,8 +1,8 @@
 """Measure, after the proofs, where each query's time goes and what each part of advice gains."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from plancast.advice.stored import Entry, Part
@@ -22,7 +22,7 @@ from plancast.tuning.trials import Trials
 # A slower query is not run again. It keeps the search's row counts, or else its estimated plan.
 LONGEST_MS = 10_000
 _CLOCK_OVERHEAD, _NOISE_MS = 3, 100  # Reading the clock for each row can double a query's time.
-_MOST_OF_THE_REST = 1 / 3  # for any one run, so that cheaper queries get their turn
+_MOST_OF_THE_REST = 1 / 3  # for any one run, which is stopped at twice that
 _PLAIN_LOSS = 10  # A run without one part of the advice is stopped at this many times its time.
 _PLAN_CACHE = "plan_cache_mode"
 _FAILURES = (QueryError, TimedOut, Interrupted)
@@ -47,62 +47,87 @@ def profiled(stopwatch: Stopwatch, run: Run, usual_ms: float, most_ms: float) ->
 def add_profiles(
     prover: Prover, every: Iterable[Trials], outcomes: Mapping[Target, Outcome]
 ) -> None:
-    """Fill in the entries of the queries that were run, costliest first, while time lasts."""
+    """Fill in the entries of the queries that were run, while time lasts.
 
-    def stake(trials: Trials) -> float:
-        own = outcomes[trials.target]
-        return own.entry.weight * (own.entry.default_ms or own.cut_off_ms or 0)
+    First come those of which not even the rows are known, and then the quickest measurements.
+    """
 
     def most_ms() -> float:
         return min(_MOST_OF_THE_REST * prover.left_ms(), prover.timeout_ms / 2)
 
-    ran = sorted((each for each in every if outcomes[each.target].plans_run), key=stake)
-    entries = [(each, outcomes[each.target].entry) for each in reversed(ran)]
-    for trials, entry in entries:
-        _profile(prover.stopwatch, trials, entry, most_ms)
-    for trials, entry in entries:
-        if entry.advice and most_ms() > 0:
+    jobs: list[tuple[bool, float, Callable[[], None]]] = []
+    for trials in (each for each in every if outcomes[each.target].plans_run):
+        entry = outcomes[trials.target].entry
+        profiler = _Profiler(prover.stopwatch, trials, entry, most_ms)
+        if trials.counted:
+            entry.default_plan, entry.default_phases = _stored(trials.counted)
+        if not (is_counted := "Actual Loops" in (entry.default_plan or {})):
+            jobs.append((False, 0, profiler.estimate_default))
+        if entry.default_ms and not entry.at_least:
+            jobs.append((is_counted, entry.default_ms, profiler.time_default))
+        if entry.advice:
+            jobs.append((True, entry.advised_ms or 0, profiler.time_advice))
+            jobs.append((True, profiler.telling_ms, profiler.time_parts))
+    for *_, job in sorted(jobs, key=lambda job: job[:2]):
+        if most_ms() > 0:
             with suppress(*_FAILURES):
-                entry.parts = tuple(_parts(trials, entry, most_ms))
+                job()
 
 
-def _profile(
-    stopwatch: Stopwatch, trials: Trials, entry: Entry, most_ms: Callable[[], float]
-) -> None:
-    values = (entry.values or trials.values)[0]
-    default = trials.default.candidate.run(values)
-    ms = entry.default_ms if entry.default_ms and not entry.at_least else math.inf
-    found = profiled(stopwatch, default, ms, most_ms())
-    if not found and trials.counted:
-        found = _stored(trials.counted)
-    if not found and most_ms() > 0 and "Actual Loops" not in (entry.default_plan or {}):
-        with suppress(*_FAILURES):
-            found = _stored(stopwatch.profile(default, most_ms(), analyze=False))
-    if found:
-        entry.default_plan, entry.default_phases = found
-    if entry.advice:
-        advised = Run(entry.advice.sql, entry.advice.settings, values)
-        if found := profiled(stopwatch, advised, entry.advised_ms or 0, most_ms()):
+@dataclass
+class _Profiler:
+    stopwatch: Stopwatch
+    trials: Trials
+    entry: Entry
+    most_ms: Callable[[], float]
+
+    @property
+    def telling_ms(self) -> float:
+        """How long the advice must run without one of its parts, to show what that is worth."""
+        advised, default = self.entry.advised_ms or 0, self.entry.default_ms or 0
+        return len(self.trials.searched) * min(_PLAIN_LOSS * advised + 20, 2 * default)
+
+    @property
+    def _default(self) -> Run:
+        return self.trials.default.candidate.run((self.entry.values or self.trials.values)[0])
+
+    def estimate_default(self) -> None:
+        explained = self.stopwatch.profile(self._default, self.most_ms(), analyze=False)
+        self.entry.default_plan, self.entry.default_phases = _stored(explained)
+
+    def time_default(self) -> None:
+        entry = self.entry
+        if found := profiled(self.stopwatch, self._default, entry.default_ms or 0, self.most_ms()):
+            entry.default_plan, entry.default_phases = found
+
+    def time_advice(self) -> None:
+        entry = self.entry
+        assert entry.advice
+        advised = Run(entry.advice.sql, entry.advice.settings, self._default.values)
+        if found := profiled(self.stopwatch, advised, entry.advised_ms or 0, self.most_ms()):
             entry.plan, entry.phases = found
+
+    def time_parts(self) -> None:
+        self.entry.parts = tuple(self._parts())
+
+    def _parts(self) -> Iterator[Part]:
+        """The advice's time without each part: from the search, or else from one more run."""
+        trials, entry, limit = self.trials, self.entry, self.telling_ms
+        others = dict(_without_each(trials, entry))
+        for names, candidate in others.items():
+            planned = candidate and trials.planned(candidate)
+            if len(others) == 1 or (planned and planned.signature == trials.default.signature):
+                yield Part(names, entry.default_ms or 0, entry.at_least)
+            elif planned:
+                if limit < min(self.most_ms(), LONGEST_MS) and trials.is_new(planned, limit):
+                    trials.run(planned, limit)
+                if trial := trials.by_signature.get(planned.signature):
+                    ms = round(trial.ms / len(trials.searched), 3)
+                    yield Part(names, ms, not trial.finished)
 
 
 def _stored(explained: dict[str, Any]) -> Profiled:
     return trimmed(explained["Plan"]), phases_of(explained)
-
-
-def _parts(trials: Trials, entry: Entry, most_ms: Callable[[], float]) -> Iterator[Part]:
-    """The advice's time without each of its parts: from the search, or else from one more run."""
-    sets, others = len(trials.searched), dict(_without_each(trials, entry))
-    telling_ms = sets * min(_PLAIN_LOSS * (entry.advised_ms or 0) + 20, 2 * (entry.default_ms or 0))
-    for names, candidate in others.items():
-        planned = candidate and trials.planned(candidate)
-        if len(others) == 1 or (planned and planned.signature == trials.default.signature):
-            yield Part(names, entry.default_ms or 0, entry.at_least)
-        elif planned:
-            if telling_ms < min(most_ms(), LONGEST_MS) and trials.is_new(planned, telling_ms):
-                trials.run(planned, telling_ms)
-            if trial := trials.by_signature.get(planned.signature):
-                yield Part(names, round(trial.ms / sets, 3), not trial.finished)
 
 
 def _without_each(

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from plancast.tuning.outcomes import Tuned
+from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report.actions import top_actions
 from plancast.tuning.report.words import duration
 
-_NOTES_SHOWN = 5
+_NOTES_SHOWN, _DISPUTES_SHOWN = 5, 2
 _FATES = {
     "proven again": "proven again",
     "replaced": "replaced by better",
@@ -47,7 +47,14 @@ def remarks(tuned: Tuned) -> Iterator[str]:
     for note, count in Counter(notes).most_common(_NOTES_SHOWN):
         yield f"Not timed ({count:,}): {note}."
     if held := sum(each.only_for is not None for each in tuned.advised):
-        yield f"The advice for {held:,} is for logged values only, as it may slow the others."
+        yield f"The advice for {held:,} is for some values only, as it may slow the others."
+    if drawn := sum(bool(each.entry.drawn and each.plans_run) for each in tuned.outcomes):
+        yield f"For {drawn:,}, the workload has no values, so they were timed with drawn ones."
+    disputed = [(n, each) for n, each in enumerate(tuned.outcomes, start=1) if each.disputed_ms]
+    for number, each in sorted(disputed, key=lambda pair: -pair[1].logged_ms)[:_DISPUTES_SHOWN]:
+        yield f"Query {number}: {disagreement(each)}"
+    if more := len(disputed[_DISPUTES_SHOWN:]):
+        yield f"The logged time of {more:,} more disagrees too."
     if tied := sum(each.is_tied for each in tuned.outcomes):
         yield (
             f"For {tied:,}, a faster plan gave other rows where the query leaves ties open. The"
@@ -56,6 +63,20 @@ def remarks(tuned: Tuned) -> Iterator[str]:
     if tuned.role_limit_ms:
         yield f"The role's own timeout held each statement to {duration(tuned.role_limit_ms)}."
     yield from _earlier(tuned)
+
+
+def disagreement(outcome: Outcome) -> str:
+    """Say that a query's logged time and its measured one are far apart, and what may cause it."""
+    logged, measured = outcome.disputed_ms or 0, outcome.entry.default_ms or 0
+    causes = "other data, a cold cache or a busy server"
+    if outcome.entry.drawn:
+        causes = f"the drawn values, {causes}"
+    elif logged > measured:
+        causes = f"a parameter bound as another type than its column's, a lock, {causes}"
+    return (
+        f"The logged {duration(logged)} and the measured {duration(measured)} disagree. The cause"
+        f" may be {causes}."
+    )
 
 
 def coverage(tuned: Tuned) -> str:

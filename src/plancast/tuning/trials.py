@@ -173,7 +173,7 @@ class Trials:
         total, plans = 0.0, []
         for values in self.searched:
             ms, explained = self._session.stopwatch.analyze(
-                candidate.run(values), cutoff_ms - total
+                candidate.run(values), cutoff_ms - total, candidate is self.default.candidate
             )
             total += ms
             plans.append(explained)

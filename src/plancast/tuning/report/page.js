@@ -1,10 +1,10 @@
 "use strict";
-// The page is whole without this script, which adds sorting, filtering, paging and copying.
+// The page can be read without this script, which adds sorting, filtering, paging and copying.
 const PAGE = 100;
 const byId = (id) => document.getElementById(id);
 const controls = byId("controls"), list = byId("queries"), rows = [...list.children];
 const texts = new Map();
-let shown = PAGE;
+let shown = PAGE, plans;
 
 const squeezed = (text) => text.toLowerCase().replace(/\s+/g, " ");
 
@@ -23,7 +23,8 @@ function update() {
     (!state || row.dataset.state.split("|").includes(state)) &&
     (!cause || row.dataset.cause === cause) &&
     words.every((word) => textOf(row).includes(word)));
-  found.sort((one, other) => (other.dataset[order] ?? -1) - (one.dataset[order] ?? -1));
+  const key = (row) => row.dataset[order] ?? -Number.MAX_VALUE;
+  found.sort((one, other) => key(other) - key(one));
   list.replaceChildren(...found.slice(0, shown));
   byId("more").hidden = found.length <= shown;
   byId("count").textContent =
@@ -39,6 +40,18 @@ function reveal(id) {
     if (each.tagName === "DETAILS") each.open = true;
   }
   target?.scrollIntoView();
+}
+
+async function unpack(row) {
+  const place = row.querySelector("[data-packed]");
+  if (!place) return;
+  if (!plans) {
+    const bytes = Uint8Array.from(atob(byId("packed").dataset.plans), (c) => c.charCodeAt(0));
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+    plans = new Response(stream).json();
+  }
+  const html = (await plans)[place.dataset.packed];
+  if (place.parentNode) place.outerHTML = html;
 }
 
 async function copy(button) {
@@ -74,6 +87,7 @@ document.addEventListener("click", ({ target }) => {
   else if (target.id === "theme") switchTheme();
   else if (target.id === "more") { shown *= 2; update(); }
 });
+list.addEventListener("toggle", ({ target }) => unpack(target), true);
 controls.addEventListener("input", () => { shown = PAGE; update(); });
 controls.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("hashchange", () => reveal(location.hash.slice(1)));

@@ -1,6 +1,8 @@
 """One HTML page about a run of tuning, which needs no network and no other file."""
 
+import gzip
 import hashlib
+import json
 from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass
@@ -19,12 +21,15 @@ from plancast.tuning.indexes.found import Helped
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report import words
 from plancast.tuning.report.actions import note_of, script_of, top_actions
-from plancast.tuning.report.causes import Cause, cause_of, misestimate
+from plancast.tuning.report.causes import Cause, cause_of
+from plancast.tuning.report.contexts import misestimate
 from plancast.tuning.report.sql_layout import highlighted
-from plancast.tuning.summary import coverage, remarks
+from plancast.tuning.summary import coverage, disagreement, remarks
+from plancast.tuning.targets import written_out
 
 # Of the queries that were never run, the costliest are listed until their text reaches this.
 _UNTIMED_CHARACTERS = 3_000_000
+_PLAIN_PLANS = 50  # The plans of later queries are compressed, and unpacked when they are opened.
 
 
 @dataclass
@@ -97,7 +102,26 @@ class Row:
         return "" if self.helped and note.startswith("no clearly faster") else note_of(outcome)
 
 
+class _Packer:
+    """Takes the HTML of plans, which is most of a large report and shrinks twentyfold."""
+
+    def __init__(self) -> None:
+        self._plans: list[str] = []
+
+    def add(self, html: Markup) -> Markup:
+        self._plans.append(html)
+        if len(self._plans) <= _PLAIN_PLANS:
+            return html
+        place = len(self._plans) - _PLAIN_PLANS - 1
+        return Markup(f'<p class="quiet" data-packed="{place}">Its plans need JavaScript.</p>')
+
+    def packed(self) -> str:
+        data = json.dumps(self._plans[_PLAIN_PLANS:]).encode()
+        return b64encode(gzip.compress(data, compresslevel=6, mtime=0)).decode()
+
+
 def render_report(tuned: Tuned, is_kedro: bool = False) -> str:
+    """With `is_kedro`, remedies name the parameters of `kedro run`."""
     helped = {each.number: each for each in tuned.indexes.helped} if tuned.indexes else {}
     rows = [Row(n, each, helped.get(n)) for n, each in enumerate(tuned.outcomes, start=1)]
     rows.sort(key=lambda r: (-r.saving_ms, -r.total_ms, -r.outcome.logged_ms, -r.entry.weight))
@@ -147,10 +171,13 @@ def _environment(is_kedro: bool) -> Environment:
         keep_trailing_newline=True,
     )
     filters = (words.duration, words.amount, words.counted, words.size, words.percent)
-    filters += (words.shortened, printable, highlighted, misestimate, script_of)  # type: ignore[assignment]
+    filters += (words.shortened, printable, highlighted, misestimate, disagreement, script_of)  # type: ignore[assignment]
     environment.filters |= {each.__name__: each for each in filters}
     environment.filters["remedy"] = partial(words.for_command, is_kedro=is_kedro)
+    environment.filters["pack"] = (packer := _Packer()).add
     environment.globals |= {
+        "packed": packer.packed,
+        "written_out": written_out,
         "changes": words.changes,
         "factor": words.factor,
         "runnable": _runnable,
@@ -164,6 +191,6 @@ def _environment(is_kedro: bool) -> Environment:
 def _runnable(sql: str, settings: dict[str, str]) -> Markup:
     """A text as it is to be run: alone, or in the transaction that gives it its settings."""
     if not settings:
-        return highlighted(sql)
+        return highlighted(sql, anew=True)
     opening, _, closing = Advice("\0", settings, "").transaction().partition("\0")
-    return opening + highlighted(sql) + closing
+    return opening + highlighted(sql, anew=True) + closing

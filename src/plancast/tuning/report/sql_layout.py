@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 from plancast.sql.errors import QueryError
 from plancast.sql.parser import Token, tokenize
 
-_WIDTH, _SHORT_SUBQUERY = 72, 40
+_WIDTH, _SHORT_SUBQUERY = 66, 40
 _LONGEST_OWN_LINE = 110  # A text in several lines of at most this has its author's layout.
 _DEEPEST = 40  # columns of indentation
 _CLAUSES = {
@@ -26,10 +26,17 @@ class _Level:
     is_long: bool = True
 
 
-def highlighted(sql: str) -> Markup:
-    """HTML whose text is the laid-out query, with keywords in <b> and values in <i>."""
+def highlighted(sql: str, anew: bool = False) -> Markup:
+    """HTML whose text is the laid-out query, with keywords in <b> and values in <i>.
+
+    >>> print(highlighted("select a from t left join u on t.a < u.a where b in (select 1)"))
+    <b>select</b> a
+    <b>from</b> t
+    <b>left</b> <b>join</b> u <b>on</b> t.a &lt; u.a
+    <b>where</b> b <b>in</b> (<b>select</b> <i>1</i>)
+    """
     parts = []
-    for gap, token in _pieces(sql):
+    for gap, token in _pieces(sql, anew):
         parts.append(escape(gap))
         if token:
             tag = "b" if token.reservation in ("reserved", "function") or token.word == "by" else ""
@@ -39,19 +46,7 @@ def highlighted(sql: str) -> Markup:
     return Markup("".join(parts).replace("\r", "&#13;"))
 
 
-def laid_out(sql: str) -> str:
-    """
-    >>> print(laid_out("select a from t left join u on t.a = u.a where b in (select 1) limit 3"))
-    select a
-    from t
-    left join u on t.a = u.a
-    where b in (select 1)
-    limit 3
-    """
-    return "".join(gap + (token.text if token else "") for gap, token in _pieces(sql))
-
-
-def _pieces(sql: str) -> Iterator[tuple[str, Token | None]]:
+def _pieces(sql: str, anew: bool) -> Iterator[tuple[str, Token | None]]:
     """Each token after the space or comments before it, and then what follows the last."""
     try:
         tokens = tokenize(sql)
@@ -60,7 +55,7 @@ def _pieces(sql: str) -> Iterator[tuple[str, Token | None]]:
     starts = [0, *(token.stop for token in tokens)]
     gaps = [sql[start : token.start] for start, token in zip(starts, tokens, strict=False)]
     lines = sql.splitlines()
-    if len(lines) == 1 or max(map(len, lines), default=0) > _LONGEST_OWN_LINE:
+    if anew or len(lines) == 1 or max(map(len, lines), default=0) > _LONGEST_OWN_LINE:
         gaps = list(_gaps(tokens, gaps))
     yield from zip(gaps, tokens, strict=True)
     yield sql[starts[-1] :], None

@@ -19,6 +19,7 @@ KEDRO_OPTIONS = {
     "--sandbox": "--params tune.sandbox=true",
 }
 
+UNKNOWN_SETTING = "Change a planner setting."
 _METHODS = {
     **{"nestloop": "nested loops", "hashjoin": "hash joins", "mergejoin": "merge joins"},
     **{"seqscan": "sequential scans", "indexscan": "index scans", "bitmapscan": "bitmap scans"},
@@ -65,7 +66,7 @@ def for_command(text: str, is_kedro: bool) -> str:
 def changes(
     steps: Sequence[Step], settings: Mapping[str, str], parts: Sequence[Part] = ()
 ) -> Iterator[Change]:
-    """What advice does. A rule is described by the first sentence of its module's docstring."""
+    """What advice does. A rule is described by the first paragraph of its module's docstring."""
     measured = {name: part for part in parts for name in part.names}
     modules = {rule.__name__: getmodule(rule) for rule in RULES}
     for rule in dict.fromkeys(step.rule for step in steps):
@@ -80,7 +81,7 @@ def changes(
 def _setting(name: str, value: str) -> str:
     if method := _METHODS.get(name.removeprefix("enable_")):
         return f"Steer the planner away from {method}." if value == "off" else f"Allow {method}."
-    general = _SETTINGS.get("jit" if name.startswith("jit") else name, "Change a planner setting.")
+    general = _SETTINGS.get("jit" if name.startswith("jit") else name, UNKNOWN_SETTING)
     if "parallel" in name:
         general = "Make parallel plans look cheaper to the planner."
     return _SETTINGS.get(f"{name} = {value}", general)
