@@ -34,6 +34,7 @@ PARTS = {
     "log-reading": ("log_reading", "measure"),
     "hints": ("hint_obedience", "measure"),
     "advisor": ("advisor_speed", "measure"),
+    **{f"causes-{name}": ("causes", "measure", name) for name in ("app", "demo")},
     "tuning-busy": ("busy_server", "measure"),
     **{f"tuning-{name}": ("tuning", f"measure_{name}") for name in ("workloads", "slow", "tpch")},
     "tuning-joins": ("tuning", "measure_joins"),
