@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from pandas.testing import assert_frame_equal
 from psycopg2.extensions import make_dsn, parse_dsn
 
 from plancast.postgres.cluster import private_cluster
@@ -16,7 +17,7 @@ from plancast.workloads.readers.workload import read_workload
 
 SECRET = "hunter2"
 BOUND = "SELECT count(*) FROM pg_class WHERE relname = $1 OR relpages = $2"
-SIMPLE = "SELECT 'a;\"b',\n  count(*) FROM pg_am"
+SIMPLE = "SELECT 'a;\"b\r\n\té\n[7] LOG:  statement: TABLE forged',\n\n  count(*) FROM pg_am"
 SETTINGS = {
     "statement": "log_statement=all",
     "statement and duration": "log_statement=all log_duration=on",
@@ -47,7 +48,8 @@ def logging_server():
         data = Path(parse_dsn(dsn)["host"])
         with (data / "postgresql.auto.conf").open("a") as file:
             file.write(
-                "logging_collector = on\nlog_destination = 'csvlog,jsonlog'\nlog_filename = 'pg'\n"
+                "logging_collector = on\nlog_destination = 'stderr,csvlog,jsonlog'\n"
+                "log_filename = 'pg'\nlog_line_prefix = '%m [%p] %q%u@%d '\n"
                 "shared_preload_libraries = 'auto_explain,pg_stat_statements'\n"
             )
         owner = {"user": data.stat().st_uid} if os.geteuid() == 0 else {}
@@ -57,9 +59,9 @@ def logging_server():
 
 
 def logged(logging_server, folder, setting):
-    """The parts of both logs that a small workload adds under some settings."""
+    """The parts of the three logs that a small workload adds under some settings."""
     dsn, logs = logging_server
-    files = [logs / "pg.csv", logs / "pg.json"]
+    files = [logs / "pg", logs / "pg.csv", logs / "pg.json"]
     starts = [file.stat().st_size for file in files]
     dsn = make_dsn(dsn, options=" ".join(f"-c {each}" for each in setting.split()))
     execute(dsn, SIMPLE, SIMPLE, "SELECT 1; SELECT 2", f"ALTER ROLE plancast PASSWORD '{SECRET}'")
@@ -80,9 +82,12 @@ def logged(logging_server, folder, setting):
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_each_execution_counts_once(logging_server, tmp_path, name):
-    for file in logged(logging_server, tmp_path, SETTINGS[name]):
-        queries, dropped = read_workload(file, "db")
+def test_each_execution_counts_once_and_alike_in_each_format(logging_server, tmp_path, name):
+    read = [read_workload(file, "db") for file in logged(logging_server, tmp_path, SETTINGS[name])]
+    whole, left_out = read_workload(tmp_path, "db")
+    assert sum(count for reason, count in left_out.items() if "is read as csvlog" in reason) == 2
+    for queries, dropped in read:
+        assert_frame_equal(queries.drop(columns="source"), whole.drop(columns="source"))
         rows = {row.sql: row for row in queries.itertuples()}
         # Alone, auto_explain shows values from PostgreSQL 16 on.
         unfilled = rows.pop(BOUND, None) if name == "plan" else None
@@ -111,3 +116,17 @@ def test_an_export_of_pg_stat_statements(logging_server, tmp_path):
     assert row["weight"] == 4 and row["total_ms"] > 0
     assert dropped["CREATE"] >= 2
     assert SECRET in export.read_text() and SECRET not in queries.to_csv()
+
+
+@pytest.mark.parametrize(
+    "options", ["", "-x", "-P border=2", "-P linestyle=unicode", "-x -P border=2"]
+)
+def test_psqls_own_tables(server, tmp_path, options):
+    texts = ["SELECT a | b, 'é+'", "SELECT 1 +\n  2 -- note\nFROM t"]
+    rows = ", ".join(f"($${text}$$)" for text in texts)
+    columns = "3 AS calls, query, 1.5 AS total_exec_time, 9 AS rows"
+    listing = f"SELECT {columns} FROM (VALUES {rows}) v (query)"
+    run("psql", "-X", *options.split(), "-o", tmp_path / "top.txt", "-c", listing, server)
+    queries, dropped = read_workload(tmp_path / "top.txt", "db")
+    found = queries[["sql", "weight", "total_ms", "total_rows"]].to_numpy().tolist()
+    assert (found, dropped) == ([[text, 3, 1.5, 9] for text in texts], {})

@@ -12,7 +12,10 @@ from plancast.workloads.readers.log_formats import SEVERITIES, Entries, LogEntry
 FIELDS = ("DETAIL", "HINT", "QUERY", "CONTEXT", "LOCATION", "STATEMENT", "BACKTRACE")
 Lines = Iterable[tuple[int, str]]  # with their numbers
 
-_LABEL = re.compile(f"({'|'.join((*SEVERITIES, *FIELDS))}):  ")
+_NAMES = "|".join((*SEVERITIES, *FIELDS))
+# Text that was copied from a web page has one space after a label, and no tabs.
+_LABEL = re.compile(f"({_NAMES}): (?: |(?=duration: |statement: |execute |[pP]arameters: ))")
+_SQUEEZED = re.compile(f"({_NAMES}): ")
 # What tells sessions apart in a prefix, best first: %c, then the usual ways to write %p.
 _SESSION_MARKS = [
     re.compile(pattern).search
@@ -24,6 +27,7 @@ _SESSION_MARKS = [
         r"(?:^|[ |,(])(\d{3,7})(?:[ |,)]|:? ?$)",
     )
 ]
+_STATEMENTS = ("duration: ", "statement: ", "execute ")
 _HELD_BACK = 200  # entries that may still get a field, where a host has mixed sessions' lines
 
 
@@ -52,6 +56,7 @@ def stderr_entries(lines: Lines) -> Entries:
     more: list[str] = []
     mark = _SESSION_MARKS[0]
     tabbed_prefix = None
+    is_squeezed = False
     for number, line in lines:
         if line.startswith("\t"):
             more.append(line[1:])
@@ -63,10 +68,19 @@ def stderr_entries(lines: Lines) -> Entries:
             prefix, label = prefix[:-6], "DETAIL"
         elif parts := labelled(line):
             prefix, label, text = parts
+            is_squeezed = is_squeezed or (not held and f"{label}:  " not in line)
+        elif is_squeezed:
+            if _SQUEEZED.search(line):
+                _continue(entry, field, more)
+                field = ""
+            more.append(line)
+            continue
         else:
             # Docker and the like put a prefix of their own before the tab. A terminal shows spaces.
             if line.startswith(" ") or "\t" in line:
                 more.append(line if line[0] == " " else line.partition("\t")[2])
+            elif field == "message" and line.strip() and entry.message.startswith(_STATEMENTS):
+                yield number, None  # It may be the rest of the statement, without its tab.
             continue
         if tabbed_prefix is None:
             tabbed_prefix = "\t" in prefix

@@ -58,13 +58,15 @@ def _joined(number: int, sender: str, chunks: list[tuple[int, str]]) -> Iterator
     whole = texts[:1]
     for before, text in pairwise(texts):
         word = text[:1] + text[1:].partition(" ")[0]
-        if text.startswith("\n"):
-            whole.append(text)
+        if text.startswith("\n"):  # The journal may take the tab off.
+            is_bare = not text[1:2].isspace() and not labelled(text[1:])
+            whole.append(f"\n\t{text[1:]}" if is_bare else text)
         elif text.startswith("\t") or ((parts := labelled(text)) and parts[1] in FIELDS):
             whole.append(f"\n{text}")
         else:
             is_cut = len((before + word).encode()) >= _CHUNK_BYTES - 4
             whole.append(text if is_cut else f"\n\t{text}")
+    is_backend = chunks[0][0] > 0  # The journal numbers no chunks, and names the postmaster.
     for line in "".join(whole).split("\n"):
-        is_anonymous = (parts := labelled(line)) and not session_in(parts[0])
-        yield number, f"[{sender.rpartition('.')[2]}] {line}\n" if is_anonymous else f"{line}\n"
+        is_named = (parts := labelled(line)) and (is_backend or not session_in(parts[0]))
+        yield number, f"[{sender.rpartition('.')[2]}] {line}\n" if is_named else f"{line}\n"

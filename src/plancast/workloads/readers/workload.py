@@ -99,7 +99,9 @@ def _read(blocks: Iterator[str], name: str, log: LogReader, tally: Tally) -> Non
         if isinstance(found, Unreadable):
             raise PlancastError(f"{name} {found.one}.{'' if found is NOT_TEXT else f' {_FORMATS}'}")
         # In a log whose lines end in LF, a CR belongs to a statement or a value.
-        is_exact = found.name in ("stderr", "csvlog") and "\r" not in first.partition("\n")[0]
+        ends = (first[first.find("\n") - 1 :][:2], first[-2:])
+        has_lf = any(end.endswith("\n") and end != "\r\n" for end in ends)
+        is_exact = has_lf and found.name in ("stderr", "csvlog")
         lines = lines_of(chain([first], blocks), any_line_end=not is_exact)
         if found.name in ("sql", "empty"):
             read_sql(lines, name, tally)
