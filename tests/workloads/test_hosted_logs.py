@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plancast.errors import PlancastError
 from plancast.workloads.readers import sample
 from plancast.workloads.readers.workload import read_workload
 
@@ -99,6 +100,7 @@ FILES = {
     "cloudsql.json": "\n".join(map(json.dumps, payloads())),
     "gcloud.json": json.dumps(payloads()[::-1], indent=2),
     "viewer.csv": table(),
+    "typed.csv": "```\n" + table().replace(",textPayload", ", Text Payload ") + "```",
     "cloudwatch.json": json.dumps({"events": [{"message": e["textPayload"]} for e in payloads()]}),
     "docker.json": "\n".join(json.dumps({"log": line}) for line in stderr().splitlines(True)),
     "azure.json": records(
@@ -151,6 +153,17 @@ def test_values_that_only_the_bind_step_shows(tmp_path):
     steps = [(1, "bind a: SELECT $1", "parameters: $1 = '7'"), (1, "execute a: SELECT $1", "")]
     (tmp_path / "a.log").write_text(stderr(entries=[*steps, steps[1]]))
     assert [*times(tmp_path / "a.log")] == ["SELECT '7'", "SELECT $1"]
+
+
+def test_spaces_after_the_values_are_none_of_them(tmp_path):
+    (tmp_path / "a.log").write_text(stderr(entries=ENTRIES[2:3]).rstrip() + " \n  \n")
+    assert [*times(tmp_path / "a.log")] == ["SELECT 'it''s\nhere'"]
+
+
+def test_json_under_other_text_is_not_taken_for_a_plain_log(tmp_path):
+    (tmp_path / "a.json").write_text("// exported\n" + FILES["gcloud.json"])
+    with pytest.raises(PlancastError, match="not a whole JSON export"):
+        times(tmp_path / "a.json")
 
 
 def test_a_line_that_may_have_lost_its_tab_is_counted(tmp_path):

@@ -96,7 +96,8 @@ def _marks(head: list[str], start: str) -> Iterator[tuple[float, Format]]:
             continue
         break
     if is_json:
-        if (":  " in start or '"errorLevel"' in start) and not head[0].rstrip().endswith("}"):
+        is_log = any(mark in start for mark in (":  ", '"errorLevel"', '"record"'))
+        if is_log and not head[0].rstrip().endswith("}"):
             yield len(head) + 1, Format("hosted document")
         return
     for delimiter in ",;\t|":
@@ -112,6 +113,8 @@ def _marks(head: list[str], start: str) -> Iterator[tuple[float, Format]]:
             break
     for number, line in lines:
         if labelled(line) and not line.startswith(("--", "/*", "{")):
+            if line.startswith(" ") and line.lstrip().startswith('"'):  # JSON, under other text
+                yield number, Format("hosted document")
             # A line of the log itself may have the commas of a header.
             is_plain = labelled(line.partition('"')[0]) is not None
             yield number - is_plain / 2, Format("syslog" if is_syslog(line) else "stderr")

@@ -1,6 +1,5 @@
 """The lines of a plain log, from the JSON or CSV in which a host wraps them."""
 
-import csv
 from collections.abc import Iterable, Iterator
 from zlib import crc32
 
@@ -8,12 +7,13 @@ import msgspec
 
 from plancast.errors import PlancastError
 from plancast.workloads.readers.log_formats import LogEntry
+from plancast.workloads.readers.stat_statements import csv_rows
 from plancast.workloads.readers.stderr_log import Lines, labelled
 
 MAX_DOCUMENT_CHARACTERS = 200_000_000
 
 _TEXT_COLUMNS = ("textpayload", "message", "@message")
-_TIME_COLUMNS = ("timestamp", "@timestamp", "timegenerated", "timegenerated [utc]")
+_TIME_COLUMNS = ("timestamp", "@timestamp", "timegenerated", "timegenerated[utc]")
 
 
 class _Azure(msgspec.Struct, rename="camel"):
@@ -24,16 +24,14 @@ class _Azure(msgspec.Struct, rename="camel"):
 
 
 class _Record(msgspec.Struct):
-    """Each host fills one of the first five. The lists hold a whole export."""
+    """Each host fills one of the first six. The lists hold a whole export."""
 
-    text_payload: str = msgspec.field(name="textPayload", default="")  # Cloud SQL and AlloyDB
-    message: str = ""  # CloudWatch
-    log: str = ""  # Docker
+    text_payload: str | None = msgspec.field(name="textPayload", default=None)  # Google Cloud
+    message: str | None = None  # CloudWatch
+    log: str | None = None  # Docker
     properties: _Azure | None = None
     record: LogEntry | None = None  # CloudNativePG
-    file: str = msgspec.field(
-        name="LogFileData", default=""
-    )  # aws rds download-db-log-file-portion
+    file: str = msgspec.field(name="LogFileData", default="")  # the RDS API
     records: list["_Record"] = []  # Azure's Event Hubs
     events: list["_Record"] = []  # aws logs filter-log-events
     timestamp: str | float = ""
@@ -85,21 +83,26 @@ def document_lines(lines: Iterable[str], name: str) -> Lines:
 
 
 def is_hosted_header(row: list[str]) -> bool:
-    return len(row) > 1 and any(cell.lower() in _TEXT_COLUMNS for cell in row)
+    return len(row) > 1 and any(cell in _TEXT_COLUMNS for cell in _headings(row))
 
 
 def table_lines(lines: Iterable[str], delimiter: str, name: str) -> Lines:
     """Of a CSV file that a host's log viewer wrote."""
-    rows = csv.reader(_limited(lines, name), delimiter=delimiter)
-    header = [cell.lower() for cell in next(filter(is_hosted_header, rows))]
+    rows = (row for _, row in csv_rows(_limited(lines, name), delimiter))
+    header = _headings(next(filter(is_hosted_header, rows), []))
     records = []
     for cells in (dict(zip(header, row, strict=False)) for row in rows):
         text, time = (
             next(filter(None, map(cells.get, c)), "") for c in (_TEXT_COLUMNS, _TIME_COLUMNS)
         )
-        records.append(_Record(message=text, timestamp=time))
+        if text:
+            records.append(_Record(message=text, timestamp=time))
     numbered = enumerate(_oldest_first(records), 1)
     return ((number, text) for number, each in numbered for text in each.lines())
+
+
+def _headings(row: list[str]) -> list[str]:
+    return ["".join(cell.lower().split()) for cell in row]
 
 
 def _records(text: str) -> list[_Record] | None:

@@ -45,7 +45,7 @@ def read_message(entry: LogEntry) -> Message | None:
         return Message("fetch", text.partition(": ")[2], "", milliseconds)
     if text.startswith(("execute ", "bind ")):
         label, _, values = entry.detail.partition(": ")
-        parameters = values if label.lower() == "parameters" else ""
+        parameters = values.rstrip() if label.lower() == "parameters" else ""
         kind: _Kind = "bind" if text[0] == "b" else "statement"
         return Message(kind, text.partition(": ")[2], parameters, milliseconds)
     return Message("duration", milliseconds=milliseconds) if entry.message and not text else None
