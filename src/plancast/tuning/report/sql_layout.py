@@ -16,6 +16,7 @@ _CLAUSES = {
     *("union", "intersect", "except"),
 }
 _JOIN_WORDS = {"natural", "left", "right", "full", "inner", "cross", "outer", "join"}
+_ITEM_ENDS = {",", ")", "and", "or", "when", *_CLAUSES, *_JOIN_WORDS}
 _TAGS = {"string": "i", "integer": "i", "number": "i", "bits": "i", "placeholder": "i"}
 
 
@@ -72,13 +73,7 @@ def _gaps(tokens: list[Token], written: list[str]) -> Iterator[str]:
         end = i
         while end + 1 < len(words) and tokens[end].stop - tokens[i].start <= _WIDTH:
             end = closers.get(end, end)
-            if words[end + 1 : end + 2] and words[end + 1] not in (
-                ",",
-                ")",
-                "and",
-                "or",
-                *_CLAUSES,
-            ):
+            if words[end + 1 : end + 2] and words[end + 1] not in _ITEM_ENDS:
                 end += 1
             else:
                 break
