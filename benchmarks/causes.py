@@ -24,8 +24,7 @@ from plancast.workloads.lahman import APPLICATION, lahman_tables
 
 BUDGETS = {"app": 300, "demo": 60}  # seconds
 LIMIT_MS, ROUNDS, ROUNDS_MS = 60_000, 3, 1500
-NEAR = 0.8  # A step with this much of the leader's time would lead in another run.
-# One player's row in each of nine tables: a fraction of a millisecond to run.
+# Nine tables on one key, and no row to join.
 TABLES = "batting fielding pitching salaries appearances managers halloffame allstarfull"
 PLANNING_BOUND = (
     "SELECT count(*) FROM people p"
@@ -115,11 +114,13 @@ def fresh_reading(connection, sql: str) -> dict[str, float] | None:
     return reading
 
 
-def blamed_steps(row: Row) -> list[str]:
+def blamed_steps(row: Row) -> list[set[str]]:
+    """What the sentence names first, and second. Of an estimated plan it may name a subquery."""
     if not row.cause:
-        return []
+        return [set(), set()]
     nodes = [node.fields for node in row.default.nodes]
-    return [step_of(node.fields, nodes) for node in row.cause.nodes] or [row.cause.kind]
+    first, second = ({step_of(node.fields, nodes) for node in each} for each in row.cause[2:])
+    return [first or {row.cause.kind}, second]
 
 
 def measure(setup: Setup, name: str) -> None:
@@ -128,7 +129,9 @@ def measure(setup: Setup, name: str) -> None:
         options = "--dsn", dsn, "--queries", path, "--out", out, "--budget", budget
         timed(setup.work, "plancast", "tune", *options)
         page = (out / "report.html").read_text()
-        print_header("query", "plan", "blamed", "its share", "the fresh run's largest", "its share")
+        print_header(
+            "query", "plan", "named first", "second", "the fresh run's largest", "its share"
+        )
         with read_only(dsn) as connection:
             for number, entry in enumerate(read_entries(out), start=1):
                 # The report of a default that was cut off names its time, which is not stored.
@@ -138,15 +141,15 @@ def measure(setup: Setup, name: str) -> None:
                 if not (reading := fresh_reading(connection, entry.query)):
                     print_row(number, f"not done in {LIMIT_MS / 1000:.0f} s", "", "", "", "")
                     continue
-                top, total = max(reading, key=reading.get), sum(reading.values())
-                step = max(blamed_steps(row), key=lambda each: reading.get(each, 0), default="")
-                evidence, ms = row.default.evidence if row.cause else "none", reading.get(step, 0)
-                judged.append((evidence, top, step == top, ms >= NEAR * reading[top]))
+                top, (first, second) = max(reading, key=reading.get), blamed_steps(row)
+                evidence = row.default.evidence if row.cause else "none"
+                judged.append((evidence, top, top in first | second, top in first))
+                named = (", ".join(sorted(each)) for each in (first, second))
                 print_row(
-                    number, evidence, step, f"{ms / total:.0%}", top, f"{reading[top] / total:.0%}"
+                    number, evidence, *named, top, f"{reading[top] / sum(reading.values()):.0%}"
                 )
     print(f"\n{budget:.0f} s of tuning.\n")
-    print_header("queries", "count", "blame the largest", f"or one with {NEAR:.0%} of its time")
+    print_header("queries", "count", "name the largest", "name it first")
     groups = {"all": judged, "planning-bound": [each for each in judged if each[1] == "planning"]}
     for evidence in ("timed", "counted", "estimated", "none"):
         groups[f"plan: {evidence}"] = [each for each in judged if each[0] == evidence]

@@ -61,6 +61,14 @@ def test_a_query_that_was_stopped_has_only_a_likely_cause(watch, sql):
     assert "the likely cause is a subquery on a " in cause.sentence
 
 
+@pytest.mark.parametrize(("scan_ms", "kind"), [(40.0, "full scan"), (16.0, "parallel workers")])
+def test_workers_are_blamed_only_if_the_wait_exceeds_their_work(scan_ms, kind):
+    times = {"Actual Total Time": scan_ms, "Actual Loops": 3}
+    scan = {"Node Type": "Seq Scan", "Relation Name": "t", **times}
+    gather = {"Node Type": "Gather", "Actual Total Time": 100.0, "Actual Loops": 1, "Plans": [scan]}
+    assert cause_of(Profile(gather)).kind == kind
+
+
 def test_jit_is_not_blamed_on_the_step_that_ran_it():
     times = {"Actual Startup Time": 95.0, "Actual Total Time": 100.0, "Actual Loops": 1}
     found = Profile({"Node Type": "Result", **times}, Phases(1.0, 95.0, 5.0, 12))

@@ -24,6 +24,7 @@ LONGEST_MS = 10_000
 _CLOCK_OVERHEAD, _NOISE_MS = 3, 100  # Reading the clock for each row can double a query's time.
 _MOST_OF_THE_REST = 1 / 3  # for any one run, which is stopped at twice that
 _PLAIN_LOSS = 10  # A run without one part of the advice is stopped at this many times its time.
+_PARTS_WAIT = 10  # Parts take several runs, and matter less than a query's cause.
 _PLAN_CACHE = "plan_cache_mode"
 _FAILURES = (QueryError, TimedOut, Interrupted)
 
@@ -67,7 +68,7 @@ def add_profiles(
             jobs.append((is_counted, entry.default_ms, profiler.time_default))
         if entry.advice:
             jobs.append((True, entry.advised_ms or 0, profiler.time_advice))
-            jobs.append((True, profiler.telling_ms, profiler.time_parts))
+            jobs.append((True, _PARTS_WAIT * profiler.telling_ms, profiler.time_parts))
     for *_, job in sorted(jobs, key=lambda job: job[:2]):
         if most_ms() > 0:
             with suppress(*_FAILURES):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from plancast.plans.node_types import GATHERS
 from plancast.plans.profile import Profile, ProfiledNode
 from plancast.tuning.report.contexts import context_of
 from plancast.tuning.report.suspects import suspect_in
@@ -14,12 +15,14 @@ _LEADING_SHARE = 0.25
 _UNEXPLAINED = 10  # times what a plan's row counts suggest
 _JIT_MS = 30  # as long as one function may take to compile
 
+Nodes = tuple[ProfiledNode, ...]
+
 
 class Cause(NamedTuple):
     kind: str  # a word or two, to filter by
     sentence: str
-    nodes: tuple[ProfiledNode, ...] = ()  # those that it blames first
-    share: float | None = None  # of the time, if that was measured
+    nodes: Nodes = ()  # those that it blames first
+    second: Nodes = ()
 
 
 def cause_of(profile: Profile, cut_off_ms: float | None = None) -> Cause:
@@ -32,37 +35,45 @@ def cause_of(profile: Profile, cut_off_ms: float | None = None) -> Cause:
             else "Its steps were not timed"
         )
         return Cause(kind, f"{why}, so only its estimated plan is known: {suspect}.", nodes)
-    first, *others = _alike(profile)
+    first, second = [*_alike(profile), ()][:2]
     if cause := _outside_execution(profile, _share(first)) or _likely_jit(profile):
         return cause
+    if _share(second) < _SECOND_SHARE or profile.evidence == "counted":
+        second = ()
+    elif _waits_for(first[0], second[0]):
+        first, second = second, first
+    elif _share(first) >= _CLEAR_SHARE:
+        second = ()
     kind, context = context_of(first[0], profile) or (kind_of(first[0]), "")
     if profile.evidence == "counted":
         words = f"judged by row counts alone, most work goes to {work_of(first)}"
     else:
         words = f"{percent(_share(first))} of the time goes to {work_of(first)}"
-        if others and _share(first) < _CLEAR_SHARE and _share(others[0]) >= _SECOND_SHARE:
-            words += f", and {percent(_share(others[0]))} to {work_of(others[0])}"
-        if _share(first) < _LEADING_SHARE:
+        words += f", and {percent(_share(second))} to {work_of(second)}" if second else ""
+        if max(_share(first), _share(second)) < _LEADING_SHARE:
             context = context or "No step stands out"
     sentence = f"{context}: {words}." if context else f"{words[0].upper()}{words[1:]}."
-    return Cause(kind, sentence, first, _share(first) if profile.evidence == "timed" else None)
+    return Cause(kind, sentence, first, second)
 
 
-def _alike(profile: Profile) -> list[tuple[ProfiledNode, ...]]:
+def _waits_for(node: ProfiledNode, work: ProfiledNode) -> bool:
+    """Whether a Gather waits less than its processes work. Short of cores, they take turns."""
+    if node.type not in GATHERS or node not in work.ancestors():
+        return False
+    return node.ms < sum(each.ms * each.processes for each in node.subtree()[1:])
+
+
+def _alike(profile: Profile) -> list[Nodes]:
     """The nodes by share, with scans of one table, CTE or set of partitions taken together."""
-    groups = defaultdict(list)
+    groups: dict[object, list[ProfiledNode]] = defaultdict(list)
     for node in profile.hottest():
-        source = node.source
-        is_part = source and node.parent and node.parent.type in ("Append", "Merge Append")
-        where = (
-            node.parent if is_part else source,
-            node.fields.get("Index Name") if not is_part else 0,
-        )
-        groups[(node.type, where) if source else node].append(node)
+        is_part = node.parent and node.parent.type in ("Append", "Merge Append")
+        where = node.parent if is_part else (node.source, node.fields.get("Index Name"))
+        groups[(node.type, where) if node.source else node].append(node)
     return sorted(map(tuple, groups.values()), key=_share, reverse=True)
 
 
-def _share(nodes: tuple[ProfiledNode, ...]) -> float:
+def _share(nodes: Nodes) -> float:
     return sum(node.share for node in nodes)
 
 
@@ -79,12 +90,12 @@ def _outside_execution(profile: Profile, hottest: float) -> Cause | None:
     if ms == phases.planning_ms:
         scans = sum("Relation Name" in node.fields for node in profile.nodes)
         why = f", for a plan with {scans:,} table scans" if scans > 3 else ""
-        return Cause("planning", f"It is bound by planning, which {takes}{why}.", (), share)
+        return Cause("planning", f"It is bound by planning, which {takes}{why}.")
     why = (
         f"the planner's cost of {amount(profile.root.cost)} has it compile"
         f" {counted(phases.jit_functions, 'function')}"
     )
-    return Cause("JIT", f"It is bound by JIT compilation, which {takes}: {why}.", (), share)
+    return Cause("JIT", f"It is bound by JIT compilation, which {takes}: {why}.")
 
 
 def _likely_jit(profile: Profile) -> Cause | None:

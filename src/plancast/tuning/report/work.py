@@ -63,7 +63,7 @@ def _processing(node: ProfiledNode) -> str:
             return f"testing {pairs} joined rows in a {node.type} to keep {amount(node.rows)}{by}"
         return f"a {node.type} that turns {taken} into {amount(node.rows)}"
     if node.type in GATHERS:
-        return f"waiting for parallel workers, which start up and hand over {out}"
+        return f"waiting for parallel workers that return {out}"
     return {
         "Sort": f"sorting {taken}",
         "Incremental Sort": f"sorting {taken}",
