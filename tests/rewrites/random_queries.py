@@ -24,8 +24,8 @@ class _Generator:
         return self.pick([text for text, kind in scope if kind in INTEGERS])
 
     def statement(self):
-        if self.chance(0.2):
-            sql = self.pick((self.page, self.first_of_each))()
+        if self.chance(0.27):
+            sql = self.pick((self.page, self.first_of_each, self.read_twice))()
             return f"WITH {', '.join(self.ctes)} {sql}" if self.ctes else sql
         sql, kinds = self.select(2)
         if self.chance(0.1):
@@ -90,6 +90,18 @@ class _Generator:
             )
         )
 
+    def read_twice(self):
+        """One CTE or subquery in two places, each with filters of its own."""
+        sql, kinds = self.select(1)
+        if self.chance(0.6):
+            self.ctes.append(f"twice AS ({sql})")
+        source = "twice" if self.ctes and self.ctes[-1].startswith("twice") else f"({sql})"
+        a, b = ([(f"{own}.c{i}", kind) for i, kind in enumerate(kinds)] for own in "ab")
+        join = self.pick(("JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"))
+        on, where = (self.predicate(each, 0) for each in self.random.sample((a, b), 2))
+        text = f"FROM {source} a {join} {source} b ON a.c0 = b.c0 AND {on} WHERE {where}"
+        return f"SELECT {', '.join(value for value, _ in a + b)} {text}"
+
     def range_of(self, scope):
         """A condition that holds a column to a range or a list, plainly or not."""
         (value, kind), first, second = self.pick(scope), self.integer(scope), self.integer(scope)
@@ -98,7 +110,13 @@ class _Generator:
             form = self.pick(
                 ("{}::date", "date_trunc('month', {})", "({} AT TIME ZONE 'CET')::date")
             )
-            return f"{form.format(value)} {operator} '2020-03-01'"
+            year, month = (f"extract({unit} FROM {value})" for unit in ("year", "month"))
+            return self.pick(
+                [f"{form.format(value)} {operator} '2020-03-01'"] * 3
+                + [f"{form.format(value)} IN ('2020-03-01', '2020-12-31')"]
+                + [f"({year} {operator} 2020 AND {month} = {self.pick((2, 3, 12))})"]
+                + [f"extract(epoch FROM {value})::bigint {operator} 1583020800"]
+            )
         keyset = f"({first} {self.pick('<>')} 2 OR ({first} = 2 AND {second} {operator} 1))"
         return self.pick((keyset, f"{first} IN (0, 1, 3)", f"{first} BETWEEN 1 AND 3"))
 
@@ -113,7 +131,9 @@ class _Generator:
             keys = outputs if self.chance(0.6) else []
             outputs = [*keys, ("count(*)", "int8")][: len(keys) or 1]
             outputs += [self.aggregate(scope) for _ in range(self.pick((1, 2)))]
-            text += f" GROUP BY {', '.join(key for key, _ in keys)}" * bool(keys)
+            listed = ", ".join(key for key, _ in keys)
+            listed = f"{self.pick(('ROLLUP', 'CUBE'))} ({listed})" if self.chance(0.1) else listed
+            text += f" GROUP BY {listed}" * bool(keys)
             text += " HAVING count(*) > 1" * self.chance(0.15)
         elif shape < 0.75:
             head += " DISTINCT"
@@ -152,7 +172,11 @@ class _Generator:
         )
         link = f"{alias}.{self.pick('kkkn')} = {self.integer(outer)}"
         entry = f"(SELECT {key} AS k, {value} AS n {text}{clause}) {alias}"
-        if "," in left.replace(", 0)", ""):
+        if self.chance(0.3):
+            operator = self.pick(("UNION", "UNION ALL", "INTERSECT", "EXCEPT", "EXCEPT ALL"))
+            other = f"SELECT client_id, {self.pick(('item_id', '1'))} FROM visit"
+            entry = entry.replace(f") {alias}", f" {operator} {other}) {alias}")
+        if "," in left.replace(", 0)", "").replace("', '", ""):
             rest = f"{left}, {entry} WHERE {link}" + f" AND {where}" * bool(where)
         else:
             rest = f"{left} {self.pick(('', 'LEFT ', 'LEFT ', 'RIGHT '))}JOIN {entry} ON {link}"

@@ -1,12 +1,13 @@
 """Run a query before and after a rewrite, on many small databases that are full of edge cases."""
 
 from collections import Counter
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 
 import psycopg2
 from msgspec.structs import replace
+from psycopg2.extensions import new_type, register_type, string_types
 
 from plancast.advice.safety import ordered_columns, why_unsafe
 from plancast.postgres.statistics import read_catalog
@@ -20,7 +21,7 @@ from plancast.tuning.candidate import Candidate
 from tests.rewrites.random_queries import random_query
 
 SCHEMA = Path(__file__).with_name("schema.sql").read_text()
-DATABASES = 12
+DATABASES, _BATCH = 12, 25
 
 # So few values that rows repeat, tie and match, and that a column with no foreign key has orphans.
 _INTEGERS = range(5)
@@ -36,7 +37,7 @@ _VALUES = {
 
 
 class Harness:
-    """The first of its databases has no rows at all."""
+    """The first of its databases has no rows. Values are compared as text: 1.0 is not 1.00."""
 
     def __init__(self, dsn, connection):
         connection.autocommit = True
@@ -54,44 +55,70 @@ class Harness:
                     cursor.execute(
                         f"INSERT INTO {schema}.{table.name} VALUES %s", [(*row.values(),)]
                     )
-                cursor.execute(f"ANALYZE {schema}.{table.name}")
-        cursor.execute("SET jit = off")
+        names = [each.name for each in tables if not each.definition]
+        emptying = "".join(f"DELETE FROM {name}; " for name in names)
+        self._swaps = [emptying] + [
+            emptying + "".join(f"INSERT INTO {name} TABLE {schema}.{name}; " for name in names)
+            for schema in self._schemas[1:]
+        ]
+        listed = ", ".join(names)
+        self._analyzed = cycle(f"{swap} ANALYZE {listed}" for swap in self._swaps)
+        self.used = Counter()  # how often each rule was applied at random
+        cursor.execute(f"SET search_path = {self._schemas[0]}; SET jit = off")
+        cursor.execute("SET session_replication_role = replica; SET synchronous_commit = off")
+        for name in names:  # It would have the statements planned again, without their settings.
+            cursor.execute(f"ALTER TABLE {name} SET (autovacuum_enabled = off)")
+        register_type(new_type(tuple(string_types), "AS_TEXT", lambda text, _: text), cursor)
 
     def candidate(self, sql):
         return Candidate.written(bind(sql, self.catalog))
 
-    def results(self, candidate, ordered):
-        """For each database the columns, the rows and their order, or else the error."""
-        settings = "".join(f"SET LOCAL {n} = '{v}'; " for n, v in candidate.settings.items())
-        for schema in self._schemas:
-            try:
-                self._cursor.execute(f"SET LOCAL search_path = {schema}; {settings}{candidate.sql}")
-            except psycopg2.Error as error:
-                yield error
-                continue
-            rows = [tuple(map(repr, row)) for row in self._cursor]  # 1.0 is not 1.00.
-            columns = [(each.name, each.type_code) for each in self._cursor.description]
-            yield columns, Counter(rows), [[row[i] for i in ordered] for row in rows]
+    def results(self, runs):
+        """For each candidate and database the columns, the rows and their order, or the error.
+
+        `runs` has each candidate's ordered columns. Planning takes far longer than running, so each
+        is planned once, on one database's statistics, and the others' rows are swapped in under it.
+        """
+        cursor, found = self._cursor, {each: [] for each in runs}
+        cursor.execute(f"DEALLOCATE ALL; {next(self._analyzed)}")
+        for at, swap in enumerate(self._swaps):
+            cursor.execute(swap)
+            for number, (each, ordered) in enumerate(runs.items()):
+                sql = f"EXECUTE q{number}"
+                if not at:
+                    settings = "".join(f"SET LOCAL {n} = '{v}'; " for n, v in each.settings.items())
+                    sql = f"{settings}PREPARE q{number} AS {each.sql}\n; {sql}"
+                try:
+                    cursor.execute(sql)
+                except psycopg2.Error as error:
+                    found[each].append(error)
+                    continue
+                rows = cursor.fetchall()
+                columns = [column[:2] for column in cursor.description]
+                order = [[row[i] for i in ordered] for row in rows] if ordered else len(rows)
+                found[each].append((columns, Counter(rows), order))
+        return found
 
     def difference(self, written, rewritten):
         """The first way in which some rewrites of a query differ from it, if there is one."""
-        pools = self._pools(written)
-        ordered = ordered_columns(_uncut(written.query) if any(pools) else written.query)
-        expected = list(self.results(written, ordered))
-        assert not isinstance(expected[0], psycopg2.Error), f"{expected[0]}{written.sql}"
-        for each in rewritten:
-            results = zip(self._schemas, expected, self.results(each, ordered), pools, strict=True)
-            for schema, old, new, pool in results:
-                if not (isinstance(old, psycopg2.Error) or old == new or _is_tied(old, new, pool)):
-                    return f"In {schema},\n{written.sql}\ngives {old}, but\n{each.sql}\ngives {new}"
-        return None
+        return self.first_difference([(written, rewritten)])
 
-    def _pools(self, written):
-        """For each database, the rows from which a query that leaves ties open may choose."""
-        uncut = _uncut(written.query)
-        if not why_unsafe(written.query) or uncut.root == written.query.root:
-            return [None] * DATABASES
-        return list(self.results(Candidate.written(uncut), ()))
+    def first_difference(self, chains):
+        """The same for several queries, each with its rewrites."""
+        runs, pools = {}, {written: _pool(written) for written, _ in chains}
+        for written, rewritten in chains:
+            ordered = ordered_columns((pools[written] or written).query)
+            runs |= dict.fromkeys([written, *rewritten], ordered)
+        results = self.results(runs | dict.fromkeys(filter(None, pools.values()), ()))
+        for written, rewritten in chains:
+            expected, tied = results[written], results.get(pools[written], [None] * DATABASES)
+            assert not isinstance(expected[0], psycopg2.Error), f"{expected[0]}{written.sql}"
+            for each in rewritten:
+                every = zip(self._schemas, expected, results[each], tied, strict=True)
+                for schema, old, new, pool in every:
+                    if old != new and isinstance(old, tuple) and not _is_tied(old, new, pool):
+                        return f"In {schema},\n{written.sql}\ngives {old}, but\n{each.sql}\n{new}"
+        return None
 
     def random_chains(self, rules, seed):
         """Random queries without end, each with its candidates along a random chain of rules."""
@@ -99,21 +126,33 @@ class Harness:
         while True:
             chain = [self.candidate(random_query(self.catalog, random))]
             is_open = why_unsafe(chain[0].query) and why_unsafe(_uncut(chain[0].query))
-            for _ in range(0 if is_open else random.randint(1, 4)):
+            for _ in range(0 if is_open else random.randint(2, 6)):
                 facts = Facts(chain[-1].query)
-                offers = [own for rule in rules if (own := [*islice(changes_by(rule, facts), 8)])]
-                if offers:
-                    chain.append(_after(chain[-1], random.choice(random.choice(offers))))
+                # A rule that has seldom applied is asked first, so that all get their share.
+                turns = sorted(rules, key=lambda e: random.random() * (self.used[e.__name__] + 1))
+                most = random.randint(1, 8)
+                offers = ([*islice(changes_by(rule, facts), most)] for rule in turns)
+                if not (offer := next(filter(None, offers), None)):
+                    break
+                chain.append(_after(chain[-1], random.choice(offer)))
+                self.used[offer[0].rule.__name__] += 1
             if len(chain) > 1:
                 yield chain[0], chain[1:]
 
     def random_difference(self, rules, count, seed=0):
         """The first difference among `count` rewritten queries, if there is one."""
         chains, found = self.random_chains(rules, seed), None
-        while count > 0 and not found:
-            written, rewritten = next(chains)
-            found, count = self.difference(written, rewritten), count - len(rewritten)
+        self.used.clear()
+        while self.used.total() < count and not found:
+            found = self.first_difference([*islice(chains, _BATCH)])
         return found
+
+
+def _pool(written):
+    """The query that gives the rows from which one that leaves ties open may choose."""
+    uncut = _uncut(written.query)
+    is_open = uncut.root != written.query.root and why_unsafe(written.query)
+    return Candidate.written(uncut) if is_open else None
 
 
 def _uncut(query):

@@ -50,15 +50,18 @@ def test_a_rule_gives_the_expected_text(harness, rule, request):
 
 @each_rule
 def test_its_cases_keep_their_results(harness, rule):
-    for sql, _ in cases_of(rule):
-        found = rewrites(harness, rule, sql)
-        spread = found[:: len(found) // MOST_RUN + 1] + found[-1:]
-        assert not (difference := harness.difference(harness.candidate(sql), spread)), difference
+    found = {sql: rewrites(harness, rule, sql) for sql, _ in cases_of(rule)}
+    chains = [
+        (harness.candidate(sql), own[:: len(own) // MOST_RUN + 1] + own[-1:])
+        for sql, own in found.items()
+    ]
+    assert not (difference := harness.first_difference(chains)), difference
 
 
 def test_random_queries_keep_their_results_under_random_chains(harness, request):
     count = request.config.getoption("--rewritten-queries")
     assert not (difference := harness.random_difference(RULES, count)), difference
+    print("Rewrites by rule:", ", ".join(f"{name} {n:,}" for name, n in harness.used.most_common()))
 
 
 @pytest.mark.parametrize(("bound", "moves"), [("$2", True), ("10 / $2", False)])

@@ -84,7 +84,7 @@ def test_a_gain_stands_if_there_is_no_time_for_other_values(tmp_path, tune, even
     def late(*_):
         raise TimedOut
 
-    monkeypatch.setattr("plancast.tuning.holding._harms", late)
+    monkeypatch.setattr("plancast.tuning.holding.harms", late)
     (entry,) = tune(tmp_path, [FIRST(100), FIRST(101)], dsns=[events], patience=12).advised
     assert sorted(each[1] for each in entry.only_for) == ["100", "101"]
 

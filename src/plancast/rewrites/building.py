@@ -131,13 +131,27 @@ def names_every_column(node: Node) -> bool:
 
 def rows_needed(block: Select | SetOp) -> Expr | None:
     """How many of its first rows a LIMIT and an OFFSET take together, if that can be written."""
-    match block.limit, block.offset or ZERO, block.with_ties:
-        case Const("integer", limit), Const("integer", offset), False:
-            total = int(limit) + int(offset)
-            return Const("integer", str(total)) if total < 2**31 else None
-        case Param(), Const("integer", "0"), False:
-            return block.limit
-    return None
+    limit, offset = block.limit, block.offset or ZERO
+    if not limit or block.with_ties or not (_is_count(limit) and _is_count(offset)):
+        return None
+    if offset == ZERO:
+        return limit
+    if isinstance(limit, Const) and isinstance(offset, Const):
+        total = int(limit.value) + int(offset.value)
+        return Const("integer", str(total)) if total < 2**31 else None
+    # A null LIMIT takes all rows and a null OFFSET skips none. The sum must not overflow.
+    skipped = Form("coalesce", (cast(offset, "int8"), ZERO))
+    return Op("+", (cast(limit, "int8"), Form("least", (skipped, _room(limit)))))
+
+
+def _room(limit: Expr) -> Expr:
+    return Op("-", (cast(Const("string", str(2**63 - 1)), "int8"), cast(limit, "int8")))
+
+
+def _is_count(value: Expr) -> bool:
+    if isinstance(value, Cast) and value.type in ("int2", "int4", "int8"):
+        return isinstance(value.arg, Param)
+    return isinstance(value, Param) or (isinstance(value, Const) and value.kind == "integer")
 
 
 def exists(select: Select, *conditions: Expr) -> Sublink:

@@ -7,8 +7,8 @@ AT TIME ZONE is undone in turn, from the outside in.
 
 from collections.abc import Iterator
 
-from plancast.rewrites.building import cast
-from plancast.rewrites.filters import comparisons, with_implied
+from plancast.rewrites.building import cast, equals
+from plancast.rewrites.filters import Conjuncts, comparisons, followed, with_conjuncts
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.failures import is_constant
 from plancast.sql.properties import Facts
@@ -16,38 +16,71 @@ from plancast.sql.query import declared
 from plancast.sql.signatures import UNTYPED
 from plancast.sql.tree import Block, Call, Cast, Column, Const, Expr, Form, Op, Param, Select
 from plancast.sql.types import INTEGERS, MOMENTS
-from plancast.sql.walk import parts_in, predicates_of
+from plancast.sql.walk import joined_by, operands, parts_in
 
 _CLOCK_CHANGE = 25  # hours; Samoa skipped 24, and Alaska repeated 24
+_LONGEST_LIST, _LAST_SECOND = 31, 10**11
 _DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 _HOURS = {"second": 1, "minute": 1, "hour": 1} | {unit: 24 * n for unit, n in _DAYS.items()}
 
 
 def date_range(node: Block, facts: Facts) -> Iterator[Rewrite]:
-    if isinstance(node, Select):
-        implied = {each: [*_ranges(each, facts)] for each in predicates_of(node)}
-        if new := with_implied(node, implied):
-            yield Rewrite(new)
+    def extended(conditions: Conjuncts) -> Conjuncts:
+        months = dict(filter(None, (_month_of(each, facts) for each in conditions)))
+        own = tuple(map(in_arms, conditions))
+        return followed(own, {each: [*_ranges(each, months, facts)] for each in own})
+
+    def in_arms(condition: Expr) -> Expr:
+        if not isinstance(condition, Form) or condition.kind != "or":
+            return condition
+        arms = (joined_by("and", *extended(operands("and", arm))) for arm in condition.args)
+        return Form("or", tuple(arms))
+
+    if isinstance(node, Select) and (new := with_conjuncts(node, extended)):
+        yield Rewrite(new)
 
 
-def _ranges(condition: Expr, facts: Facts) -> Iterator[Expr]:
+def _ranges(condition: Expr, months: dict[Expr, int], facts: Facts) -> Iterator[Expr]:
+    match condition:
+        case Form("in", (subject, *values)) if len(values) <= _LONGEST_LIST:
+            arms = [[*_ranges(equals(subject, each), months, facts)] for each in values]
+            if all(arms) and len({*map(facts.type_of, values)}) == 1:
+                yield from operands("and", joined_by("or", *(joined_by("and", *e) for e in arms)))
     for subject, operator, value in comparisons(condition, facts):
         for is_upper in {"=": (False, True), "<": (True,), ">": (False,)}[operator[0]]:
-            if found := _Bound(facts, is_upper).of(subject, value):
+            if found := _Bound(facts, is_upper, months).of(subject, value):
                 yield Op("<=" if is_upper else ">=", found)
+
+
+def _field_of(value: Expr, facts: Facts) -> tuple[str, Expr] | None:
+    """The unit and the moment of an `extract`, which may be cast to an integer."""
+    match value.arg if isinstance(value, Cast) and value.type in INTEGERS else value:
+        case Call("extract" | "date_part", (Const(_, unit), moment)) as call:
+            if facts.is_built_in(call) and facts.type_of(moment) in MOMENTS:
+                return unit.lower(), moment
+    return None
+
+
+def _month_of(condition: Expr, facts: Facts) -> tuple[Expr, int] | None:
+    """The moment that a condition holds to one month of the year, and that month."""
+    for subject, operator, value in comparisons(condition, facts):
+        match _field_of(subject, facts), operator, value:
+            case ("month", moment), "=", Const("integer", digits) if 1 <= int(digits) <= 12:
+                return moment, int(digits)
+    return None
 
 
 class _Bound:
     """One inclusive end of a range. On a date it is held as a timestamp."""
 
-    def __init__(self, facts: Facts, is_upper: bool) -> None:
-        self._facts, self._is_upper = facts, is_upper
+    def __init__(self, facts: Facts, is_upper: bool, months: dict[Expr, int]) -> None:
+        self._facts, self._is_upper, self._months = facts, is_upper, months
 
     def of(self, subject: Expr, value: Expr) -> tuple[Column, Expr] | None:
         """The column inside `subject`, and its bound where `value` is that of `subject`."""
         own, given = self._facts.type_of(subject), self._facts.type_of(value)
         if own not in MOMENTS:
-            return self._of_year(subject, value)
+            return self._of_field(subject, value)
         if isinstance(subject, Column) or given not in (*MOMENTS, UNTYPED):
             return None
         value = cast(value, given := own) if given == UNTYPED else value
@@ -64,15 +97,19 @@ class _Bound:
         endless = _text("infinity" if self._is_upper else "-infinity")
         return found[0], Form("case", (is_usual, found[1], endless))
 
-    def _of_year(self, subject: Expr, year: Expr) -> tuple[Column, Expr] | None:
-        if isinstance(subject, Cast) and subject.type in INTEGERS:
-            subject = subject.arg
-        match subject, year:
-            case Call("extract" | "date_part", (Const(_, unit), moment)), Const("integer", digits):
-                is_year = unit.lower() == "year" and self._facts.is_built_in(subject)
-                if is_year and 0 < int(digits) < 9999 and self._facts.type_of(moment) in MOMENTS:
-                    start = _text(f"{int(digits) + self._is_upper:04}-01-01")
-                    return self._inside(cast(moment, "timestamp"), cast(start, "timestamp"))
+    def _of_field(self, subject: Expr, number: Expr) -> tuple[Column, Expr] | None:
+        match _field_of(subject, self._facts), number:
+            case ("year", moment), Const("integer", digits) if 0 < int(digits) < 9999:
+                month = self._months.get(moment, 12 if self._is_upper else 1) + self._is_upper
+                years, month = divmod(month - 1, 12)
+                start = _text(f"{int(digits) + years:04}-{month + 1:02}-01")
+                return self._inside(cast(moment, "timestamp"), cast(start, "timestamp"))
+            case ("epoch", moment), Const("integer"):
+                bound: Expr = Call("to_timestamp", (number,), "pg_catalog")
+                if self._facts.type_of(moment) != "timestamptz":
+                    bound = Call("timezone", (_text("UTC"), bound), "pg_catalog")
+                if abs(int(number.value)) < _LAST_SECOND:
+                    return self._inside(moment, self._widened(bound, 1))  # A cast rounds.
         return None
 
     def _inside(self, subject: Expr, bound: Expr) -> tuple[Column, Expr] | None:

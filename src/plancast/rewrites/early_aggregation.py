@@ -5,9 +5,8 @@ that it stands for. Whatever counts or sums above it multiplies by that number, 
 LEFT JOIN found no match.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import count
 
 from msgspec.structs import replace
@@ -16,17 +15,13 @@ from plancast.plans.join_tree import Joins, Ranges
 from plancast.rewrites.building import (
     COUNT_ROWS,
     ONE,
-    ZERO,
-    aggregate,
-    cast,
     ranges_of,
     substituted_outside_blocks,
 )
 from plancast.rewrites.join_graph import JoinGraph
 from plancast.rewrites.join_order import PINNED
-from plancast.rewrites.preconditions import has_open_type
+from plancast.rewrites.partials import COUNTING, combined, is_decomposable, result_of, steps_of
 from plancast.rewrites.rewrite import Rewrite
-from plancast.rewrites.subqueries import IDEMPOTENT
 from plancast.sql.binder import MAX_COLUMNS
 from plancast.sql.names import clipped
 from plancast.sql.nulls import is_null
@@ -44,8 +39,6 @@ from plancast.sql.tree import (
     FromItem,
     FunctionScan,
     Join,
-    Op,
-    Opaque,
     Output,
     Range,
     Select,
@@ -65,8 +58,6 @@ from plancast.sql.walk import (
     windows_in,
 )
 
-_COUNTING = ("count", "sum", "avg")
-_EXACT = ("int2", "int4", "int8", "numeric")  # Floats would be rounded otherwise.
 _OFTEN_NULL = 0.1
 
 
@@ -101,23 +92,10 @@ def aggregating(graph: JoinGraph, facts: Facts) -> "AggregatingBlock | None":
         )
         and not aggregates_in(*sought)
         and not any(map(facts.is_volatile, [*terms, *(c for c, _ in graph.conditions)]))
-        and all(_is_decomposable(each, facts) for each in aggregates_in(*terms))
+        and all(is_decomposable(each, facts) for each in aggregates_in(*terms))
     )
     block = AggregatingBlock(graph, facts) if is_movable else None
     return block if block and block.most_columns < MAX_COLUMNS else None
-
-
-def _is_decomposable(call: Call | Opaque, facts: Facts) -> bool:
-    """Whether an aggregate can be computed in steps, or ignores repeated rows."""
-    if not isinstance(call, Call) or call.name not in _COUNTING + IDEMPOTENT:
-        return False
-    if call.order or len(call.args) > 1 or not facts.is_built_in(call):
-        return False
-    if call.name in ("min", "max") and not call.distinct:
-        return facts.equal_values_are_alike(call.args[0])
-    if call.distinct or call.name not in ("sum", "avg"):
-        return True
-    return facts.type_of(call.args[0]) in _EXACT and not has_open_type(call, facts)
 
 
 class AggregatingBlock:
@@ -283,7 +261,7 @@ class _Writer:
 
         columns = {k: output(source.columns.get(k, k), visible(k.name)) for k in block.keys(side)}
         group, rows, partials = tuple(outputs.values()), dict[Range, Expr](), {}
-        if any(call.name in _COUNTING for call in block.calls):
+        if any(call.name in COUNTING for call in block.calls):
             rows[own] = output(self._value(COUNT_ROWS, source, True), "row_count")
         for call in (
             step for c in block.calls if block.moves_into(c, side) for step in steps_of(c)
@@ -313,37 +291,10 @@ class _Writer:
         """One aggregate, other than avg, over the rows that `source` stands for."""
         partial, moved = source.partials.get(call), substituted(call, source.columns)
         weights = [n for part, n in source.rows.items() if not partial or part is not partial.range]
-        if call.name not in _COUNTING:
-            return aggregate(call.name, partial) if partial else moved
-        if partial:
-            total = aggregate("sum", _product([partial, *weights]))
-        elif weights:
-            values = [
-                cast(a, "numeric") if call.name == "sum" else Call("num_nonnulls", (a,))
-                for a in moved.args
-            ]
-            total = replace(aggregate("sum", _product([*values, *weights])), filter=moved.filter)
-        else:
-            return moved
-        if call.name == "sum":
-            return total
-        return cast(total if has_rows else Form("coalesce", (total, ZERO)), "int8")
+        return combined(moved, partial, weights, has_rows)
 
     def _result(self, call: Call, source: _Source) -> Expr:
-        value, *divisor = (self._value(step, source) for step in steps_of(call))
-        if divisor:
-            return Op("/", (cast(value, "numeric"), *divisor))
-        is_narrow = call.name == "sum" and self.block.facts.type_of(call.args[0]) in _EXACT[:2]
-        return cast(value, "int8") if is_narrow else value
-
-
-def steps_of(call: Call) -> list[Call]:
-    """The aggregates that one is computed from."""
-    return [replace(call, name=n) for n in ("sum", "count")] if call.name == "avg" else [call]
-
-
-def _product(factors: Iterable[Expr]) -> Expr:
-    return reduce(lambda left, right: Op("*", (left, right)), factors)
+        return result_of(call, lambda step: self._value(step, source), self.block.facts)
 
 
 def _is_often_null(column: Column) -> bool:

@@ -1,6 +1,6 @@
 """Take conditions and relations out of a SELECT, and put others in, across any nesting of joins."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -16,7 +16,9 @@ from plancast.sql.tree import (
     Select,
     Sublink,
 )
-from plancast.sql.walk import columns_of, joins_of, ranges_read, substituted, walk
+from plancast.sql.walk import blocks_in, columns_of, joins_of, ranges_read, substituted, walk
+
+Conjuncts = tuple[Expr, ...]
 
 MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
@@ -86,21 +88,39 @@ def detached(select: Select, relation: Relation) -> tuple[Select, list[Expr]] | 
     return None if is_needed else (rest, conditions)
 
 
-def with_implied(select: Select, implied: dict[Expr, list[Expr]]) -> Select | None:
-    """The SELECT with each conjunct followed by what it implies. None, if nothing is new."""
+def own_filters(select: Select, relation: Relation) -> tuple[Select, list[Expr]]:
+    """The conjuncts that could filter a relation before any join, and the SELECT without them."""
+    join = outer_join_of(select, relation)
+    is_kept = relation in preserved(*select.from_items)
+    given = join.on if join else filters_of(select) if is_kept else ()
+    own = [each for each in given if ranges_read(each) == {relation.range} and not blocks_in(each)]
+    if not join:
+        return without_filters(select, own), own
+    looser = replace(join, on=tuple(each for each in join.on if each not in own))
+    return substituted(select, {join: looser}), own
 
-    def extended(conditions: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        new = {c: [e for e in implied.get(c, ()) if e not in conditions] for c in conditions}
-        return tuple(each for c in conditions for each in (c, *new[c]))
+
+def with_conjuncts(select: Select, changed: Callable[[Conjuncts], Conjuncts]) -> Select | None:
+    """The SELECT with its WHERE and each ON changed. None, if nothing is new."""
 
     def change(item: FromItem) -> FromItem:
         if not isinstance(item, Join):
             return item
-        return Join(item.kind, change(item.left), change(item.right), extended(item.on))
+        return Join(item.kind, change(item.left), change(item.right), changed(item.on))
 
     items = tuple(map(change, select.from_items))
-    new = replace(select, from_items=items, where=extended(select.where))
+    new = replace(select, from_items=items, where=changed(select.where))
     return None if new == select else new
+
+
+def followed(conditions: Conjuncts, implied: Mapping[Expr, Sequence[Expr]]) -> Conjuncts:
+    """Each conjunct, followed by what it implies."""
+    new = {c: [e for e in implied.get(c, ()) if e not in conditions] for c in conditions}
+    return tuple(each for c in conditions for each in (c, *new[c]))
+
+
+def with_implied(select: Select, implied: dict[Expr, list[Expr]]) -> Select | None:
+    return with_conjuncts(select, lambda each: followed(each, implied))
 
 
 def comparisons(condition: Expr, facts: Facts) -> Iterator[tuple[Expr, str, Expr]]:

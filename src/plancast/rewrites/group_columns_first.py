@@ -1,21 +1,21 @@
 """Group by the columns inside GROUP BY's expressions first, and compute those once for each group.
 
-The planner also has statistics for a column, and none for an expression.
+The planner also has statistics for a column, and none for an expression. Grouping sets, which
+never run in parallel, get fewer rows.
 """
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from plancast.rewrites.building import cast, ranges_of, substituted_outside_blocks, wrapped
-from plancast.rewrites.early_aggregation import steps_of
+from plancast.rewrites.building import ranges_of, substituted_outside_blocks, wrapped
+from plancast.rewrites.partials import combined, result_of, steps_of
 from plancast.rewrites.preconditions import ungrouped_columns
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_restructure
-from plancast.rewrites.two_level_distinct import has_two_steps, second_step
-from plancast.sql.derivation import has_grouping_sets
+from plancast.rewrites.two_level_distinct import has_two_steps
 from plancast.sql.properties import Facts
-from plancast.sql.tree import Block, Call, Column, Expr, Op, Select
+from plancast.sql.tree import Block, Call, Column, Select
 from plancast.sql.walk import aggregates_in, columns_of, substituted, terms_of
 
 
@@ -30,7 +30,6 @@ def group_columns_first(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if (
         not keys
         or len(steps) < len(found)
-        or has_grouping_sets(node)
         or ungrouped_columns(node)
         or not all(map(facts.equal_values_are_identical, keys))
         or not all(has_two_steps(each, facts) for each in calls)
@@ -40,10 +39,7 @@ def group_columns_first(node: Block, facts: Facts) -> Iterator[Rewrite]:
         return
     rows = Select(from_items=node.from_items, where=node.where, group=keys)
     subquery, columns = wrapped("by_column", rows, [*keys, *calls])
-    results: dict[Expr, Expr] = {}
-    for call, parts in steps.items():
-        total, *divisor = (second_step(each, columns[each], facts) for each in parts)
-        results[call] = Op("/", (cast(total, "numeric"), *divisor)) if divisor else total
+    results = {e: result_of(e, lambda step: combined(step, columns[step]), facts) for e in steps}
     above = substituted_outside_blocks(replace(node, from_items=(), where=()), results)
     above = substituted(above, {key: columns[key] for key in keys})
     yield Rewrite(replace(above, from_items=(subquery,)))

@@ -16,7 +16,7 @@ from plancast.rewrites.building import (
     substituted_outside_blocks,
 )
 from plancast.rewrites.grouped_join import key_of
-from plancast.rewrites.needed_keys import key_tests
+from plancast.rewrites.needed_keys import has_test, key_tests
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_rearrange, may_vary, moves_freely, returns_sets
 from plancast.sql.derivation import has_grouping_sets
@@ -74,9 +74,9 @@ def needed_groups(node: Block, facts: Facts) -> Iterator[Rewrite]:
             for link in links
             for test in key_tests(link.key, link.other, node, facts, subquery.range)
         )
-        offers += [
-            substituted(node, {item: filtered(*e)}) for e in tests if not _has_test(inner, e[0])
-        ]
+        new = (e for e in tests if e[0] not in inner.where)
+        new = (e for e in new if not (isinstance(e[0], Sublink) and has_test(inner, e[0].tested)))
+        offers += [substituted(node, {item: filtered(*each)}) for each in new]
         yield from (Rewrite(_without_cte(each, item, facts)) for each in offers)
 
 
@@ -162,11 +162,6 @@ def _leads_index(key: Expr, facts: Facts) -> bool:
     column = facts.query.origin(key) if isinstance(key, Column) else None
     table = column.range.table if column else None
     return bool(column and table and any(e.columns[0] == column.name for e in table.indexes))
-
-
-def _has_test(inner: Select, test: Expr) -> bool:
-    tested = [each.tested for each in inner.where if isinstance(each, Sublink)]
-    return test.tested in tested if isinstance(test, Sublink) else test in inner.where
 
 
 def _without_cte(select: Select, item: FromItem, facts: Facts) -> Select:

@@ -42,6 +42,11 @@ def key_tests(
             yield (Sublink("any", copied(keys)[0], key, "="),)
 
 
+def has_test(select: Select, key: Expr | None) -> bool:
+    """Whether WHERE already holds a key to the values of a subquery."""
+    return any(isinstance(each, Sublink) and each.tested == key for each in select.where)
+
+
 def _can_copy(entry: Joined, facts: Facts) -> bool:
     item = entry.item
     if isinstance(item, CteRef):

@@ -20,21 +20,21 @@ from plancast.sql.tree import (
     Sublink,
 )
 from plancast.sql.types import results_of
-from plancast.sql.walk import children, columns_of, terms_of, walk
+from plancast.sql.walk import children, columns_of, grouping_keys, terms_of, walk
 
 _EXACT_AGGREGATES = ("count", "min", "max", "bool_and", "bool_or", "every", "rank", "dense_rank")
 
 
 def ungrouped_columns(select: Select) -> list[Column]:
     """The columns that a grouped SELECT shows only because it groups by their table's key."""
-    own = ranges_of(*select.from_items)
+    own, keys = ranges_of(*select.from_items), grouping_keys(*select.group)
 
     def inside(part: Node) -> Iterator[Column]:
         if isinstance(part, Column):
-            yield from [part] * (part.range in own and part not in select.group)
+            yield from [part] * (part.range in own and part not in keys)
         elif isinstance(part, Block):  # Its aggregates are its own, and it sees no grouped value.
             yield from (column for each in columns_of(part) for column in inside(each))
-        elif part not in select.group and not getattr(part, "is_aggregate", False):
+        elif part not in keys and not getattr(part, "is_aggregate", False):
             yield from (column for each in children(part) for column in inside(each))
 
     return [*dict.fromkeys(c for term in terms_of(select) if select.group for c in inside(term))]

@@ -6,6 +6,7 @@ first. It offers alternatives, and is not run to a fixed point. It may use only 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from plancast.sql.errors import QueryError
@@ -42,13 +43,14 @@ class Step(NamedTuple):
     relations: tuple[str, ...]  # in the FROM that it rewrote
 
 
-def rewritable_blocks(query: Query) -> list[Block]:
+@lru_cache(8)  # Each rule asks in turn.
+def rewritable_blocks(query: Query) -> tuple[Block, ...]:
     """The blocks outside views, each before those inside it. None, if the tree is in doubt."""
     if query.doubt or query.repeats_subquery:
-        return []
+        return ()
     views = (r for r in query.relations.values() if isinstance(r, Subquery) and r.range.table)
     hidden = {id(block) for view in views for block in query.blocks(view.query)}
-    return [block for block in query.blocks() if id(block) not in hidden]
+    return tuple(block for block in query.blocks() if id(block) not in hidden)
 
 
 def changes_by(rule: Rule, facts: Facts) -> Iterator[Change]:

@@ -9,8 +9,10 @@ from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.exists_to_extreme import exists_to_extreme
 from plancast.rewrites.fence import fence
 from plancast.rewrites.fewer_group_keys import fewer_group_keys
+from plancast.rewrites.filter_cte import filter_cte
 from plancast.rewrites.group_before_join import group_before_join
 from plancast.rewrites.group_columns_first import group_columns_first
+from plancast.rewrites.group_table_first import group_table_first
 from plancast.rewrites.grouped_join import grouped_join
 from plancast.rewrites.in_to_array import in_to_array
 from plancast.rewrites.in_to_exists import in_to_exists
@@ -26,7 +28,9 @@ from plancast.rewrites.or_to_union import or_to_union
 from plancast.rewrites.remove_join import remove_join
 from plancast.rewrites.rewrite import Rule
 from plancast.rewrites.semi_join import semi_join
+from plancast.rewrites.semi_join_reduction import semi_join_reduction
 from plancast.rewrites.separate_aggregates import separate_aggregates
+from plancast.rewrites.share_subquery import share_subquery
 from plancast.rewrites.shared_scan import shared_scan
 from plancast.rewrites.skip_scan import skip_scan
 from plancast.rewrites.sort_after_filter import sort_after_filter
@@ -47,6 +51,7 @@ RULES: tuple[Rule, ...] = (
     separate_aggregates,
     two_level_distinct,
     fewer_group_keys,
+    group_table_first,
     group_columns_first,
     shared_scan,
     sort_after_filter,
@@ -60,7 +65,10 @@ RULES: tuple[Rule, ...] = (
     or_to_union,
     carry_filters,
     in_to_array,
+    filter_cte,
     inline_cte,
+    share_subquery,
     fence,
     remove_join,
+    semi_join_reduction,
 )

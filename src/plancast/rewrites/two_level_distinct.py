@@ -8,19 +8,17 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import (
-    ZERO,
-    aggregate,
-    cast,
     ranges_of,
     substituted_outside_blocks,
     wrapped,
 )
+from plancast.rewrites.partials import combined, result_of
 from plancast.rewrites.preconditions import has_open_type
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import IDEMPOTENT, can_rearrange, moves_freely, returns_sets
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
-from plancast.sql.tree import Block, Call, Expr, Form, Select
+from plancast.sql.tree import Block, Call, Expr, Select
 from plancast.sql.types import INTEGERS
 from plancast.sql.walk import aggregates_in, ranges_read, terms_of
 
@@ -48,7 +46,7 @@ def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
         if call.distinct:
             results[call] = replace(call, distinct=False, args=(columns[value],))
         else:
-            results[call] = second_step(call, columns[call], facts)
+            results[call] = result_of(call, lambda step: combined(step, columns[step]), facts)
     above = substituted_outside_blocks(replace(node, from_items=(), where=()), results)
     if not any(ranges_read(each) & own for each in terms_of(above)) and can_rearrange(node, facts):
         yield Rewrite(replace(above, from_items=(subquery,)))
@@ -62,11 +60,3 @@ def has_two_steps(call: Call, facts: Facts) -> bool:
     if call.name == "sum" or (call.name == "avg" and call.distinct):
         return facts.type_of(call.args[0]) in _EXACT and not has_open_type(call, facts)
     return call.name in ("count", *IDEMPOTENT)
-
-
-def second_step(call: Call, partial: Expr, facts: Facts) -> Expr:
-    if call.name in IDEMPOTENT:
-        return aggregate(call.name, partial)
-    total: Expr = aggregate("sum", partial)
-    total = Form("coalesce", (total, ZERO)) if call.name == "count" else total
-    return cast(total, "int8") if facts.type_of(call) == "int8" else total

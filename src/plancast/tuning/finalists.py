@@ -209,6 +209,8 @@ class Finalists:
             entry.note = last.problem
         elif default is None:
             entry.note = "the budget ran out before it was run"
+        elif target.origin.write:
+            entry.note = "it is a write, which only an index can help"
         elif self.saving_ms:
             entry.note = "the time ran out before the gain was proven; raise --budget"
         else:

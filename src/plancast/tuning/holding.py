@@ -31,9 +31,9 @@ def hold(
         for values, varied in sets:
             if held.isdisjoint(varied):
                 runs = baseline._replace(values=values), advised._replace(values=values)
-                if harms := _harms(racer, query, *runs, verdict):
+                if is_harmed := harms(racer, query, *runs, verdict.default_ms or 0):
                     held.update(varied)
-                if harms is not None and any(values[n - 1] is not None for n in varied):
+                if is_harmed is not None and any(values[n - 1] is not None for n in varied):
                     tried.update(varied)
     except (TimedOut, Interrupted):  # The gain stands for the values that it was proven on.
         tried, verdict.problem = set(), "there was no time to try other values"
@@ -62,7 +62,7 @@ def bound(values: Values, numbers: Iterable[int]) -> Bound:
     return {number: values[number - 1] for number in sorted(numbers)}
 
 
-def _harms(racer: Racer, query: Query, default: Run, advised: Run, verdict: Verdict) -> bool | None:
+def harms(racer: Racer, query: Query, default: Run, advised: Run, usual_ms: float) -> bool | None:
     """Whether advice is slower or gives other rows. None if the query fails as written."""
     try:
         plan = outline(racer.stopwatch.explain(default, racer.limit_ms()))
@@ -72,7 +72,7 @@ def _harms(racer: Racer, query: Query, default: Run, advised: Run, verdict: Verd
         if plan == outline(racer.stopwatch.explain(advised, racer.limit_ms())):
             return False
         # A loss has to show twice, so that a moment of load does not narrow the advice.
-        races = (racer.race(default, advised, verdict.default_ms or 0) for _ in range(2))
+        races = (racer.race(default, advised, usual_ms) for _ in range(2))
         if all(new == math.inf or racer.is_slower(([old], [new])) for old, new in races):
             return True
         return agree(racer, query, default, advised, SHORTEST_RACE_MS) is False

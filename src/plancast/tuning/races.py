@@ -18,6 +18,7 @@ _CUT_OFF_ABOVE_MS, FAR_SLOWER = 150, 2.0
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 11
 _ROUNDS_MS = 400  # Quick queries get more rounds, as far as they fit in this.
+_FAR_APART = 1.2  # on top of the gain that is asked for
 _TOLERATED_LOSS, _TOLERATED_LOSS_MS = 0.1, 0.5  # on any one set of a template's values
 SHORTEST_RACE_MS = 200
 
@@ -94,6 +95,8 @@ class Racer:
                     cut = FAR_SLOWER * max(times[0]) if is_far and i else math.inf
                     ms = self.timed(runs[i], cut, is_small)
                     times[i].append(default_ms if ms == math.inf and i else ms)
+                if turn + 1 >= attempt * _FEWEST_ROUNDS and self._are_far_apart(times):
+                    break
         except TimedOut:
             # So wide a gap needs no more than one round, and a clear one in slow runs two.
             is_clear = is_slow and min(map(len, times)) > 1
@@ -101,6 +104,11 @@ class Racer:
             if not (is_clear or (is_far and all(times))):
                 raise
         return min(times[1:], key=median), times[0]
+
+    def _are_far_apart(self, times: list[list[float]]) -> bool:
+        """Whether the advice's worst run is so far below the others' best that no more are due."""
+        best_other = min(map(min, times[1:]))
+        return self.is_gain(best_other, _FAR_APART * max(times[0]))
 
     def timed(self, run: Run, cut_ms: float, is_small: bool = False) -> float:
         """A run's time, or infinity if it reaches the cut. The budget's end raises TimedOut."""
@@ -137,5 +145,6 @@ def expected_ms(default_ms: float, advised_ms: float) -> float:
     """How long the proof for one set of values takes."""
     is_far = default_ms > max(_CUT_OFF_ABOVE_MS, FAR_SLOWER * advised_ms)
     pair = advised_ms + (FAR_SLOWER * advised_ms if is_far else default_ms)
-    rounds = max(_FEWEST_ROUNDS * pair, min(_MOST_ROUNDS * (pair + 2), _ROUNDS_MS))
+    most = _FEWEST_ROUNDS if default_ms > FAR_SLOWER * advised_ms else _MOST_ROUNDS
+    rounds = max(_FEWEST_ROUNDS * pair, min(most * (pair + 2), _ROUNDS_MS))
     return rounds if default_ms > SLOW_MS and not is_far else default_ms + advised_ms + rounds

@@ -18,7 +18,7 @@ from plancast.tuning.proof import Prover
 from plancast.tuning.search import Proposals, TargetSearch
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target
-from plancast.tuning.trials import ServerSession, Trials
+from plancast.tuning.trials import OutOfTime, ServerSession, Trials
 from plancast.tuning.turns import Turns
 
 _RANKING_SHARE, _FIRST_RUNS_SHARE = 0.15, 1 / 3
@@ -61,7 +61,8 @@ class Tuner:
         finalists = [Finalists(each, self.prover, self.session.journal) for each in self.trials]
         budget_ms, journal = 1000 * self.settings.budget, self.session.journal
         clock = journal, self.left_ms, budget_ms, spared * budget_ms
-        Turns(finalists, self._new_search, self._step, *clock).take()
+        with self.session.limited_to(self.left_ms):
+            Turns(finalists, self._new_search, self._step, *clock).take()
         outcomes = {each.trials.target: each.outcome() for each in finalists}
         for target, outcome in outcomes.items():
             if target in self._notes and not (outcome.entry.advice or outcome.plans_run):
@@ -135,6 +136,8 @@ class Tuner:
         target, settings = search.trials.target, self.settings
         try:
             search.step(left_ms)
+        except OutOfTime:
+            return False
         except Interrupted as error:
             return self._may_retry(target, error)
         except QueryError as error:
@@ -142,6 +145,8 @@ class Tuner:
             self._failed.add(target)
             return False
         del self._interruptions[target]
+        if target.origin.write:  # Its time is all that is wanted, for the index advice.
+            return not search.trials.default_trial
         is_trivial = search.trials.best_ms < settings.proof.min_saving_ms
         return not (search.exhausted or is_trivial or search.fruitless >= settings.patience)
 

@@ -2,13 +2,15 @@
 
 import hashlib
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from plancast.advice.stored import Values
 from plancast.plans.tree import explained_nodes, read_plan
-from plancast.postgres.timing import Explained, Run, Stopwatch, TimedOut
+from plancast.postgres.timing import Explained, Interrupted, Run, Stopwatch, TimedOut
 from plancast.rewrites.join_order import PINNED
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
@@ -58,6 +60,19 @@ class ServerSession:
     stopwatch: Stopwatch
     catalog: Catalog
     journal: Journal
+    left_ms: Callable[[], float] = lambda: math.inf  # for any candidate's plan or run
+
+    @contextmanager
+    def limited_to(self, left_ms: Callable[[], float]) -> Iterator[None]:
+        before, self.left_ms = self.left_ms, left_ms
+        try:
+            yield
+        finally:
+            self.left_ms = before
+
+
+class OutOfTime(Interrupted):
+    """The budget ended before a candidate was planned or run."""
 
 
 class Trials:
@@ -108,11 +123,13 @@ class Trials:
 
     def run(self, planned: Planned, cutoff_ms: float) -> Trial:
         """Time a plan. Raises QueryError only if the default fails."""
+        cutoff_ms = self._within_budget(cutoff_ms)
         ms, seen, is_default = cutoff_ms, None, planned.signature == self.default.signature
         try:
             ms, seen = self._time(planned.candidate, cutoff_ms)
             if ms < _RERUN_BELOW_MS * (2 if is_default else 1) and ms < 1.3 * self.best_ms:
-                ms = min(ms, self._time(planned.candidate, cutoff_ms)[0])
+                again_ms = min(cutoff_ms, self._session.left_ms())
+                ms = min(ms, self._time(planned.candidate, again_ms)[0])
         except TimedOut:
             pass
         except QueryError:
@@ -181,9 +198,15 @@ class Trials:
 
     def _explain(self, run: Run) -> Explained:
         try:
-            return self._session.stopwatch.explain(run, _PLANNING_LIMIT_MS)
+            return self._session.stopwatch.explain(run, self._within_budget(_PLANNING_LIMIT_MS))
         except TimedOut:
+            self._within_budget(0)
             raise QueryError("planning it timed out") from None
+
+    def _within_budget(self, limit_ms: float) -> float:
+        if (left_ms := self._session.left_ms()) <= 0:
+            raise OutOfTime("the budget ran out")
+        return min(limit_ms, left_ms)
 
     def _spread_of_values(self, written: Candidate) -> list[Values]:
         """Values logged often and seldom, that match many rows and few. The commonest is first."""

@@ -41,7 +41,31 @@ SELECT id FROM sale WHERE paid::timestamp(0) >= '2020-03-01'
 --> no match
 
 SELECT id FROM sale WHERE paid::date = '2020-03-01' OR id = 1
---> no match
+--> SELECT id
+--> FROM sale
+--> WHERE (paid::date = '2020-03-01' AND paid >= '2020-03-01'::date::timestamp::timestamptz - '25 hours'::interval AND paid <= ('2020-03-01'::date::timestamp + '24 hours'::interval)::timestamptz) OR id = 1
 
 SELECT id FROM sale WHERE paid >= '2020-03-01'
+--> no match
+
+SELECT id FROM sale WHERE paid::date = '2020-03-01' OR (quantity = 1 AND paid::date IN ('2020-02-29', '2020-03-29'))
+--> SELECT id
+--> FROM sale
+--> WHERE (paid::date = '2020-03-01' AND paid >= '2020-03-01'::date::timestamp::timestamptz - '25 hours'::interval AND paid <= ('2020-03-01'::date::timestamp + '24 hours'::interval)::timestamptz) OR (quantity = 1 AND paid::date IN ('2020-02-29', '2020-03-29') AND ((paid >= '2020-02-29'::date::timestamp::timestamptz - '25 hours'::interval AND paid <= ('2020-02-29'::date::timestamp + '24 hours'::interval)::timestamptz) OR (paid >= '2020-03-29'::date::timestamp::timestamptz - '25 hours'::interval AND paid <= ('2020-03-29'::date::timestamp + '24 hours'::interval)::timestamptz)))
+
+SELECT day FROM visit WHERE extract(year FROM day) = 2020 AND extract(month FROM day) = 12
+--> SELECT day
+--> FROM visit
+--> WHERE EXTRACT(year FROM day) = 2020
+-->   AND day >= '2020-12-01'::timestamp
+-->   AND day <= '2021-01-01'::timestamp
+-->   AND EXTRACT(month FROM day) = 12
+
+SELECT id FROM sale WHERE extract(epoch FROM paid)::bigint >= 1583020800
+--> SELECT id
+--> FROM sale
+--> WHERE EXTRACT(epoch FROM paid)::bigint >= 1583020800
+-->   AND paid >= pg_catalog.to_timestamp(1583020800) - '1 hours'::interval
+
+SELECT id FROM sale WHERE NOT (paid::date = '2020-03-01' OR quantity = 1)
 --> no match

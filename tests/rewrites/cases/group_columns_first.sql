@@ -34,3 +34,13 @@ SELECT size / 2, count(DISTINCT name) FROM item GROUP BY 1
 
 SELECT c.name, v.item_id / 2, count(*) FROM client c, visit v GROUP BY c.id, 2
 --> no match
+
+SELECT client_id, item_id, grouping(item_id), count(*), sum(client_id) FROM sale GROUP BY ROLLUP (client_id, item_id)
+--> SELECT by_column.client_id, by_column.item_id, GROUPING(by_column.item_id),
+-->   COALESCE(sum(by_column.count), 0)::bigint AS count, sum(by_column.sum)::bigint AS sum
+--> FROM (
+-->   SELECT sale.client_id, sale.item_id, count(*), sum(sale.client_id)
+-->   FROM sale
+-->   GROUP BY sale.client_id, sale.item_id
+--> ) by_column
+--> GROUP BY ROLLUP (by_column.client_id, by_column.item_id)
