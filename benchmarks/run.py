@@ -22,6 +22,7 @@ PARTS = {
     **{f"accuracy-{name}": ("experiments", "measure", name) for name in RUNS},
     "whole-runs": ("experiments", "whole_runs"),
     "coverage": ("sql_coverage", "measure"),
+    "normalized": ("normalized_text", "measure"),
     "printing": ("printing", "measure"),
     "rules": ("random_rewrites", "measure"),
     "wide-joins": ("planning_time", "measure"),

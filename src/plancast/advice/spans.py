@@ -1,5 +1,8 @@
 """The values of a placeholder that advice holds for, where they are too many to list."""
 
+import csv
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -24,6 +27,16 @@ class Span(msgspec.Struct, frozen=True, omit_defaults=True):
     high: str | None = None
     minus: int | None = None  # The ends are distances from this placeholder, in days for moments.
     excluding: tuple[str, ...] = ()
+    among: tuple[str, ...] = ()  # If there are any, the value, or one of a list's, is among them.
+    longest: int | None = None  # of a list
+
+    def holds_all(self, values: Sequence[str | None], origin: str | None = None) -> bool:
+        """Whether a list's values, or a lone one, are inside."""
+        if len(values) > (self.longest or len(values)):
+            return False
+        known = ((each, position(each)) for each in values if each is not None)
+        is_among = not self.among or any(_is_same(*one, e) for one in known for e in self.among)
+        return is_among and all(self.holds(each, origin) for each in values)
 
     def holds(self, value: str | None, origin: str | None = None) -> bool:
         """Whether a value is inside. `origin` is the value of the placeholder `minus`."""
@@ -43,10 +56,23 @@ class Span(msgspec.Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         ends = (("at least", self.low), ("at most", self.high))
         text = " and ".join(f"{words} {end}" for words, end in ends if end is not None)
-        if self.excluding:
+        if self.among:
+            text = f"one of {len(self.among)} values, such as {self.among[0]}"
+        elif self.excluding:
             count = len(self.excluding)
-            return f"{text or 'any'} but {count} common value{'s' * (count > 1)}"
-        return f"{text} above ${self.minus}" if self.minus else text or "any but NULL"
+            text = f"{text or 'any'} but {count} common value{'s' * (count > 1)}"
+        text = f"{text} above ${self.minus}" if self.minus else text or "any but NULL"
+        return f"{text}, in a list of at most {self.longest}" if self.longest else text
+
+
+def elements_of(value: str | None) -> list[str | None]:
+    """Those of an array's text, or else the value alone. A nested array's keep its braces."""
+    if value is None or not value.startswith("{"):
+        return [value]
+    with suppress(csv.Error):
+        (items,) = csv.reader([value.strip()[1:-1]], escapechar="\\", skipinitialspace=True)
+        return [None if each == "NULL" else each for each in items]
+    return [None, value]
 
 
 def position(value: str) -> Decimal | None:
@@ -64,6 +90,6 @@ def position(value: str) -> Decimal | None:
 
 
 def _is_same(value: str, at: Decimal | None, other: str) -> bool:
-    """In doubt two values are the same, since that only withholds advice."""
+    """In doubt two values are the same. That decides speed, and never a result."""
     one, two = (each.strip().lower() for each in (value, other))
     return two in (one, _TRUTHS.get(one)) or (at is not None and at == position(other))

@@ -1,13 +1,12 @@
 """Whether a value that an application sends is one that advice holds for, however it is spelled."""
 
-import csv
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 
-from plancast.advice.spans import Span
+from plancast.advice.spans import Span, elements_of
 from plancast.advice.usable import Bound
 from plancast.sql.fingerprint import INTEGER_TYPES, Slot
 
@@ -50,18 +49,8 @@ def _is_among(given: Mapping[int, Slot], number: int, held: str | Span | None) -
     if not isinstance(held, Span):
         return _meaning(slot.value) == _meaning(held)
     origin = given[held.minus].value if held.minus and held.minus in given else None
-    values = [each.constant for each in slot.items] if slot.is_list else [slot.constant]
-    if not slot.is_list and slot.constant and slot.constant.startswith("{"):
-        values = _elements(slot.constant)
-    return all(held.holds(each, origin) for each in values)
-
-
-def _elements(array: str) -> list[str | None]:
-    """Those of an array's text, roughly: a nested array's keep its braces."""
-    with suppress(csv.Error):
-        (items,) = csv.reader([array.strip()[1:-1]], escapechar="\\", skipinitialspace=True)
-        return [None if each == "NULL" else each for each in items]
-    return [None, array]
+    values = [each.constant for each in slot.items] if slot.is_list else elements_of(slot.constant)
+    return held.holds_all(values, origin)
 
 
 def _fits(given: Slot, kind: str) -> bool:
@@ -94,7 +83,7 @@ def _meaning(value: str | None) -> object:
     if value is None:
         return None
     if value.startswith("{") and value.endswith("}"):
-        return frozenset(e if e and "{" in e else _meaning(e) for e in _elements(value))
+        return frozenset(e if e and "{" in e else _meaning(e) for e in elements_of(value))
     with suppress(ArithmeticError):
         if (number := Decimal(value)).is_finite():
             return number

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     multiple=True,
     type=click.Path(exists=True, allow_dash=True, path_type=Path),
     help="A .sql file, a server's log, an export of pg_stat_statements, a folder of those, or - "
-    "for standard input. It may be repeated. Without it, queries are generated.",
+    "for standard input. It may be repeated. Without it, those of the server's "
+    "pg_stat_statements are taken, and more are generated.",
 )
 @click.option("--encoding", metavar="NAME", help="Of --queries, as in cp1252.  [default: utf-8]")
 @click.option(

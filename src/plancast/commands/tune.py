@@ -15,11 +15,11 @@ import click
 )
 @click.option(
     "--queries",
-    required=True,
     multiple=True,
     type=click.Path(exists=True, allow_dash=True, path_type=Path),
     help="A .sql file, a server's log, an export of pg_stat_statements, a folder of those, or - "
-    "for standard input. It may be repeated.",
+    "for standard input. It may be repeated. Without it, the costliest statements are taken "
+    "from the server's pg_stat_statements.",
 )
 @click.option("--encoding", metavar="NAME", help="Of --queries, as in cp1252.  [default: utf-8]")
 @click.option(

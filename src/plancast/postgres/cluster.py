@@ -7,7 +7,7 @@ import stat
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -62,12 +62,14 @@ _shared_dsn: str | None = None
 
 
 @contextmanager
-def private_cluster() -> Iterator[str]:
+def private_cluster(settings: Mapping[str, str] | None = None) -> Iterator[str]:
     """Start an empty cluster, reachable only through a socket in a private folder."""
     programs = find_programs()
     account = _unprivileged_account() if os.geteuid() == 0 else None
     folder = _private_folder(account)
-    options = " ".join(f"-c {name}={value}" for name, value in _SETTINGS.items())
+    options = " ".join(
+        f"-c {name}={value}" for name, value in {**_SETTINGS, **(settings or {})}.items()
+    )
     identity: dict[str, Any] = (
         {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []} if account else {}
     )

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import edited
 from plancast.sql.names import quoted
+from plancast.sql.normalized import OWN_MARK, parsable
 from plancast.sql.parser import Token, text_of, tokenize_select
-
-_LITERAL_TYPES = ("date", "interval", "time", "timestamp", "timestamptz")
 
 
 class SafeText(NamedTuple):
@@ -23,24 +22,21 @@ class SafeText(NamedTuple):
 
 @lru_cache(maxsize=16)
 def single_select(sql: str) -> SafeText:
-    r"""The same SELECT, spelled without a semicolon.
+    r"""The same SELECT, spelled without a semicolon, and marked as ours.
 
     >>> print(single_select("select 'a;b' /* ; */ from t;").text)
-    select  E'a\073b' /*   */ from t
+    select  E'a\073b' /*   */ from t /* plancast */
     """
-    tokens = tokenize_select(sql)
+    tokens = tokenize_select(sql := parsable(sql))
     edits = [(t.start, t.stop, _escaped(t)) for t in tokens if ";" in t.text and t.kind != ";"]
     for before, token in pairwise(tokens):
         if token.kind == ";":
             raise QueryError("more than one statement; give them one at a time")
         if token.word == "into" and before.word not in (".", "as"):
             raise QueryError("the statement writes")
-        # pg_stat_statements turns `interval '1 day'` into `interval $1`, which is not SQL.
-        if token.kind == "placeholder" and before.text.lower() in _LITERAL_TYPES:
-            edits.append((before.start, token.stop, f"CAST({token.text} AS {before.text})"))
     # Any semicolon that is left stands in a comment.
     text = edited(sql[: tokens[-1].stop], edits).replace(";", " ")
-    return SafeText(text, any(token.kind == "placeholder" for token in tokens))
+    return SafeText(f"{text} {OWN_MARK}", any(token.kind == "placeholder" for token in tokens))
 
 
 def _escaped(token: Token) -> str:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from operator import methodcaller
 from types import SimpleNamespace
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -41,6 +42,8 @@ Explained = dict[str, Any]  # EXPLAIN's document: "Plan", and "JIT" if code is c
 _LOCK_TIMEOUT_MS = 2000
 # The server then ends the query of a killed run, where it would otherwise run to its limit.
 _WATCH_CLIENT = {"client_connection_check_interval": "1s"}
+# Our runs would else count as the application's, or push its statements out.
+_UNRECORDED = {"pg_stat_statements.track": "none"}
 # After this many plans for a prepared statement, the server may keep a generic one.
 _CUSTOM_PLANS = 5
 _ATTEMPTS = 3
@@ -101,9 +104,10 @@ class Stopwatch:
             "lock_timeout": str(round(min(_LOCK_TIMEOUT_MS, self.limits.lock_ms))),
         }
         self._is_standby = self._connection.get_parameter_status("in_hot_standby") == "on"
-        with suppress(QueryError):  # A server on Windows refuses it.
-            self._transaction(lambda cursor: set_local(cursor, _WATCH_CLIENT))
-            self._guards |= _WATCH_CLIENT
+        for guard in (_WATCH_CLIENT, _UNRECORDED):
+            with suppress(QueryError):  # Windows refuses the first, and most roles the second.
+                self._transaction(partial(set_local, settings=guard))
+                self._guards |= guard
 
     def explain(self, run: Run, limit_ms: float) -> Explained:
         return self._execute("EXPLAIN (FORMAT JSON) ", run, limit_ms)[1]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from plancast.advice.spans import Span
 from plancast.advice.stored import CATALOG, FILE, Entry, read_as_stored
 from plancast.errors import PlancastError
 from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
@@ -107,6 +108,8 @@ def _heading(entry: Entry) -> Iterator[str]:
     before, after = entry.default_ms or 0, entry.advised_ms or 0
     at_least = "at least " * entry.at_least
     yield f"Measured: {after:,.1f} ms, against {at_least}{before:,.1f} ms as written."
+    if entry.drawn:
+        yield entry.drawn
     if entry.values:
         yield "Bind the same values to $1, $2, ... as in the original statement."
 
@@ -116,7 +119,12 @@ def _terms(entry: Entry) -> Iterator[str]:
     if entry.only_for:
         yield "Use it ONLY for these values. It may be slower for others: run those as written."
         for values in entry.only_for:
-            shown = (f"${n} = {json.dumps(v, ensure_ascii=False)}" for n, v in values.items())
+            shown = (
+                f"${n} is {v}"
+                if isinstance(v, Span)
+                else f"${n} = {json.dumps(v, ensure_ascii=False)}"
+                for n, v in values.items()
+            )
             yield f"  {', '.join(shown)}"
     if lines := list(entry.assumes.lines()) if entry.assumes else []:
         yield "It gives the original's result only as long as:"

@@ -28,6 +28,7 @@ from plancast.tuning.races import expected_ms
 from plancast.tuning.same_rows import Reference
 from plancast.tuning.search import UNFINISHED_TAKES
 from plancast.tuning.trials import Trials, compact
+from plancast.tuning.values.reach import keep_to_reach
 
 LARGE_GAIN = 3.0  # It is proven as soon as it is found.
 _SMALL_GAIN = 1.1  # over advice that is proven, for one more proof at the end
@@ -153,9 +154,12 @@ class Finalists:
             if not rival:
                 self._seek_reference(prover.left_ms() / 4)
             reference = None if rival else self._reference(min(fair_ms, prover.left_ms() / 2))
+            are_drawn = bool(trials.target.origin.drawn)
             verdict = prover.prove(
-                trials.query, baseline, advised, trials.values, attempt, (), reference
+                trials.query, baseline, advised, trials.values, attempt, (), reference, are_drawn
             )
+            if are_drawn:  # The costly part is done, so this may go past the proof's allowance.
+                keep_to_reach(self._prover, trials.query, verdict, len(trials.values))
             verdict.steps = candidate.steps
             if rival and verdict.default_ms:
                 verdict.default_ms, verdict.reference = rival.default_ms, rival.reference
@@ -171,7 +175,7 @@ class Finalists:
     def widen(self) -> None:
         """Try advice that is for some values only on the log's other values, commonest first."""
         proven, target = self.proven, self.trials.target
-        if not (proven and proven.only_for):
+        if not (proven and proven.only_for) or target.origin.drawn:
             return
         only_for, advised = list(proven.only_for), Run(proven.sql, proven.settings)
         with suppress(TimedOut, Interrupted):

@@ -87,6 +87,16 @@ class Verdict(Record, tag="verdict"):
         return self.finding != "open" and not (self.finding == "proven" and self.problem)
 
 
+class DrawnValues(Record, tag="drawn"):
+    """The values for a template that the workload has none for."""
+
+    template: str
+    sets: list[Values]
+    recorded_ms: float | None  # the mean that they were drawn for
+    ms: float | None  # of the first set, if it ran to its end
+    rows: float | None
+
+
 class Share(Record, tag="share"):
     """The queries that this server was given, out of a workload that is spread over several."""
 
@@ -105,6 +115,7 @@ class Journal:
         self.trials: dict[str, list[Trial]] = defaultdict(list)
         self.verdicts: dict[str, list[Verdict]] = defaultdict(list)
         self.share: list[str] = []
+        self.drawn: dict[str, DrawnValues] = {}
         for record in records:
             self._note(record)
         self.resumed_at = 0.0 if not records or type(records[-1]) is Finished else records[-1].at
@@ -125,6 +136,8 @@ class Journal:
             self.trials[record.target].append(record)
         elif isinstance(record, Verdict):
             self.verdicts[record.target].append(record)
+        elif isinstance(record, DrawnValues):
+            self.drawn[record.template] = record
         elif isinstance(record, Share):
             self.share = record.queries
         else:
@@ -203,6 +216,6 @@ def read_journal(content: bytes, path: Path) -> tuple[Opened | None, list[Record
     with suppress(msgspec.DecodeError):
         opened = msgspec.json.decode(lines[0], type=Opened)
         if opened.version == VERSION:
-            decoder = msgspec.json.Decoder(Trial | Verdict | Share | Finished)
+            decoder = msgspec.json.Decoder(Trial | Verdict | DrawnValues | Share | Finished)
             return opened, decoder.decode_lines(b"\n".join(lines[1:]))
     raise PlancastError(f"{path} is damaged, or from another release. Move it away to start anew.")

@@ -13,6 +13,7 @@ from plancast.tuning.journal import Verdict
 from plancast.tuning.races import Racer, Times, Unproven
 from plancast.tuning.same_rows import Reference, first_runs
 from plancast.tuning.trials import compact
+from plancast.tuning.values.reach import keep_to_reach
 
 # A proof that noise or an interruption left open is made again, each time with more rounds.
 ATTEMPTS = 4
@@ -28,11 +29,13 @@ class Prover(Racer):
         attempt: int = 1,
         held: Collection[int] = (),
         reference: Reference | None = None,
+        are_drawn: bool = False,
     ) -> Verdict:
         """Measure `advised` against the query as written, or against advice that is proven.
 
         The times are means over the sets of `values` that the advice is for. A template's advice
         is held to those values in each placeholder that it may harm others in, and in `held`.
+        If they `are_drawn`, that is left to `keep_to_reach`.
         """
         verdict = Verdict(sql=advised.sql, settings=dict(advised.settings), compared=False)
         try:
@@ -56,7 +59,7 @@ class Prover(Racer):
             )
             self._judge(times.values(), verdict.default_ms, verdict.advised_ms)
             verdict.values = list(times)
-            if values[0]:
+            if values[0] and not are_drawn:
                 hold(self, query, baseline, advised, verdict, held)
             verdict.finding = "proven"
         except Unproven as reason:
@@ -80,9 +83,14 @@ class Prover(Racer):
         held = entry.only_for[0].keys() if entry.only_for else set()
         reference = Reference(entry.reference, entry.default_ms or 0) if entry.reference else None
         values = entry.values or [()]
-        verdict = lenient.prove(query, baseline, advised, values, attempt, held, reference)
+        are_drawn = bool(entry.drawn and entry.values)
+        verdict = lenient.prove(
+            query, baseline, advised, values, attempt, held, reference, are_drawn
+        )
         verdict.steps = entry.steps
-        if (
+        if are_drawn:
+            keep_to_reach(lenient, query, verdict, len(values), (entry.only_for or [{}])[0])
+        elif (
             verdict.values == entry.values
             and verdict.only_for
             and verdict.only_for[0].keys() == held

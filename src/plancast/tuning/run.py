@@ -28,11 +28,13 @@ from plancast.tuning.sessions import keep_to_session
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target, targets_of
 from plancast.tuning.trials import ServerSession
+from plancast.workloads.repaired import as_templates
 from plancast.workloads.sessions import session_schemas, wide_path
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_SPELLINGS = 2  # of one template, as with lists of different lengths
 _SEEDS_APART = 100_000  # so that each server practises on generated queries of its own
 
 
@@ -94,7 +96,7 @@ def tune_workload(
         ServerRun(server, name, catalog, queries, settings, model, seed + i * _SEEDS_APART)
         for i, (server, name) in enumerate(zip(servers, names, strict=True))
     ]
-    targets = targets_of(queries)
+    targets = targets_of(as_templates(queries, catalog, _SPELLINGS * settings.max_queries))
     earlier = EarlierAdvice(settings.folder, catalog, targets)
     if len(runs) == 1:
         tuned = runs[0].tune(targets, progress)

@@ -20,6 +20,7 @@ from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target
 from plancast.tuning.trials import OutOfTime, ServerSession, Trials
 from plancast.tuning.turns import Turns
+from plancast.tuning.values.missing import draw_missing
 
 _RANKING_SHARE, _FIRST_RUNS_SHARE = 0.15, 1 / 3
 _SHORTEST_RANKING, _SHORTEST_FIRST_LIMIT_MS = 2, 1000  # unless that is half of the budget
@@ -99,6 +100,7 @@ class Tuner:
     def costliest(self, targets: list[Target]) -> list[Trials]:
         """Rank by the time that the log gives, and else by frequency and the planner's cost."""
         journal, settings, budget = self.session.journal, self.settings, self.settings.budget
+        draw_missing(targets, self.session, settings)
         stop = journal.seconds + max(_RANKING_SHARE * budget, min(_SHORTEST_RANKING, budget / 2))
         beyond = f"it is not among the {settings.max_queries:,} costliest queries"
         found: list[Trials] = []

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NO_VALUES = (
-    "it has placeholders and no values to run it with; give a csvlog or jsonlog that holds its"
-    " parameters (log_min_duration_statement), or a .sql file with a few sets of values written out"
+    "it has placeholders and no values to run it with; give a log that holds all its parameters"
+    " (log_parameter_max_length), or a .sql file with a few sets of values written out"
 )
 
 
@@ -41,6 +41,8 @@ class Target:
     problem: str | None = None
     earlier: Entry | None = None  # the advice that the output folder holds for it
     origin: Origin = field(default_factory=Origin)
+    logged_rows: float | None = None  # all runs together
+    lacks_values: bool = False  # Until they are drawn, `uses` shows only how long its lists are.
 
 
 class _Logged(NamedTuple):
@@ -49,6 +51,7 @@ class _Logged(NamedTuple):
     weight: float
     logged_ms: float
     slots: list[Slot]  # with the values that were bound to them
+    rows: float | None
 
 
 def targets_of(queries: "pd.DataFrame") -> list[Target]:
@@ -79,11 +82,13 @@ def targets_of(queries: "pd.DataFrame") -> list[Target]:
             problem = str(error) if isinstance(error, QueryError) else NO_VALUES
             found.append((position, Target(sql, weight, logged, problem=problem)))
             continue
-        key = words, *_kinds(slots), origin.write, origin.schemas
-        groups.setdefault(key, []).append(_Logged(position, sql, weight, logged, slots))
+        key = words, *_kinds(slots), origin.write, origin.schemas, origin.drawn
+        rows = count if (count := query.get("total_rows")) is not None and count >= 0 else None
+        groups.setdefault(key, []).append(_Logged(position, sql, weight, logged, slots, rows))
     found += [(rows[0].position, _merged(rows)) for rows in groups.values()]
     for position, target in found:
         target.origin = origins[position]
+        target.lacks_values = bool(target.origin.drawn and target.uses)
     return [target for _, target in sorted(found, key=lambda each: each[0])]
 
 
@@ -111,6 +116,8 @@ def _kinds(slots: list[Slot]) -> Iterator[Hashable]:
 
 def _merged(rows: list[_Logged]) -> Target:
     target = Target(rows[0].sql, sum(r.weight for r in rows), sum(r.logged_ms for r in rows))
+    if all(row.rows is not None for row in rows):
+        target.logged_rows = sum(row.rows or 0 for row in rows)
     columns = zip(*(row.slots for row in rows), strict=True)
     groups = [_placeholder_for(i, slots) for i, slots in enumerate(columns)]
     if any(groups):

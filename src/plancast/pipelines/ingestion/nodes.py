@@ -52,24 +52,42 @@ def read_statistics(tables: Tables, servers: Servers, workload: str) -> Catalog:
 def gather_queries(
     given: pd.DataFrame,
     statistics: Catalog,
+    servers: Servers,
     workload: WorkloadSettings,
     generator: GeneratorSettings,
 ) -> pd.DataFrame:
-    """Take the queries that were given, or else generate some along the schema's joins."""
+    """Take the queries that were given, or else the server's own and some generated ones."""
+    import pandas as pd
+
     from plancast.workloads.generator.generate import generate_queries
+    from plancast.workloads.repaired import made_plannable
     from plancast.workloads.sessions import with_schemas
 
     if workload.name == "cosql":
         return given
     (database,) = statistics.databases
     given = with_schemas(given, statistics)
+    if workload.name == "source" and not workload.path:
+        given = _recorded_queries(servers, statistics, given)
+    reads = given[given["write"].isna()] if "write" in given else given
+    reads = made_plannable(reads, statistics).reset_index(drop=True).assign(database=database)
     if workload.name == "source":
-        _show_inferred_links(statistics, given)
+        _show_inferred_links(statistics, reads)
     if workload.path:
-        reads = given[given["write"].isna()] if "write" in given else given
-        return reads.reset_index(drop=True).assign(database=database)
+        return reads
     with step(f"Generating {generator.count:,} queries"):
-        return generate_queries(statistics, generator, workload.seed)
+        generated = generate_queries(statistics, generator, workload.seed)
+    return pd.concat([reads, generated], ignore_index=True) if len(reads) else generated
+
+
+def _recorded_queries(servers: Servers, statistics: Catalog, none: pd.DataFrame) -> pd.DataFrame:
+    from plancast.postgres.recorded import NotRecorded, read_recorded
+
+    try:
+        return read_recorded(servers.source[0], statistics, say)
+    except NotRecorded as reason:
+        say(f"All queries will be generated. {reason}")
+        return none
 
 
 def _given_queries(

@@ -20,7 +20,7 @@ def create_pipeline() -> Pipeline:
             ),
             Node(
                 gather_queries,
-                ["given_queries", "statistics", "params:workload", "params:generator"],
+                ["given_queries", "statistics", "servers", "params:workload", "params:generator"],
                 "queries",
                 name="gather_queries",
             ),

@@ -24,23 +24,28 @@ if TYPE_CHECKING:
 
 
 def choose_queries(
-    given: pd.DataFrame, statistics: Catalog, workload: WorkloadSettings, demo: GeneratorSettings
+    given: pd.DataFrame,
+    statistics: Catalog,
+    servers: Servers,
+    workload: WorkloadSettings,
+    demo: GeneratorSettings,
 ) -> pd.DataFrame:
-    """Take the user's queries, or else the demo's and any generated ones that are asked for."""
+    """Take the user's queries or their server's, or else the demo's and any generated ones."""
     import pandas as pd
 
+    from plancast.postgres.recorded import read_recorded
     from plancast.workloads.generator.generate import generate_queries
     from plancast.workloads.lahman import APPLICATION
     from plancast.workloads.readers.workload import read_workload
     from plancast.workloads.sessions import with_schemas
 
-    if workload.name == "cosql" or (workload.name == "source" and not workload.path):
-        raise PlancastError(
-            "Tuning takes the Lahman demo, or --env source with --params workload.path=QUERIES."
-        )
+    if workload.name == "cosql":
+        raise PlancastError("Tuning takes the Lahman demo, or your own database with --env source.")
     (database,) = statistics.databases
     if workload.path:
         return with_schemas(given, statistics).assign(database=database)
+    if workload.name == "source":
+        return read_recorded(servers.source[0], statistics, say).assign(database=database)
     generated = generate_queries(statistics, demo, workload.seed)
     own = read_workload(APPLICATION, database)[0][generated.columns]
     return pd.concat([own, generated], ignore_index=True) if demo.count else own

@@ -9,7 +9,7 @@ def create_pipeline() -> Pipeline:
         [
             Node(
                 choose_queries,
-                ["given_queries", "statistics", "params:workload", "params:tune.demo"],
+                ["given_queries", "statistics", "servers", "params:workload", "params:tune.demo"],
                 "tune/queries",
                 name="choose_queries",
             ),

@@ -1,0 +1,1 @@
+"""Values for placeholders: for a template that has none, and to try advice on."""

@@ -1,0 +1,194 @@
+"""Find values for a template whose time and rows are near the means that were recorded.
+
+Many sets are drawn and planned. Those whose estimates fit best are run, each run corrects the
+estimates of the sets like it, and the best set so far is varied for the next round.
+"""
+
+import math
+import time
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple
+
+from plancast.advice.stored import Values
+from plancast.postgres.timing import Run, Stopwatch, TimedOut
+from plancast.sql.errors import QueryError
+from plancast.sql.query import Query
+from plancast.tuning.trials import outline
+from plancast.tuning.values.choices import Chooser
+from plancast.tuning.values.places import Place, Places
+from plancast.tuning.values.terms import Change
+
+_VARIANTS, _FIRST_DRAWS, _FURTHER_DRAWS, _MOST_RUNS = 3, 24, 8, 40
+_MS_PER_COST = 0.01  # until a run has shown better
+_NEAR = 0.7  # a distance, of twice or half the time
+_EMPTY, _UNFINISHED = 1.5, 1.0  # distances
+_NOISE_MS = 0.3
+# Each set is run for every plan of the search, so a slow query gets only one.
+_MOST_SETS, _SEVERAL_BELOW_MS = 3, 100
+_PLANNING_LIMIT_MS = 10_000
+_PASSING = ("Gather", "Limit", "Result")
+
+
+class Means(NamedTuple):
+    """Of one run, as far as they are known."""
+
+    ms: float | None = None
+    rows: float | None = None
+
+
+class Fit(NamedTuple):
+    sets: list[Values]  # the nearest first
+    measured: Means  # of the first, if it ran to its end
+
+
+@dataclass(eq=False)
+class _Drawn:
+    values: Values
+    variant: int
+    changes: list[Change]
+    outline: list[Any]
+    cost: float
+    planned_rows: float
+    luck: float  # The planner cannot tell many values apart, so each gets a chance.
+    ms: float | None = None  # once it has been run
+    rows: float | None = None  # if it ran to its end
+    is_empty: bool = False
+
+
+def fitted(
+    query: Query, stopwatch: Stopwatch, means: Means, lengths: dict[int, int], allowed_ms: float
+) -> Fit:
+    """Raises QueryError if PostgreSQL takes none of the values. `lengths` are those of lists."""
+    return _Search(query, stopwatch, means, lengths, allowed_ms).run()
+
+
+class _Search:
+    def __init__(
+        self, query: Query, watch: Stopwatch, means: Means, lengths: dict[int, int], ms: float
+    ) -> None:
+        self._end = time.monotonic() + ms / 1000
+        self._sql, self._stopwatch, self._means = query.sql or "", watch, means
+        self._aim_ms = means.ms and min(means.ms, ms / 4)
+        self._rng = Random(0)
+        self._chooser = Chooser(self._rng, means.rows, lengths)
+        places = Places(query, watch)
+        givens = {tuple(g.items()): g for g in map(places.given, range(_VARIANTS))}.values()
+        self._variants: list[tuple[Change, list[Place]]] = [(g, places.under(g)) for g in givens]
+        self._seen: set[Values] = set()
+        self._waiting: list[_Drawn] = []
+        self._ran: list[_Drawn] = []
+        self._error = QueryError("no values could be drawn")
+
+    def run(self) -> Fit:
+        wanted = _MOST_SETS if (self._means.ms or 0) < _SEVERAL_BELOW_MS else 1
+        half = self._left_ms() / 2
+        for turn in range(_FIRST_DRAWS):
+            if not self._waiting or self._left_ms() > half:
+                self._draw(turn / _FIRST_DRAWS * 0.7)
+        for _ in range(_MOST_RUNS):
+            if not self._waiting or self._left_ms() <= 0 or len(self._near()) >= wanted:
+                break
+            self._waiting.remove(best := min(self._waiting, key=self._promise))
+            self._measure(best)
+            for turn in range(_FURTHER_DRAWS):
+                if self._left_ms() > 0:
+                    self._draw(
+                        0.5, min(self._ran, key=self._distance) if turn % 4 and self._ran else None
+                    )
+        if not (self._ran or self._waiting):
+            raise self._error
+        every = self._ran if any(e.rows is not None for e in self._ran) else []
+        best = min(every or [*self._ran, *self._waiting], key=self._distance)
+        others = (e for e in self._near() if e is not best and (e.ms or 0) < _SEVERAL_BELOW_MS)
+        measured = Means() if best.rows is None else Means(best.ms, best.rows)
+        return Fit([each.values for each in (best, *others)][:wanted], measured)
+
+    def _left_ms(self) -> float:
+        return 1000 * (self._end - time.monotonic())
+
+    def _near(self) -> list[_Drawn]:
+        return sorted((e for e in self._ran if self._distance(e) < _NEAR), key=self._distance)
+
+    def _draw(self, boldness: float, like: _Drawn | None = None) -> None:
+        """Plan a new set, or one that differs from `like` in a place or two."""
+        rng = self._rng
+        variant = like.variant if like else rng.randrange(len(self._variants))
+        given, places = self._variants[variant]
+        changes = list(self._chooser.changes(places, boldness))
+        if like:
+            free = [i for i, each in enumerate(changes) if each != like.changes[i]]
+            varied = rng.sample(free, min(len(free), rng.choice((1, 1, 2))))
+            changes = [changes[i] if i in varied else e for i, e in enumerate(like.changes)]
+        merged = given | {n: value for each in changes[::-1] for n, value in each.items()}
+        values = tuple(merged.get(number) for number in range(1, max(merged) + 1))
+        if values in self._seen:
+            return
+        self._seen.add(values)
+        try:
+            found = self._stopwatch.explain(
+                Run(self._sql, {"jit": "off"}, values), _PLANNING_LIMIT_MS
+            )
+        except TimedOut:
+            raise QueryError("planning it timed out") from None
+        except QueryError as error:
+            self._error = error
+            return
+        cost, rows = found["Plan"]["Total Cost"] + 1, found["Plan"]["Plan Rows"]
+        luck = rng.random() * 0.3
+        self._waiting.append(_Drawn(values, variant, changes, outline(found), cost, rows, luck))
+
+    def _measure(self, drawn: _Drawn) -> None:
+        left = self._left_ms()
+        limit = min(left, 3 * self._aim_ms + 50 if self._aim_ms else left / 2)
+        try:
+            found = self._stopwatch.analyze(Run(self._sql, {}, drawn.values), limit)[1]
+        except TimedOut:
+            drawn.ms = max(2 * limit, self._expected(drawn)[0])
+        except QueryError as error:
+            self._error = error
+            return
+        else:
+            drawn.ms, drawn.rows = found["Execution Time"], found["Plan"]["Actual Rows"]
+            drawn.is_empty = _finds_nothing(found["Plan"])
+        self._ran.append(drawn)
+
+    def _expected(self, drawn: _Drawn) -> tuple[float, float]:
+        """Its time and rows: the planner's, corrected as for the nearest set that has been run."""
+        alike = [each for each in self._ran if each.outline == drawn.outline]
+        near = min(alike, key=lambda each: _apart(each.cost, drawn.cost), default=None)
+        if not near:
+            return drawn.cost * _MS_PER_COST, drawn.planned_rows
+        scale = 1 if near.rows is None else (near.rows + 1) / (near.planned_rows + 1)
+        return (near.ms or 0) * drawn.cost / near.cost, (drawn.planned_rows + 1) * scale - 1
+
+    def _promise(self, drawn: _Drawn) -> float:
+        return self._misfit(*self._expected(drawn), self._aim_ms) + drawn.luck
+
+    def _distance(self, drawn: _Drawn) -> float:
+        if drawn.ms is not None and drawn.rows is not None:
+            is_wrongly_empty = drawn.is_empty and self._means.rows != 0
+            return self._misfit(drawn.ms, drawn.rows, self._means.ms) + _EMPTY * is_wrongly_empty
+        ms, rows = self._expected(drawn)
+        return self._misfit(drawn.ms or ms, rows, self._means.ms) + _UNFINISHED
+
+    def _misfit(self, ms: float, rows: float, wanted_ms: float | None) -> float:
+        by_time = _apart(ms + _NOISE_MS, wanted_ms + _NOISE_MS) if wanted_ms else 0
+        wanted = self._means.rows
+        return by_time + (0 if wanted is None else _apart(max(rows, 0) + 1, wanted + 1) / 2)
+
+
+def _apart(one: float, other: float) -> float:
+    return abs(math.log(one / other))
+
+
+def _finds_nothing(plan: dict[str, Any]) -> bool:
+    """An aggregate of no rows gives a row all the same."""
+    while plan["Actual Rows"] and (
+        plan.get("Strategy") == "Plain" or plan["Node Type"] in _PASSING
+    ):
+        below = [each for each in plan.get("Plans", ()) if each["Parent Relationship"] == "Outer"]
+        if not below:
+            return False
+        plan = below[0]
+    return not plan["Actual Rows"]

@@ -1,0 +1,95 @@
+"""Give the placeholders of an expression such values that the whole has a wanted one."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from plancast.advice.spans import position
+from plancast.sql.fingerprint import array_text
+from plancast.sql.tree import Call, Cast, Collate, Expr, Form, Op, Param
+from plancast.sql.types import INTEGERS, MOMENTS
+from plancast.tuning.values.uses import numbers_in
+
+Change = dict[int, str | None]  # values for some of the placeholders
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST_DAY, _LAST_DAY = -700_000, 2_900_000  # within Python's years
+_LARGEST = {"int2": 2**15 - 1, "int4": 2**31 - 1, "int8": 2**63 - 1}
+_OF_FIRST = ("like_escape", "similar_to_escape", "to_date", "to_timestamp", "replace", "coalesce")
+
+
+def solved(term: Expr, value: str, types: Mapping[int, str], known: Change | None = None) -> Change:
+    """Those in `known` keep their values. Nothing, for an expression that cannot be undone.
+
+    >>> solved(Op("+", (Param(1), Param(2))), "2020-03-04 05:06:07", {1: "date", 2: "interval"})
+    {1: '2020-03-04', 2: '0'}
+    """
+    known = known or {}
+    parts = [each for each in getattr(term, "args", ()) if numbers_in(each)]
+    match term:
+        case Param(number):
+            return {} if number in known else {number: _as_type(value, types[number])}
+        case Cast(arg) | Collate(arg):
+            return solved(arg, value, types, known)
+        case Op("+" | "-" as sign, (first, second)) if _is_set(first, known):
+            return _shift(first, sign, second, value, types, known)
+        case Op("+" | "-" | "*" | "/" as sign, (first, second)):
+            neutral = solved(second, "0" if sign in "+-" else "1", types, known)
+            return solved(first, value, types, known) | neutral
+        case Op("||") | Call("concat"):
+            pieces = sorted(numbers_in(term))
+            return dict.fromkeys(pieces, "") | {pieces[len(pieces) // 2]: value}
+        case Call(name, (first, *_)) | Form(name, (first, *_)) if name in _OF_FIRST:
+            return solved(first, value, types, known)
+        case Call(args=(*_, last)) if numbers_in(last):
+            return solved(last, value, types, known)
+        case Form():
+            return {n: v for each in parts for n, v in solved(each, value, types, known).items()}
+    return {}
+
+
+def at_position(at: Decimal, kind: str) -> str:
+    """The value of a type that is nearest to a position.
+
+    >>> at_position(Decimal("1.5"), "timestamp"), at_position(Decimal("1.26"), "int4")
+    ('1970-01-02 12:00:00', '1')
+    """
+    if kind in INTEGERS:
+        return str(max(min(round(at), _LARGEST[kind]), -_LARGEST[kind]))
+    if kind not in MOMENTS:
+        return f"{at:.6g}" if abs(at) < 1 else f"{at:.2f}"
+    moment = _EPOCH + timedelta(seconds=round(max(min(at, _LAST_DAY), _FIRST_DAY) * 86_400))
+    return moment.isoformat(" ")[: {"date": 10, "timestamp": 19}.get(kind)]
+
+
+def _as_type(value: str, kind: str) -> str:
+    if kind.startswith("_") and not value.startswith("{"):
+        return array_text([value])
+    at = position(value) if kind in (*INTEGERS, "date") else None
+    return value if at is None else at_position(at // 1, kind)
+
+
+def _is_set(expr: Expr, known: Change) -> bool:
+    """Whether an expression is the present, or a value that has been chosen."""
+    is_truncated = isinstance(expr, Call) and expr.name in ("date_trunc", "timezone")
+    if isinstance(expr, Cast) or is_truncated:
+        return _is_set(expr.arg if isinstance(expr, Cast) else expr.args[-1], known)  # type: ignore[union-attr]
+    return numbers_in(expr) <= known.keys()
+
+
+def _shift(
+    first: Expr, sign: str, second: Expr, value: str, types: Mapping[int, str], known: Change
+) -> Change:
+    given = [known[each] for each in numbers_in(first) if each in known]
+    constant = getattr(getattr(first, "arg", first), "value", datetime.now(UTC).date().isoformat())
+    start, end = position((given and given[0]) or constant), position(value)
+    if start is None or end is None:
+        return {}
+    distance = end - start if sign == "+" else start - end
+    is_span = any(types[each] == "interval" for each in numbers_in(second))
+    if isinstance(second, Op) and second.name == "*":  # `$1 * interval $2`
+        numbers = numbers_in(second)
+        return {n: "1 day" if types[n] == "interval" else f"{distance:.0f}" for n in numbers}
+    if isinstance(second, Cast) and isinstance(second.arg, Op):  # `($1 || $2)::interval`
+        return {min(numbers_in(second)): f"{distance:.0f}"}
+    return solved(second, f"{distance:.2f}{' days' * is_span}", types, known)
