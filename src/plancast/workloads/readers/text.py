@@ -6,9 +6,10 @@ import lzma
 import sys
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from io import StringIO, TextIOWrapper
 from itertools import chain
+from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def read_blocks(
     file: Path, name: str, encoding: str, progress: Callable[[int], None] | None = None
 ) -> Generator[str, None, None]:
     """Blocks of whole lines, with their line ends as they are. Progress is in the file's bytes."""
-    with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else file.open("rb") as raw:
+    with _opened(file) as raw:
         unpack = _UNPACKERS.get(file.suffix.lower())
         stream = TextIOWrapper(unpack(raw) if unpack else raw, encoding, "replace", newline="")
         try:
@@ -68,6 +69,13 @@ def read_blocks(
         finally:
             if not stream.closed:
                 stream.detach()  # Standard input stays open.
+
+
+def _opened(file: Path) -> AbstractContextManager[Any]:
+    if file != STANDARD_INPUT:
+        return file.open("rb")
+    # In a runner's worker process, sys.stdin is the null device, but the descriptor is inherited.
+    return open(0, "rb", closefd=False) if parent_process() else nullcontext(sys.stdin.buffer)
 
 
 def lines_of(blocks: Iterable[str], any_line_end: bool = True) -> Iterator[str]:
