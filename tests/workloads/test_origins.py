@@ -71,6 +71,11 @@ def test_a_drivers_placeholder_is_numbered(read, mark):
         ("UPDATE t SET a = v.a FROM (VALUES (1, '@')) v (id, a) WHERE t.id = v.id", None),
         ("WITH v AS (SELECT '@' AS a) UPDATE t SET a = v.a FROM v WHERE c", None),
         ("WITH i AS (INSERT INTO u VALUES ('@') RETURNING 1) DELETE FROM t WHERE c", None),
+        ("UPDATE t SET a = $1 WHERE d > date $2", "t WHERE d > date $1"),
+        (
+            "UPDATE t SET a = '@' WHERE id IN (TABLE u LIMIT 1 FOR UPDATE OF u SKIP LOCKED)",
+            "t WHERE id IN (TABLE u LIMIT 1)",
+        ),
         ("UPDATE t SET a = '@'", None),
         ("DELETE FROM t WHERE CURRENT OF c", None),
         ("DELETE FROM t WHERE c\nALTER ROLE r PASSWORD '@'", None),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from plancast.sql.errors import QueryError
+from plancast.sql.normalized import parsable
 from plancast.sql.parser import Token, parse_select, tokenize
 from plancast.workloads.readers.parameters import read_parameters, spelled
 from plancast.workloads.readers.statements import SELECT, split_statements
@@ -21,7 +22,7 @@ def rows_sought(sql: str, parameters: str) -> tuple[str, str] | None:
     ('SELECT 1 FROM t WHERE id = $1', "$1 = '7'")
     """
     try:
-        clauses = _clauses(tokenize(sql))
+        clauses = _clauses([*_unlocked(tokenize(sql))])
         table = clauses.get("update") or clauses.get("from")
         others = clauses.get("from" if "update" in clauses else "using", [])
         if not table or not clauses.get("where"):
@@ -32,13 +33,25 @@ def rows_sought(sql: str, parameters: str) -> tuple[str, str] | None:
         parts = [clauses[""], table, others, clauses["where"]]
         before, first, rest, condition = (_text(sql, each, numbers) for each in parts)
         select = f"{before} SELECT 1 FROM {first}{rest and ', '}{rest} WHERE {condition}".lstrip()
-        parse_select(select)  # This refuses WHERE CURRENT OF, and a second statement that ran on.
+        # This refuses WHERE CURRENT OF, and a second statement that ran on.
+        parse_select(parsable(select))
     except QueryError:
         return None
     values = read_parameters(parameters) or []
     is_bound = all(1 <= number <= len(values) for number in numbers)
     own = spelled([values[number - 1] for number in numbers]) if is_bound else ""
     return (select, own) if split_statements(select)[0].kind == SELECT else None
+
+
+def _unlocked(tokens: list[Token]) -> Iterator[Token]:
+    """With no text for a subquery's FOR UPDATE, as in a queue. A query that locks is never run."""
+    is_lock = False
+    for token, after in zip(tokens, [*tokens[1:], tokens[-1]], strict=True):
+        if token.word == "for" and after.word in ("update", "no", "share", "key"):
+            is_lock = True
+        elif token.word in (")", "limit", "offset", "fetch"):
+            is_lock = False
+        yield token._replace(kind="lock", text="", reservation="") if is_lock else token
 
 
 def _depths(tokens: list[Token]) -> Iterator[tuple[int, Token]]:
@@ -92,6 +105,6 @@ def _text(sql: str, tokens: list[Token], numbers: dict[int, int]) -> str:
         text = token.text
         if token.kind == "placeholder":
             text = f"${numbers.setdefault(int(text[1:7]), len(numbers) + 1)}"
-        parts += (sql[done : token.start], text)
+        parts += (sql[done : token.start], text) if text else ()
         done = token.stop
     return "".join(parts)
