@@ -32,7 +32,7 @@ def with_schemas(queries: "pd.DataFrame", catalog: Catalog) -> "pd.DataFrame":
     rows = []
     for row in queries[["sql", "template", "problem", "parameters", "search_path"]].to_numpy():
         sql, template, problem, values, path = (x if isinstance(x, str) else None for x in row)
-        added = []
+        added: list[tuple[str, str]] = []
         try:
             if path and template and values:
                 template, added = qualify(template, path)

@@ -100,7 +100,8 @@ def _has_data(tokens: list[Token]) -> bool:
 
 def _text(sql: str, tokens: list[Token], numbers: dict[int, int]) -> str:
     """With the placeholders numbered anew, in their order."""
-    parts, done = [], tokens[0].start if tokens else 0
+    parts: list[str] = []
+    done = tokens[0].start if tokens else 0
     for token in tokens:
         text = token.text
         if token.kind == "placeholder":
