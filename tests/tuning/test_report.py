@@ -127,6 +127,14 @@ def test_a_query_shows_its_phases_its_steps_and_what_each_part_gains():
     assert page.blocks[1] == entry.advice.transaction()
 
 
+def test_a_query_with_no_advice_has_its_whole_text_its_cause_and_a_hint():
+    sql = f"SELECT {'a + ' * 400}1"
+    entry = Entry(sql, default_ms=9.0, default_plan=scan(ms=1.0), default_phases=Phases(8, 0, 1))
+    page = Page(render_report(Tuned([Outcome(entry)], 1.0, 0.0, 150_000)))
+    assert page.blocks == [sql] and "It is bound by planning, which takes 89%" in page.text
+    assert "Not measured, but worth a try: run it as a prepared statement" in page.text
+
+
 def test_users_text_stays_text():
     odd = '</pre></script><img src=x onerror="a"> &amp; {{ 1 }} <!--'
     plain, page = (Page(render_report(with_index("model", each))) for each in ("t", odd))

@@ -68,7 +68,7 @@ def test_the_rest_is_left_alone_with_its_reason(exported, dsn, execute):
 
 def test_the_report_shows_the_wrong_estimate_and_keeps_text_as_text(exported):
     page = (exported / "report.html").read_text()
-    assert "where the planner expected" in page and "more rows</mark>" in page
+    assert "where the planner expected" in page and "underestimated</mark>" in page
     assert "&lt;script&gt;" in page and page.count("<script") == 1 and "http:" not in page
 
 

@@ -1,6 +1,7 @@
 """One sentence on why a query is slow. It states only what its plan shows, and says how surely."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from plancast.plans.node_types import GATHERS
@@ -14,6 +15,12 @@ _CLEAR_SHARE, _SECOND_SHARE = 0.5, 0.15  # Below the first, a second step is nam
 _LEADING_SHARE = 0.25
 _UNEXPLAINED = 10  # times what a plan's row counts suggest
 _JIT_MS = 30  # as long as one function may take to compile
+_HINTS = {
+    "planning": "run it as a prepared statement, whose plan the server may then keep.",
+    "JIT": "SET LOCAL jit = off, or raise jit_above_cost.",
+    "OFFSET": "have the application page by the last row's sort key, in WHERE, and not by OFFSET.",
+    "index walk": "an index on the filter's columns, followed by those of ORDER BY.",
+}
 
 Nodes = tuple[ProfiledNode, ...]
 
@@ -54,6 +61,14 @@ def cause_of(profile: Profile, cut_off_ms: float | None = None) -> Cause:
             context = context or "No step stands out"
     sentence = f"{context}: {words}." if context else f"{words[0].upper()}{words[1:]}."
     return Cause(kind, sentence, first, second)
+
+
+def hints(cause: Cause) -> Iterator[str]:
+    """What a user may do about a cause where no plan of the same query helps."""
+    if hint := _HINTS.get(cause.kind):
+        yield hint
+    if any(node.spill_kb for node in (*cause.nodes, *cause.second)):
+        yield "--max-work-mem lets advice give it more work_mem, so that it need not spill."
 
 
 def _waits_for(node: ProfiledNode, work: ProfiledNode) -> bool:

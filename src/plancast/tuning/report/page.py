@@ -5,6 +5,7 @@ import hashlib
 import json
 from base64 import b64encode
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
@@ -21,7 +22,7 @@ from plancast.tuning.indexes.found import Helped
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report import words
 from plancast.tuning.report.actions import note_of, script_of, top_actions
-from plancast.tuning.report.causes import Cause, cause_of
+from plancast.tuning.report.causes import Cause, cause_of, hints
 from plancast.tuning.report.contexts import misestimate
 from plancast.tuning.report.sql_layout import highlighted
 from plancast.tuning.summary import coverage, disagreement, remarks
@@ -170,8 +171,10 @@ def _environment(is_kedro: bool) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    filters = (words.duration, words.amount, words.counted, words.size, words.percent)
-    filters += (words.shortened, printable, highlighted, misestimate, disagreement, script_of)  # type: ignore[assignment]
+    filters: list[Callable[..., object]] = [
+        *(words.duration, words.amount, words.counted, words.size, words.percent, words.shortened),
+        *(printable, highlighted, misestimate, disagreement, hints, script_of),
+    ]
     environment.filters |= {each.__name__: each for each in filters}
     environment.filters["remedy"] = partial(words.for_command, is_kedro=is_kedro)
     environment.filters["pack"] = (packer := _Packer()).add

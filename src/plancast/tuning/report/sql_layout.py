@@ -66,7 +66,8 @@ def _gaps(tokens: list[Token], written: list[str]) -> Iterator[str]:
     words = [
         "name" if i and tokens[i - 1].kind == "." else token.word for i, token in enumerate(tokens)
     ]
-    closers, levels, column, in_between = _closers(words), [_Level(0, True)], 0, False
+    closers, levels, in_between = _closers(words), [_Level(0, True)], False
+    column = margin = 0  # where the line ends so far, and where it begins
 
     def length(i: int) -> int:
         """Of the list item or condition that starts at a token."""
@@ -95,13 +96,14 @@ def _gaps(tokens: list[Token], written: list[str]) -> Iterator[str]:
         in_between = word == "between" or (in_between and word != "and")
         if not gap.strip():  # A comment keeps the line ends around it.
             gap = " " * bool(gap) if indent is None else "\n" + " " * min(indent, _DEEPEST)
+        margin = margin if indent is None else indent
         yield (gap := gap if i else gap.lstrip())
         text = gap + token.text
         column = len(text.rpartition("\n")[2]) + column * ("\n" not in text)
         if word == "(":
             span = tokens[closers.get(i, i)].stop - token.start
             is_query = after in ("select", "with") and span > _SHORT_SUBQUERY
-            levels.append(_Level(level.indent + 2, is_query, is_query or span > _WIDTH - 12))
+            levels.append(_Level(margin + 2, is_query, is_query or span > _WIDTH - 12))
 
 
 def _begins(word: str, before: str) -> bool:
