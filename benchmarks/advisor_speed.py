@@ -1,9 +1,15 @@
-"""What `Advisor` adds to a statement's time, over a local socket."""
+"""What `Advisor` takes to install and to import, and adds to a statement over a local socket."""
 
+import subprocess
+import sys
 import time
+from contextlib import closing
+from pathlib import Path
 from statistics import median
 
 import msgspec
+import psycopg
+import psycopg2
 from databases import create_database
 from harness import Setup, print_header, print_row
 
@@ -12,13 +18,24 @@ from plancast.advice.pinning import Advice
 from plancast.advice.stored import FILE, Entry
 from plancast.postgres.advisor import Advisor
 from plancast.postgres.cluster import private_cluster
-from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
 from plancast.sql.binder import bind
 
 TABLES, COLUMNS, ROUNDS = 200, 15, 1000
 # None of these changes the work of planning, which would hide the difference.
 SETTINGS = {"jit": "off", "cursor_tuple_fraction": "0.2", "plan_cache_mode": "force_custom_plan"}
+
+ROOT = Path(__file__).parents[1]
+STARTS = 7
+START = """
+import sys, time, {0}
+cursor = {0}.connect(sys.argv[1]).cursor()
+started = time.perf_counter()
+from plancast.postgres.advisor import Advisor
+imported = time.perf_counter()
+assert Advisor(sys.argv[2]).execute(cursor, sys.argv[3], [0])
+print(imported - started, time.perf_counter() - imported)
+"""
 
 
 def statement(first: int, tables: int, value: str, key: str = "c1") -> str:
@@ -43,6 +60,23 @@ def own_ms(advisor: Advisor, cursor, sql: str, is_advised: bool) -> float:
     return with_advisor - without
 
 
+def footprint(work: Path, dsn: str, sql: str) -> None:
+    """Install `advisor/` and one driver in a new environment, and apply advice from there."""
+    print_header("Advisor alone", "MB on disk", "import, s", "load and first use, s")
+    for driver, package in (("psycopg2", "psycopg2-binary"), ("psycopg", "psycopg[binary]")):
+        python = work / driver / "bin/python"
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", work / driver], check=True)
+        install = ["pip", "install", "-q", "--compile-bytecode", "--python", python]
+        subprocess.run(
+            [sys.executable, "-m", "uv", *install, ROOT / "advisor", package], check=True
+        )
+        size = sum(each.lstat().st_blocks * 512 for each in (work / driver / "lib").rglob("*"))
+        start = [python, "-I", "-c", START.format(driver), dsn, work, sql]
+        times = [map(float, subprocess.check_output(start).split()) for _ in range(STARTS)]
+        medians = (f"{median(each):.3f}" for each in zip(*times, strict=True))
+        print_row(f"with {driver}", f"{size / 1e6:.1f}", *medians)
+
+
 def measure(setup: Setup) -> None:
     with private_cluster() as server, create_database(server, "orm") as (dsn, cursor):
         columns = ", ".join(f"c{i} int" for i in range(1, COLUMNS))
@@ -62,11 +96,13 @@ def measure(setup: Setup) -> None:
             "no advice, with a tag": (statement(2, 3, "%s", "c3") + " /*route='a'*/", False),
             "no advice: an UPDATE": ("UPDATE t1 SET c1 = 1 WHERE c0 = %s", False),
         }
-        print_header("own ms", "in a transaction", "under autocommit")
-        for name, case in cases.items():
-            figures = []
-            for autocommit in (False, True):
-                with writable(dsn) as connection:
-                    connection.autocommit = autocommit
-                    figures.append(f"{own_ms(advisor, connection.cursor(), *case):.3f}")
-            print_row(name, *figures)
+        for driver in (psycopg2, psycopg):
+            print_header(f"own ms, {driver.__name__}", "in a transaction", "under autocommit")
+            for name, case in cases.items():
+                figures = []
+                for autocommit in (False, True):
+                    with closing(driver.connect(dsn)) as connection:
+                        connection.autocommit = autocommit
+                        figures.append(f"{own_ms(advisor, connection.cursor(), *case):.3f}")
+                print_row(name, *figures)
+        footprint(setup.work, dsn, statement(0, 1, "%s"))

@@ -133,6 +133,31 @@ def test_lists_of_any_length_give_one_template():
     assert targets([page(5), "{1,2}"], [page(6), "{3}"]) == expected
 
 
+SPELLINGS = "@ @::int CAST(@_AS_bigint) -@ (@) '@' '@'::date date_'2024-01-0@' @.5 @::numeric(4,1)"
+PLACES = "a_=_# a_IN_(#,#) a_IN_(#) a_=_ANY(ARRAY[#,#]) a_BETWEEN_#_AND_# a_*_#_>_b a_<>_ALL(#)"
+
+
+@given(
+    st.lists(
+        st.tuples(*(st.sampled_from(each.split()) for each in (PLACES, SPELLINGS))), max_size=3
+    ),
+    st.sampled_from(["LIMIT @", "LIMIT @::int", "FETCH FIRST CAST(@ AS int) ROWS ONLY"]),
+    st.booleans(),
+)
+def test_a_template_serves_the_statements_that_it_was_made_from(conditions, page, is_bound):
+    where = "".join(f" AND {place.replace('#', spelling)}" for place, spelling in conditions)
+    first, *pieces = f"SELECT a FROM t WHERE b{where} {page}".replace("_", " ").split("@")
+    is_bound &= "'" not in where and ".5" not in where
+    logged = []
+    for value in "12":
+        marks = (f"${n}" if is_bound else value for n in range(1, len(pieces) + 1))
+        sql = first + "".join(map(str.__add__, marks, pieces))
+        logged.append([sql, *[value] * (is_bound * len(pieces))])
+    matcher = Matcher(Entry(sql, advice=Advice(sql, {}, "")) for sql, _ in targets(*logged))
+    for sql, *values in logged:
+        assert list(matcher.matches(sql, [*map(Argument, values)]))
+
+
 PIECES = "( ) [ ] , :: - 1 'a' $1 cast as in not = any array interval day timestamp with extract"
 
 

@@ -29,10 +29,11 @@ class Span(msgspec.Struct, frozen=True, omit_defaults=True):
     excluding: tuple[str, ...] = ()
     among: tuple[str, ...] = ()  # If there are any, the value, or one of a list's, is among them.
     longest: int | None = None  # of a list
+    shortest: int | None = None
 
     def holds_all(self, values: Sequence[str | None], origin: str | None = None) -> bool:
         """Whether a list's values, or a lone one, are inside."""
-        if len(values) > (self.longest or len(values)):
+        if not (self.shortest or 0) <= len(values) <= (self.longest or len(values)):
             return False
         known = ((each, position(each)) for each in values if each is not None)
         is_among = not self.among or any(_is_same(*one, e) for one in known for e in self.among)
@@ -61,7 +62,9 @@ class Span(msgspec.Struct, frozen=True, omit_defaults=True):
         elif self.excluding:
             count = len(self.excluding)
             text = f"{text or 'any'} but {count} common value{'s' * (count > 1)}"
-        text = f"{text} above ${self.minus}" if self.minus else text or "any but NULL"
+        text = f"{text} above ${self.minus}" if self.minus and text else text or "any but NULL"
+        if self.shortest:
+            return f"{text}, in a list of {self.shortest} to {self.longest or 'any number'}"
         return f"{text}, in a list of at most {self.longest}" if self.longest else text
 
 

@@ -29,8 +29,9 @@ def template_of(
         if slot.clause:
             start, stop, word = slot.clause
             edits.append((start, stop, f"{word.upper()} ({text})"))
-        else:  # FETCH FIRST takes no cast outside parentheses.
-            edits.append((slot.start, slot.stop, f"({text})" if cast and slot.number else text))
+        else:  # FETCH FIRST takes CAST, but no `::`.
+            is_call = cast and slot.text[:4].lower() == "cast"
+            edits.append((slot.start, slot.stop, f"CAST(${number} AS {cast})" if is_call else text))
     return edited(sql, edits), [tuple(row[i].value for i in order) for row in rows]
 
 

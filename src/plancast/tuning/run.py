@@ -17,6 +17,7 @@ from plancast.prediction.predictor import Predictor
 from plancast.sql.catalog import Catalog
 from plancast.tuning.earlier import EarlierAdvice
 from plancast.tuning.export import check_folder
+from plancast.tuning.general.advice import SHARE_OF_BUDGET, add_general_advice
 from plancast.tuning.journal import Finished, Journal, Share, journal_names, open_journal
 from plancast.tuning.moves.proposer import Proposer
 from plancast.tuning.moves.settings import SettingMoves
@@ -70,8 +71,11 @@ class ServerRun:
         proposer, settings = self.proposer(), self.settings
         with self.session() as session:
             tuner = Tuner(session, proposer, settings, progress)
-            tuner.reserved = reserved_seconds(settings.budget)
+            for_profiles = reserved_seconds(settings.budget)
+            tuner.reserved = for_profiles + SHARE_OF_BUDGET * settings.budget
             outcomes = tuner.tune(targets)
+            tuner.reserved = for_profiles
+            add_general_advice(tuner.prover, self.catalog, (each.entry for each in outcomes))
             tuner.reserved = 0
             add_profiles(tuner.prover, tuner.trials, dict(zip(targets, outcomes, strict=True)))
             journal, version = session.journal, self.catalog.server_version
