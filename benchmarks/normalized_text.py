@@ -25,6 +25,7 @@ from plancast.postgres.timing import Run, stopwatch
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.tuning.targets import targets_of, written_out
+from plancast.tuning.trials import outline
 from plancast.tuning.values.fit import Means, fitted
 from plancast.workloads.readers.workload import read_workload
 from plancast.workloads.repaired import as_templates, made_plannable
@@ -38,6 +39,12 @@ def statements_of(setup: Setup, name: str) -> list[str]:
     return list(read_workload(next(folder.glob("queries*")), "")[0]["sql"])[:: setup.every]
 
 
+def record_anew(cursor) -> None:
+    cursor.execute("CREATE EXTENSION IF NOT EXISTS pg_stat_statements")
+    cursor.execute("SELECT oid FROM pg_database WHERE datname = current_database()")
+    cursor.execute("SELECT pg_stat_statements_reset(0, %s, 0)", cursor.fetchone())
+
+
 @contextmanager
 def recorded(setup: Setup, server: str, name: str) -> Iterator[str]:
     """A database of empty tables that has run a workload."""
@@ -47,9 +54,8 @@ def recorded(setup: Setup, server: str, name: str) -> Iterator[str]:
         schema += "".join(each for each in script.splitlines(True) if "EXTENSION" not in each)
     try:
         with create_database(server, f"recorded_{name}") as (dsn, cursor):
-            cursor.execute(f"{schema}; CREATE EXTENSION pg_stat_statements; SET jit = off")
-            cursor.execute("SELECT oid FROM pg_database WHERE datname = current_database()")
-            cursor.execute("SELECT pg_stat_statements_reset(0, %s, 0)", cursor.fetchone())
+            cursor.execute(f"{schema}; SET jit = off")
+            record_anew(cursor)
             for sql in statements_of(setup, name):
                 with suppress(psycopg2.DataError):  # such as a division by the count of no rows
                     cursor.execute(sql)
@@ -58,6 +64,18 @@ def recorded(setup: Setup, server: str, name: str) -> Iterator[str]:
         with writable(server) as connection:
             connection.autocommit = True
             connection.cursor().execute(f"DROP DATABASE recorded_{name} (FORCE)")
+
+
+def shape(connection, sql: str) -> object:
+    """A statement's plan and cost, and the names and types of its columns."""
+    try:
+        plan = explain(connection, sql, {"jit": "off"})
+        (cursor := connection.cursor()).execute(f"SELECT * FROM ({sql}\n) AS result LIMIT 0")
+    except (QueryError, psycopg2.Error):
+        return object()
+    finally:
+        connection.rollback()
+    return outline({"Plan": plan}), plan["Total Cost"], [each[:2] for each in cursor.description]
 
 
 def counts(dsn: str, statements: list[str], failures: list[str]) -> Counter:
@@ -95,12 +113,9 @@ def counts(dsn: str, statements: list[str], failures: list[str]) -> Counter:
                 failures.append(f"not matched:\n{sql}")
                 continue
             found["matched"] += 1
-            try:
-                one, other = (explain(connection, e, {"jit": "off"}) for e in (sql, match.sql))
-                assert one == other
-            except (QueryError, AssertionError) as error:
+            if shape(connection, sql) != shape(connection, match.sql):
                 found["changed"] += 1
-                failures.append(f"changed: {error}\n{sql}\n{match.sql}")
+                failures.append(f"changed:\n{sql}\n{match.sql}")
     return found
 
 
@@ -117,7 +132,7 @@ def measure(setup: Setup) -> None:
             "generic plan",
             "drawn values",
             "matched",
-            "to another plan",
+            "with another plan or columns",
         )
         for name in WORKLOADS:
             with recorded(setup, server, name) as dsn:

@@ -38,6 +38,7 @@ PARTS = {
     **{f"causes-{name}": ("causes", "measure", name) for name in ("app", "demo")},
     "tuning-busy": ("busy_server", "measure"),
     **{f"tuning-{name}": ("tuning", f"measure_{name}") for name in ("workloads", "slow", "tpch")},
+    "tuning-recorded": ("tuning_recorded", "measure"),
     "tuning-joins": ("tuning", "measure_joins"),
     **{f"tuning-{name}": ("tuning_rules", "measure", name) for name in ("app", "tpcds", "sede")},
 }

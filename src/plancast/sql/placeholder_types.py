@@ -36,10 +36,12 @@ from plancast.sql.tree import (
 from plancast.sql.types import COMPARISONS, INTEGERS, MOMENTS, NUMBERS, results_of
 from plancast.sql.walk import branches_of, walk
 
-_MOST_PASSES = 5  # A cast settles the type of what is around it, for the next pass.
+_MOST_PASSES = 8  # A cast settles the type of what is around it, for the next pass.
 _ARITHMETIC = ("+", "-", "*", "/", "%", "^", "&", "|")
 _LIKELIEST = ("int4", "numeric", "text", "timestamptz", "interval", "float8", "int8")
 _PASS_ON = ("min", "max", "unnest", "array_agg", "first_value", "last_value")
+_TEXTS = ("text", "varchar", "bpchar")
+_AS_WRITTEN = {"int2": "int4", "int8": "int4", "float4": "numeric", "float8": "numeric"}  # literals
 _SHIFTED = (*MOMENTS, "time", "timetz")
 
 
@@ -104,7 +106,8 @@ class _Inference:
                 else:
                     own = (self._facts.columns(each) for each in branches_of(node))
                     for column in zip(*own, strict=False):
-                        self._meet(column, is_inferred=False)
+                        # Branches are joined two at a time, and two open ones would give text.
+                        self._meet(column[::-1], is_inferred=not all(map(self._opens, column[:2])))
             case Values(rows):
                 for column in zip(*rows, strict=False):
                     self._meet(column)
@@ -141,7 +144,9 @@ class _Inference:
         """Values that are brought to one type, as the arms of a CASE are."""
         known = [self._type(each) for each in values if not self._opens(each) and each != NULL]
         if known and (common := self._facts.resolver.common(known)):
-            self._want(values, common, is_inferred or common == "text")
+            bare = [each for each in values if isinstance(each, Param)]
+            self._want(bare[-1:], common, is_inferred or common in _TEXTS)
+            self._want(values, common)
 
     def _quantified(self, subject: Expr, array: Expr) -> None:
         if kind := self._type(subject):
@@ -153,10 +158,9 @@ class _Inference:
         if not any(opens := [bool(self._opens(each)) for each in op.args]):
             return
         if all(opens):
-            if op.name in _ARITHMETIC or not all(isinstance(each, Param) for each in op.args):
-                is_text = op.name not in (*_ARITHMETIC, *COMPARISONS)
-                for each in op.args:
-                    self._want([each], "text" if is_text else self._number(each), is_text)
+            if op.name in _ARITHMETIC:  # Nobody divides by a constant to drop the remainder.
+                kind = self._number(op.args[-1], "numeric" if op.name == "/" else "int4")
+                self._want(op.args[-1:], kind, False)
             return
         value, other = op.args if opens[0] else op.args[::-1]
         if not (kind := self._type(other)):
@@ -210,20 +214,30 @@ class _Inference:
                 self._want([value], look if look in kinds else wanted, len(kinds) == 1)
 
     def _want(self, values: Iterable[Expr | None], kind: str, is_inferred: bool = True) -> None:
-        """Give open values a type. PostgreSQL infers it only for a bare placeholder."""
+        """Give open values a type. PostgreSQL infers it only for a bare placeholder.
+
+        A cast is a guess, which the application's value must then bear out. So of the placeholders
+        that meet in one value only the first gets one, and the next pass sees to the others.
+        """
         for value in filter(None, values):
             is_bare = isinstance(value, Param)
             element = kind if is_bare else kind.removeprefix("_")
-            for each in self._opens(value):
-                if each.number in self.inferred or each.number in self.casts:
+            # What is left open becomes text.
+            is_settled = is_inferred if is_bare else element in _TEXTS
+            opens = self._opens(value)
+            for each in opens if not any(e.number in self.casts for e in opens) else ():
+                if each.number in self.inferred:
                     continue
-                # What is left open becomes text.
-                is_settled = is_inferred if is_bare else element in ("text", "varchar", "bpchar")
-                is_settled |= each in self._unnamed
                 if each in self._arrays:
                     self.casts[each.number] = f"_{element.removeprefix('_')}"
+                elif is_settled or each in self._unnamed:
+                    self.inferred[each.number] = element
                 else:
-                    (self.inferred if is_settled else self.casts)[each.number] = element
+                    is_looked = self._looks.get(each.number) == element
+                    self.casts[each.number] = (
+                        element if is_looked else _AS_WRITTEN.get(element, element)
+                    )
+                    break
 
     def _opens(self, expr: Expr) -> list[Param]:
         """The placeholders that an expression takes its type from, if nothing else gives one."""
@@ -255,9 +269,9 @@ class _Inference:
     def _look(self, expr: Expr) -> str | None:
         return next((self._looks.get(each.number) for each in self._opens(expr)), None)
 
-    def _number(self, expr: Expr) -> str:
+    def _number(self, expr: Expr, otherwise: str) -> str:
         look = self._look(expr)
-        return look if look in (*NUMBERS, *MOMENTS, "interval") else "int4"
+        return look if look in (*NUMBERS, *MOMENTS, "interval") else otherwise
 
     @staticmethod
     def _likeliest(kinds: Iterable[str]) -> str:

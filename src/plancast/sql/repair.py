@@ -17,6 +17,7 @@ from plancast.sql.quoting import sql_string
 from plancast.sql.tree import (
     NULL,
     Call,
+    Cast,
     Column,
     Const,
     Expr,
@@ -27,11 +28,11 @@ from plancast.sql.tree import (
     Select,
     SetOp,
     Sublink,
+    Window,
 )
-from plancast.sql.types import COMPARISONS
 from plancast.sql.walk import children, grouping_keys, parts_in, predicates_of, terms_of, walk
 
-_RANKS = ("row_number", "rank", "dense_rank")
+_NONE_OR_SOME = {"=": "0", "<>": "0", ">": "0", "<=": "0", ">=": "1", "<": "1"}
 _UNITS = {"date_trunc": "'day'", "extract": "'year'", "date_part": "'year'"}
 
 Spelling = tuple[int, str]  # a placeholder's number, and the text to put in its place
@@ -60,12 +61,17 @@ def _with_keys_alike(sql: str, catalog: Catalog) -> str:
         keys = [each for each in dict.fromkeys(keys) if not isinstance(each, Column | Param)]
         # Keys that kept their constants come first, and each is given to a repeat in turn.
         keys.sort(key=lambda each: bool(parts_in(Param, each)))
+        names: dict[Node, str] = {each.expr: each.name.lower() for each in select.outputs}
         pending: list[Node] = [*terms_of(select)][::-1] if keys else []
         while pending:
             if (part := pending.pop()) in select.group or getattr(part, "is_aggregate", False):
                 continue
-            fits = ((key, list(_pairs(part, key))) for key in keys)
-            key, pairs = next(((k, p) for k, p in fits if None not in p), (None, []))
+            fits = [(k, p) for k in keys if None not in (p := list(_pairs(part, k)))]
+            # `extract($1 FROM d) AS month` is the key that says so.
+            named = (
+                f for f in fits if any(p and p[1].strip("'") in names.get(part, "") for p in f[1])
+            )
+            key, pairs = next(named, None) or next(iter(fits), (None, []))
             if key is None:
                 pending += [] if isinstance(part, Sublink) else [*children(part)][::-1]
             elif pairs:
@@ -80,6 +86,8 @@ def _pairs(part: object, key: object) -> Iterator[Spelling | None]:
         return
     if isinstance(part, Param) and isinstance(key, Param | Const):
         yield part.number, _text(key)
+    elif isinstance(part, Const) and isinstance(key, Param):
+        yield key.number, _text(part)
     elif type(part) is type(key) and isinstance(part, Node) and isinstance(key, Node):
         yield from _pairs(astuple(part), astuple(key))
     elif isinstance(part, tuple) and isinstance(key, tuple) and len(part) == len(key):
@@ -100,9 +108,6 @@ def _text(value: Param | Const) -> str:
 def _deciding(query: Query) -> Iterator[Spelling]:
     for node in walk(query.root):
         match node:
-            case Op(name, (subject, Param(number)), "") if name in COMPARISONS:
-                if value := _bound_on(subject, name, query):
-                    yield number, value
             case Op("/", (_, Form("nullif", (_, Param(number))))):
                 yield number, "0"
             case Call("count", (Param(number),)):
@@ -119,13 +124,29 @@ def _deciding(query: Query) -> Iterator[Spelling]:
             yield node.offset.number, "0"
         conditions = predicates_of(node) if isinstance(node, Select) else []
         for condition in conditions:
-            match condition:
-                case Op("=", (Param(one), Param(other)), ""):  # an ORM's `WHERE 1 = 1`
-                    yield from ((one, "1"), (other, "1"))
-        for call in parts_in(Call, *conditions):
-            unit, *moment = call.args or (NULL,)
-            if call.name in _UNITS and isinstance(unit, Param) and parts_in(Column, *moment):
-                yield unit.number, _UNITS[call.name]
+            yield from _deciding_in(condition, query)
+
+
+def _deciding_in(condition: Expr, query: Query) -> Iterator[Spelling]:
+    match condition:
+        case Op("=", (Param(one), Param(other)), ""):  # an ORM's `WHERE 1 = 1`
+            yield from ((one, "1"), (other, "1"))
+        case Op(name, (subject, Param(number)), "") if value := _bound_on(subject, name, query):
+            yield number, value
+        case Op(args=args) | Form("between", args):
+            for call in (each for each in map(_uncast, args) if isinstance(each, Call)):
+                unit, moment = call.args if len(call.args) == 2 else (NULL, NULL)
+                is_column = isinstance(_uncast(moment), Column) or _is_zoned(moment)
+                if call.name in _UNITS and isinstance(unit, Param) and is_column:
+                    yield unit.number, _UNITS[call.name]
+
+
+def _uncast(expr: Expr) -> Expr:
+    return _uncast(expr.arg) if isinstance(expr, Cast) else expr
+
+
+def _is_zoned(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.name == "timezone" and bool(parts_in(Column, expr))
 
 
 def _bound_on(subject: Expr, operator: str, query: Query) -> str | None:
@@ -133,9 +154,9 @@ def _bound_on(subject: Expr, operator: str, query: Query) -> str | None:
     if isinstance(subject, Column):
         subject = query.expression(query.origin(subject)) or subject
     match subject:
-        case Call(name) if name in _RANKS and operator in ("=", "<", "<="):
-            return {"=": "1", "<=": "3", "<": "2"}[operator]
+        case Call("row_number" | "rank", over=Window(partition)) if partition:
+            return {"=": "1", "<=": "3", "<": "2"}.get(operator)
         case Sublink("scalar", Select(outputs=(output,), group=())):
             is_count = isinstance(output.expr, Call) and output.expr.name == "count"
-            return ("1" if operator in (">=", "<") else "0") if is_count else None
+            return _NONE_OR_SOME.get(operator) if is_count else None
     return None

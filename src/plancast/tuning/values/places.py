@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import groupby
 
-from plancast.advice.spans import position
+from plancast.advice.spans import elements_of, position
 from plancast.postgres.timing import Stopwatch
 from plancast.sql.fingerprint import array_text
 from plancast.sql.placeholder_types import types_of
@@ -33,7 +33,8 @@ class Place:
     ) -> None:
         self.use, self.type, self.types, self.plain = use, kind, types, plain
         self.is_known = bool(sample.common or sample.others)
-        guessed = sample._replace(others=_COUNTS if kind in NUMBERS else plain)
+        own = tuple(elements_of(e)[0] or "" for e in plain) if use.kind == "array" else plain
+        guessed = sample._replace(others=_COUNTS if kind in NUMBERS else own)
         self.sample = sample if self.is_known else guessed
 
     @cached_property

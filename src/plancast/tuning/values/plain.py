@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from plancast.sql.fingerprint import array_text
 from plancast.sql.query import Query
 from plancast.sql.tree import Call, Cast, Node, Op, Param
 from plancast.sql.types import MOMENTS, NUMBERS
@@ -66,7 +67,7 @@ def plain_values(query: Query, types: Mapping[int, str]) -> dict[int, Options]:
 
 def _of_type(kind: str, query: Query) -> Options:
     if kind.startswith("_"):
-        return ("{}",) if kind[1:] not in NUMBERS else ("{1}",)
+        return tuple(array_text([each]) for each in _of_type(kind[1:], query))
     if kind in _BY_TYPE:
         return _BY_TYPE[kind]
     if query.catalog.resolver.category(kind) == "R":

@@ -15,6 +15,7 @@ Change = dict[int, str | None]  # values for some of the placeholders
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_DAY, _LAST_DAY = -700_000, 2_900_000  # within Python's years
 _LARGEST = {"int2": 2**15 - 1, "int4": 2**31 - 1, "int8": 2**63 - 1}
+_OF_LAST = ("upper", "lower", "unaccent", "btrim", "date", "date_trunc", "timezone")
 _OF_FIRST = ("like_escape", "similar_to_escape", "to_date", "to_timestamp", "replace", "coalesce")
 
 
@@ -41,7 +42,7 @@ def solved(term: Expr, value: str, types: Mapping[int, str], known: Change | Non
             return dict.fromkeys(pieces, "") | {pieces[len(pieces) // 2]: value}
         case Call(name, (first, *_)) | Form(name, (first, *_)) if name in _OF_FIRST:
             return solved(first, value, types, known)
-        case Call(args=(*_, last)) if numbers_in(last):
+        case Call(name, (*_, last)) if name in _OF_LAST or name.endswith("to_tsquery"):
             return solved(last, value, types, known)
         case Form():
             return {n: v for each in parts for n, v in solved(each, value, types, known).items()}
