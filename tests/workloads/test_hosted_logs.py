@@ -35,6 +35,7 @@ PREFIXES = {
     "rds": "2026-03-01 10:00:00 UTC:192.0.2.1(5432):app@shop:[{pid}]:",
     "azure": "2026-03-01 10:00:00 UTC-69a40e20.{pid:x}-",
     "epoch": "1772359200.123 {pid} ",
+    "debian": "2026-03-01 10:00:00 UTC [{pid}-2] app@shop ",
     "unspaced": "pid={pid} app@shop",
     "patroni": TIME + " [{pid}]: [1-1] 69a40e20.{pid:x} 0 shop app psql 192.0.2.1 ",
 }
@@ -147,6 +148,18 @@ def test_rotated_files_are_read_oldest_first(tmp_path):
         pack = gzip.compress if name.endswith(".gz") else bytes
         (tmp_path / name).write_bytes(pack(stderr(entries=entries).encode()))
     assert times(tmp_path) == times(sorted(tmp_path.iterdir())) == EXPECTED
+
+
+@pytest.mark.parametrize("prefix", ["[{pid}-{line}] ", "[{line}-1] ", "{pid} [{line}] "])
+def test_a_lines_number_does_not_part_a_query_from_its_values(tmp_path, prefix):
+    texts = ["LOG:  duration: 1.0 ms  execute a: SELECT $1", "DETAIL:  parameters: $1 = '{}'"]
+    lines = (
+        f"{prefix.format(pid=pid, line=line)}{text.format(pid)}\n"
+        for pid in (101, 102)
+        for line, text in enumerate(texts, 1)
+    )
+    (tmp_path / "a.log").write_text("".join(lines))
+    assert [*times(tmp_path / "a.log")] == ["SELECT '101'", "SELECT '102'"]
 
 
 def test_values_that_only_the_bind_step_shows(tmp_path):

@@ -23,7 +23,7 @@ _SESSION_MARKS = [
         r"(?<![0-9a-f])([0-9a-f]{8}\.[0-9a-f]{1,8})(?![0-9a-f])(?<!\b\d{10}\.\d{3})",
         r"\[ *(\d+) *\]",
         r"(?i)\b(?:pid|process|proc|p)\W{1,3}(\d+)",
-        r"\[(\d+)-\d+\](?<!-1\])",
+        r"\[(\d+)-\d+\]",
         r"(?:^|[ |,(])(\d{3,7})(?:[ |,)]|:? ?$)",
     )
 ]
@@ -90,7 +90,9 @@ def stderr_entries(lines: Lines) -> Entries:
         if more:
             _continue(entry, field, more)
         if not (found := mark(prefix)):
-            mark = next((each for each in _SESSION_MARKS if each(prefix)), mark)
+            # [7-1] may be the seventh line, or the first of process 7. Other lines will tell.
+            marks = (each for each in _SESSION_MARKS if each(prefix.replace("-1]", "?]")))
+            mark = next(marks, mark)
             found = mark(prefix)
         session, text = found[1] if found else "", text.removesuffix("\n")
         if label == "LOG" or label not in FIELDS:
@@ -103,8 +105,11 @@ def stderr_entries(lines: Lines) -> Entries:
             held.append((number, entry))
             continue
         if entry.session_id != session:
-            own = (each for _, each in reversed(held) if each.session_id == session)
-            entry = next(own, LogEntry(""))
+            others = (each for _, each in reversed(held) if each.session_id == session)
+            own = next(others, LogEntry(""))
+            # What passed for a process may be a line's number, which differs for each field.
+            if _lacks_values(own) or not (label == "DETAIL" and _lacks_values(entry)):
+                entry = own
         if label == "DETAIL":
             entry.detail, field = text, "detail"
         elif label == "CONTEXT":
@@ -113,6 +118,11 @@ def stderr_entries(lines: Lines) -> Entries:
             field = ""
     _continue(entry, field, more)
     yield from held
+
+
+def _lacks_values(entry: LogEntry) -> bool:
+    step = entry.message.removeprefix("duration: ").lstrip("0123456789. ms")
+    return not entry.detail and step.startswith(("execute ", "bind ")) and "$1" in step
 
 
 def _continue(entry: LogEntry, field: str, more: list[str]) -> None:
