@@ -14,6 +14,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from plancast.advice.pinning import Advice
+from plancast.advice.spans import Span
 from plancast.advice.stored import Entry, Part
 from plancast.commands.tune import tune
 from plancast.plans.profile import Phases
@@ -133,6 +134,15 @@ def test_a_query_with_no_advice_has_its_whole_text_its_cause_and_a_hint():
     page = Page(render_report(Tuned([Outcome(entry)], 1.0, 0.0, 150_000)))
     assert page.blocks == [sql] and "It is bound by planning, which takes 89%" in page.text
     assert "Not measured, but worth a try: run it as a prepared statement" in page.text
+
+
+def test_advice_for_some_values_is_not_offered_for_all():
+    entry = advised(only_for=[{1: Span(low="3")}], values=[("4",)])
+    entry.advice = Advice("SELECT $1", {}, "")
+    tuned = Tuned([Outcome(entry)], 1.0, 0.0, 150_000)
+    page = Page(render_report(tuned))
+    assert "$1 is at least 3" in page.text and "can replace the original" not in page.text
+    assert "4" in page.blocks[2] and "some values only" in [*what_to_do(tuned)][2]
 
 
 def test_users_text_stays_text():

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report.actions import top_actions
-from plancast.tuning.report.words import duration
+from plancast.tuning.report.words import counted, duration
 
 _NOTES_SHOWN, _DISPUTES_SHOWN = 5, 2
+_CUT_OFF = "the default was cut off; raise --budget, or else --timeout"
 _FATES = {
     "proven again": "proven again",
     "replaced": "replaced by better",
@@ -41,15 +42,14 @@ def remarks(tuned: Tuned) -> Iterator[str]:
     """What qualifies the speed-up: queries that it leaves out, limits, and earlier advice."""
     untimed = (each for each in tuned.outcomes if each.entry.weight and not each.is_timed)
     notes = (
-        "the default was cut off" if each.cut_off_ms else each.entry.note or "its advice is kept"
-        for each in untimed
+        _CUT_OFF if each.cut_off_ms else each.entry.note or "its advice is kept" for each in untimed
     )
     for note, count in Counter(notes).most_common(_NOTES_SHOWN):
         yield f"Not timed ({count:,}): {note}."
     if held := sum(each.only_for is not None for each in tuned.advised):
-        yield f"The advice for {held:,} is for some values only, as it may slow the others."
+        yield f"The advice for {_queries(held)} is for some values only, as it may slow the others."
     if drawn := sum(bool(each.entry.drawn and each.plans_run) for each in tuned.outcomes):
-        yield f"For {drawn:,}, the workload has no values, so they were timed with drawn ones."
+        yield f"For {_queries(drawn)}, the workload has no values, so they were drawn."
     disputed = [(n, each) for n, each in enumerate(tuned.outcomes, start=1) if each.disputed_ms]
     for number, each in sorted(disputed, key=lambda pair: -pair[1].logged_ms)[:_DISPUTES_SHOWN]:
         yield f"Query {number}: {disagreement(each)}"
@@ -57,7 +57,7 @@ def remarks(tuned: Tuned) -> Iterator[str]:
         yield f"The logged time of {more:,} more disagrees too."
     if tied := sum(each.is_tied for each in tuned.outcomes):
         yield (
-            f"For {tied:,}, a faster plan gave other rows where the query leaves ties open. The"
+            f"For {_queries(tied)}, a faster plan gave other rows where ties are left open. The"
             " report has the ORDER BY that would settle them; --ties any accepts any of the rows."
         )
     if tuned.role_limit_ms:
@@ -99,6 +99,10 @@ def coverage(tuned: Tuned) -> str:
         f"{covered}, and {share:.0%} of the logged time. By the log's times the whole workload is"
         f" {before / (before - saved):.2f}x as fast."
     )
+
+
+def _queries(count: int) -> str:
+    return counted(count, "query", "queries")
 
 
 def _earlier(tuned: Tuned) -> Iterator[str]:

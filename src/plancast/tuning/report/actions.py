@@ -66,9 +66,10 @@ def _advice(tuned: Tuned) -> Iterator[Action]:
         # The change without which it loses most; failing measurements, the first.
         main = max(made, key=lambda each: each.part.without_ms if each.part else 0, default=None)
         settings = ", ".join(each.name for each in made)
+        is_held = any(each.entry.only_for for each in own)
         yield Action(
             f"Rewrite {queries}" if isinstance(key, int) else f"Set {settings} for {queries}",
-            main.words if main else "",
+            (main.words if main else "") + " This is for some values only." * is_held,
             sum(map(_saving, own)),
             numbers,
             script_of(numbers[0]),

@@ -19,6 +19,7 @@ _HINTS = {
     "planning": "run it as a prepared statement, whose plan the server may then keep.",
     "JIT": "SET LOCAL jit = off, or raise jit_above_cost.",
     "OFFSET": "have the application page by the last row's sort key, in WHERE, and not by OFFSET.",
+    "repeated subquery": "write it as a join or as EXISTS, and test that with plancast compare.",
     "index walk": "an index on the filter's columns, followed by those of ORDER BY.",
 }
 

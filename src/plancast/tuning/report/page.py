@@ -56,7 +56,7 @@ class Row:
     @property
     def after_ms(self) -> float | None:
         """Under its advice, or else with the indexes that help it."""
-        return self.entry.advised_ms or (self.helped and self.helped.after_ms)
+        return self.entry.advised_ms or (self.helped.after_ms if self.helped else None)
 
     @property
     def total_ms(self) -> float:
@@ -100,7 +100,7 @@ class Row:
         outcome, note = self.outcome, self.entry.note or ""
         if outcome.unverified_ms and not outcome.is_tied:
             return f"A plan took {words.duration(outcome.unverified_ms)}, but {note}."
-        return "" if self.helped and note.startswith("no clearly faster") else note_of(outcome)
+        return "" if self.helped and note.startswith("no clear") else note_of(outcome)
 
 
 class _Packer:
@@ -194,6 +194,6 @@ def _environment(is_kedro: bool) -> Environment:
 def _runnable(sql: str, settings: dict[str, str]) -> Markup:
     """A text as it is to be run: alone, or in the transaction that gives it its settings."""
     if not settings:
-        return highlighted(sql, anew=True)
+        return highlighted(sql, anew=True) + ";"
     opening, _, closing = Advice("\0", settings, "").transaction().partition("\0")
     return opening + highlighted(sql, anew=True) + closing

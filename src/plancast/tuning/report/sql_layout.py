@@ -36,7 +36,7 @@ def highlighted(sql: str, anew: bool = False) -> Markup:
     <b>left</b> <b>join</b> u <b>on</b> t.a &lt; u.a
     <b>where</b> b <b>in</b> (<b>select</b> <i>1</i>)
     """
-    parts = []
+    parts: list[str] = []
     for gap, token in _pieces(sql, anew):
         parts.append(escape(gap))
         if token:

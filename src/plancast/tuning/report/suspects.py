@@ -21,7 +21,7 @@ def suspect_in(profile: Profile) -> tuple[str, str, tuple[ProfiledNode, ...]]:
     scan = max((n for n in part.subtree() if n.source), key=lambda n: n.cost, default=None)
     source, nodes = scan.source if scan else "its inner side", (*part.subtree(), part.parent)
     if part.role != "SubPlan":
-        expected = counted(part.parent.inputs[0].fields.get("Plan Rows", 0), "row")
+        expected = counted(part.parent.inputs[0].fields.get("Plan Rows", 0), "outer row")
         words = f"a nested loop that goes through {source} for each outer row"
         return "nested loop", f"the likely cause is {words}; the planner expects {expected}", nodes
     how = "is not hashed, but searched" if part.type == "Materialize" else "runs"
