@@ -24,8 +24,9 @@ class _Generator:
         return self.pick([text for text, kind in scope if kind in INTEGERS])
 
     def statement(self):
-        if self.chance(0.27):
-            sql = self.pick((self.page, self.first_of_each, self.read_twice))()
+        if self.chance(0.4):
+            shapes = self.page, self.first_of_each, self.read_twice, self.counted, self.compared
+            sql = self.pick(shapes)()
             return f"WITH {', '.join(self.ctes)} {sql}" if self.ctes else sql
         sql, kinds = self.select(2)
         if self.chance(0.1):
@@ -101,6 +102,55 @@ class _Generator:
         on, where = (self.predicate(each, 0) for each in self.random.sample((a, b), 2))
         text = f"FROM {source} a {join} {source} b ON a.c0 = b.c0 AND {on} WHERE {where}"
         return f"SELECT {', '.join(value for value, _ in a + b)} {text}"
+
+    def counted(self):
+        """A query that is only counted, or asked whether it has rows."""
+        if self.chance(0.3):
+            text, scope = self.source(1, ())
+            return (
+                f"SELECT count({self.pick(('*', self.pick(scope)[0]))}) > {self.pick('01')} {text}"
+            )
+        sql = self.pick((lambda: self.select(2)[0], lambda: self.fan_out()[0]))()
+        call = self.pick(("count(*)", "sum(c0)"))
+        return f"SELECT {call} FROM ({sql}{self.pick(('', ' ORDER BY 1'))}) page"
+
+    def compared(self):
+        """The rows of one table against those of another, or against its own."""
+        entry, own = self.relation(0, [])
+        other, theirs = self.relation(0, [])
+        if self.chance(0.5):
+            (name, alias), twin = entry.split(), f"t{next(self.numbers)}"
+            other, theirs = f"{name} {twin}", [(c.replace(alias, twin), kind) for c, kind in own]
+        # With one table, these pair a column with itself.
+        (a, b), (c, d) = (
+            self.pick(
+                [(x, y) for (x, k), (y, m) in zip(own, theirs, strict=False) if k == m]
+                or [[self.integer(own), self.integer(theirs)]]
+            )
+            for _ in range(2)
+        )
+        link, order = f"{a} = {b}", f"{c} {self.pick(('<', '<=', '>', '>=', '<>'))}"
+        test, shown = self.predicate(theirs, 0), f"SELECT {a}, {c}"
+        running = self.pick((f"{link} AND {order} {d}", f"{order} {d} AND {test}"))
+        rows, number = f"FROM {other} WHERE {link}", self.integer(theirs)
+        (call, _), (column, _) = self.aggregate(theirs), self.pick(theirs)
+        filtered = self.predicate(own, 0)
+        return self.pick(
+            (
+                f"{shown}, (SELECT {call} FROM {other} WHERE {running}) FROM {entry}",
+                f"{shown}, (SELECT sum(n) FROM (SELECT {number} AS n {rows}) x) FROM {entry}",
+                f"{shown} FROM {entry} LEFT JOIN {other} ON {running} WHERE {column} IS NULL",
+                f"{shown} FROM {entry} WHERE {order} ALL (SELECT {d} {rows})",
+                f"{shown} FROM {entry} WHERE NOT ({a} IN (SELECT {b} FROM {other} WHERE {test})"
+                f" {self.pick((f'AND {a} IS NOT NULL', f'OR {c} IS NULL'))})",
+                f"{shown} FROM {entry} WHERE {self.pick(('', 'NOT'))} EXISTS"
+                f" (SELECT FROM {other} WHERE {test} AND ({link} OR {c} = {d}))",
+                f"{shown} FROM {entry} WHERE {filtered} AND ({a}, {self.integer(own)})"
+                f" IN (SELECT {b}, max({number}) FROM {other} GROUP BY 1)",
+                f"{shown} FROM {entry} {self.pick(('INTERSECT', 'EXCEPT'))}"
+                f" SELECT {b}, {d} FROM {other} WHERE {test}",
+            )
+        )
 
     def range_of(self, scope):
         """A condition that holds a column to a range or a list, plainly or not."""

@@ -30,6 +30,7 @@ SUBJECTS = (
     "date_trunc('day', instant)::date",
     "date_trunc('month', day)",
     "date_trunc('week', local)",
+    "date_trunc('day', instant, 'Pacific/Apia')",
     "(instant AT TIME ZONE 'America/St_Johns')::date",
     "(instant AT TIME ZONE 'UTC')::date",
     "local AT TIME ZONE 'Pacific/Apia'",

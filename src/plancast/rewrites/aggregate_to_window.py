@@ -1,20 +1,24 @@
-"""Compute an aggregate over the rows that share the outer row's key as a window, in one scan."""
+"""Compute an aggregate over the rows that share the outer row's key as a window, in one scan.
+
+With an inequality as well, it is a running total or a rank.
+"""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from plancast.rewrites.building import (
+    ONE,
     ZERO,
     ranges_of,
     substituted_outside_blocks,
-    with_ranges,
     wrapped,
 )
-from plancast.rewrites.filters import preserved
-from plancast.rewrites.grouped_join import grouped
+from plancast.rewrites.filters import comparisons, preserved
+from plancast.rewrites.grouped_join import is_null_or_zero_if_empty, key_of
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
+    ORDERED,
     can_rearrange,
     may_fail,
     one_row_aggregate,
@@ -24,15 +28,30 @@ from plancast.rewrites.subqueries import (
     with_conditions,
 )
 from plancast.sql.properties import Facts
-from plancast.sql.tree import Block, Call, Column, Expr, Form, Select, Sublink, Window
+from plancast.sql.tree import (
+    Block,
+    Call,
+    Column,
+    Expr,
+    Form,
+    Op,
+    Range,
+    Select,
+    SortKey,
+    Sublink,
+    Window,
+)
 from plancast.sql.walk import (
     blocks_in,
     columns_of,
     joined_by,
     outer_columns,
+    ranges_read,
     relations_of,
     substituted,
 )
+
+_BEFORE_PEERS = "GROUPS BETWEEN UNBOUNDED PRECEDING AND {} PRECEDING"
 
 
 def aggregate_to_window(node: Block, facts: Facts) -> Iterator[Rewrite]:
@@ -53,24 +72,24 @@ def _windowed(
         return None
     if any(each.distinct or each.order for each in calls) or any(map(blocks_in, rows.where)):
         return None
-    if may_fail(replace(rows, outputs=()), facts) or not (source := source_of(rows.from_items[0])):
+    if may_fail(replace(rows, outputs=()), facts) or any(may_fail(each, facts) for each in calls):
         return None
-    group = grouped(rows, calls, ranges_of(*select.from_items), facts)
-    if not group or len(group.keys) < len(group.on):
+    if not (source := source_of(rows.from_items[0])) or not all(
+        map(is_null_or_zero_if_empty, calls)
+    ):
         return None
-    (own,), keys = ranges_of(*rows.from_items), [key for key, _ in group.keys]
+    (own,), outer = ranges_of(*rows.from_items), ranges_of(*select.from_items)
+    links = [each for each in rows.where if ranges_read(each) & outer]
     for table in relations_of(*select.from_items):
-        moved = [with_ranges(key, {own: table.range}) for key in keys]
-        is_plain = all(isinstance(each, Column) for each in keys)
-        if is_plain and source_of(table) == source and moved == [o for _, o in group.keys]:
+        if source_of(table) == source and (window := _window(links, own, table.range, facts)):
             break
     else:
         return None
-    # A null key equals nothing, though it has a partition.
-    known = facts.of(rows.from_items[0])
+    # A null compares with nothing, though it has a partition and a place in the order.
+    known, keys = facts.of(rows.from_items[0]), [*window.partition, *(k.expr for k in window.order)]
     tests: list[Expr] = [Form("is not null", (key,)) for key in keys if not known.is_not_null(key)]
-    tests += group.subquery.query.where  # type: ignore[union-attr]
-    windows = {call: _over(call, keys, tests) for call in calls}
+    tests += [each for each in rows.where if each not in links]
+    windows = {call: _over(call, window, tests) for call in calls}
     read = [c for c in columns_of(select) if c.range is table.range]
     inside = {c: Column(own, c.name) for c in read}
     scan = Select(from_items=rows.from_items)
@@ -85,7 +104,28 @@ def _windowed(
     return substituted(with_conditions(select, {sublink: value}), {table: subquery, **shown})
 
 
-def _over(call: Call, keys: list[Expr], tests: list[Expr]) -> Call:
+def _window(links: list[Expr], own: Range, outer: Range, facts: Facts) -> Window | None:
+    """The window for some equalities and at most one inequality, each of a column with itself."""
+    window = Window()
+    for link in links:
+        found = (e for e in comparisons(link, facts) if isinstance(link, Op))
+        match next((each for each in found if ranges_read(each[0]) == {own}), None):
+            case Column() as key, operator, value if value == Column(outer, key.name):
+                pass
+            case _:
+                return None
+        if operator == "=" and key_of(link, {own}, facts):
+            window = replace(window, partition=(*window.partition, key))
+        elif operator == "=" or window.order or facts.type_of(key) not in ORDERED:
+            return None
+        else:
+            window = replace(window, order=(SortKey(key, operator[0] == ">", nulls_first=True),))
+            if "=" not in operator:
+                window = replace(window, frame=_BEFORE_PEERS, offsets=(ONE,))
+    return window if links else None
+
+
+def _over(call: Call, window: Window, tests: list[Expr]) -> Call:
     every = [*tests, *filter(None, [call.filter])]
     kept = joined_by("and", *every) if every else None
-    return replace(call, is_aggregate=False, filter=kept, over=Window(tuple(keys)))
+    return replace(call, is_aggregate=False, filter=kept, over=window)

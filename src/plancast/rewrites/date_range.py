@@ -1,34 +1,47 @@
 """Add a range on a date or time column that is compared only through casts and functions.
 
-The condition stays, and decides. The range need only hold all of its rows, so where clocks may
-change it is wider by the most that they ever have. Each cast, `date_trunc`, `extract` and
-AT TIME ZONE is undone in turn, from the outside in.
+The condition stays, and decides. One in HAVING, or on a subquery's column, adds its range inside.
 """
 
 from collections.abc import Iterator
 
-from plancast.rewrites.building import cast, equals
-from plancast.rewrites.filters import Conjuncts, comparisons, followed, with_conjuncts
-from plancast.rewrites.rewrite import Rewrite
-from plancast.sql.failures import is_constant
-from plancast.sql.properties import Facts
-from plancast.sql.query import declared
-from plancast.sql.signatures import UNTYPED
-from plancast.sql.tree import Block, Call, Cast, Column, Const, Expr, Form, Op, Param, Select
-from plancast.sql.types import INTEGERS, MOMENTS
-from plancast.sql.walk import joined_by, operands, parts_in
+from msgspec.structs import replace
 
-_CLOCK_CHANGE = 25  # hours; Samoa skipped 24, and Alaska repeated 24
-_LONGEST_LIST, _LAST_SECOND = 31, 10**11
-_DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
-_HOURS = {"second": 1, "minute": 1, "hour": 1} | {unit: 24 * n for unit, n in _DAYS.items()}
+from plancast.rewrites.building import ranges_of
+from plancast.rewrites.date_bounds import month_of, ranges_of_condition
+from plancast.rewrites.filters import Conjuncts, followed, own_filters, with_conjuncts
+from plancast.rewrites.rewrite import Rewrite
+from plancast.rewrites.subqueries import can_restructure
+from plancast.sql.derivation import has_grouping_sets
+from plancast.sql.properties import Facts
+from plancast.sql.tree import (
+    Block,
+    Column,
+    Expr,
+    Form,
+    Select,
+)
+from plancast.sql.walk import (
+    aggregates_in,
+    blocks_in,
+    columns_of,
+    joined_by,
+    operands,
+    ranges_read,
+    substituted,
+    terms_of,
+    windows_in,
+)
 
 
 def date_range(node: Block, facts: Facts) -> Iterator[Rewrite]:
+    def implied(conditions: Conjuncts) -> dict[Expr, list[Expr]]:
+        months = dict(filter(None, (month_of(each, facts) for each in conditions)))
+        return {each: [*ranges_of_condition(each, months, facts)] for each in conditions}
+
     def extended(conditions: Conjuncts) -> Conjuncts:
-        months = dict(filter(None, (_month_of(each, facts) for each in conditions)))
         own = tuple(map(in_arms, conditions))
-        return followed(own, {each: [*_ranges(each, months, facts)] for each in own})
+        return followed(own, implied(own))
 
     def in_arms(condition: Expr) -> Expr:
         if not isinstance(condition, Form) or condition.kind != "or":
@@ -36,128 +49,26 @@ def date_range(node: Block, facts: Facts) -> Iterator[Rewrite]:
         arms = (joined_by("and", *extended(operands("and", arm))) for arm in condition.args)
         return Form("or", tuple(arms))
 
-    if isinstance(node, Select) and (new := with_conjuncts(node, extended)):
+    if not isinstance(node, Select):
+        return
+    new = with_conjuncts(node, extended) or node
+    later = [each for own in implied(_tested_later(node, facts)).values() for each in own]
+    if later and not has_grouping_sets(node) and can_restructure(node, facts):
+        new = replace(new, where=(*new.where, *(each for each in later if each not in new.where)))
+    if new != node:
         yield Rewrite(new)
 
 
-def _ranges(condition: Expr, months: dict[Expr, int], facts: Facts) -> Iterator[Expr]:
-    match condition:
-        case Form("in", (subject, *values)) if len(values) <= _LONGEST_LIST:
-            arms = [[*_ranges(equals(subject, each), months, facts)] for each in values]
-            if all(arms) and len({*map(facts.type_of, values)}) == 1:
-                yield from operands("and", joined_by("or", *(joined_by("and", *e) for e in arms)))
-    for subject, operator, value in comparisons(condition, facts):
-        for is_upper in {"=": (False, True), "<": (True,), ">": (False,)}[operator[0]]:
-            if found := _Bound(facts, is_upper, months).of(subject, value):
-                yield Op("<=" if is_upper else ">=", found)
-
-
-def _field_of(value: Expr, facts: Facts) -> tuple[str, Expr] | None:
-    """The unit and the moment of an `extract`, which may be cast to an integer."""
-    match value.arg if isinstance(value, Cast) and value.type in INTEGERS else value:
-        case Call("extract" | "date_part", (Const(_, unit), moment)) as call:
-            if facts.is_built_in(call) and facts.type_of(moment) in MOMENTS:
-                return unit.lower(), moment
-    return None
-
-
-def _month_of(condition: Expr, facts: Facts) -> tuple[Expr, int] | None:
-    """The moment that a condition holds to one month of the year, and that month."""
-    for subject, operator, value in comparisons(condition, facts):
-        match _field_of(subject, facts), operator, value:
-            case ("month", moment), "=", Const("integer", digits) if 1 <= int(digits) <= 12:
-                return moment, int(digits)
-    return None
-
-
-class _Bound:
-    """One inclusive end of a range. On a date it is held as a timestamp."""
-
-    def __init__(self, facts: Facts, is_upper: bool, months: dict[Expr, int]) -> None:
-        self._facts, self._is_upper, self._months = facts, is_upper, months
-
-    def of(self, subject: Expr, value: Expr) -> tuple[Column, Expr] | None:
-        """The column inside `subject`, and its bound where `value` is that of `subject`."""
-        own, given = self._facts.type_of(subject), self._facts.type_of(value)
-        if own not in MOMENTS:
-            return self._of_field(subject, value)
-        if isinstance(subject, Column) or given not in (*MOMENTS, UNTYPED):
-            return None
-        value = cast(value, given := own) if given == UNTYPED else value
-        if own != given == "timestamptz":
-            subject = cast(subject, own := given)
-        bound = value if given == _held_as(own) else cast(value, _held_as(own))
-        if parts_in(Param, value):  # A driver may send a value of another type.
-            bound = self._widened(bound, _CLOCK_CHANGE)
-        found = self._inside(subject, bound)
-        if not found or (is_constant(value) and not parts_in(Param, value)):
-            return found
-        # Near the ends of a type's range, the arithmetic would overflow.
-        is_usual = Form("between", (value, _text("0001-01-01"), _text("9999-01-01")))
-        endless = _text("infinity" if self._is_upper else "-infinity")
-        return found[0], Form("case", (is_usual, found[1], endless))
-
-    def _of_field(self, subject: Expr, number: Expr) -> tuple[Column, Expr] | None:
-        match _field_of(subject, self._facts), number:
-            case ("year", moment), Const("integer", digits) if 0 < int(digits) < 9999:
-                month = self._months.get(moment, 12 if self._is_upper else 1) + self._is_upper
-                years, month = divmod(month - 1, 12)
-                start = _text(f"{int(digits) + years:04}-{month + 1:02}-01")
-                return self._inside(cast(moment, "timestamp"), cast(start, "timestamp"))
-            case ("epoch", moment), Const("integer"):
-                bound: Expr = Call("to_timestamp", (number,), "pg_catalog")
-                if self._facts.type_of(moment) != "timestamptz":
-                    bound = Call("timezone", (_text("UTC"), bound), "pg_catalog")
-                if abs(int(number.value)) < _LAST_SECOND:
-                    return self._inside(moment, self._widened(bound, 1))  # A cast rounds.
-        return None
-
-    def _inside(self, subject: Expr, bound: Expr) -> tuple[Column, Expr] | None:
-        facts = self._facts
-        if isinstance(subject, Column):
-            return (subject, bound) if declared(facts.query.origin(subject)) else None
-        if isinstance(subject, Call) and not facts.is_built_in(subject):
-            return None
-        match subject:
-            case Call("date", (inner,)):
-                return self._inside(cast(inner, "date"), bound)
-            case Cast(inner, kind, text) if kind in MOMENTS and "(" not in text:
-                return self._inside_cast(inner, kind, bound)
-            case Call("date_trunc" | "timezone", (first, inner)) if facts.type_of(inner) == "date":
-                typed = Call(subject.name, (first, cast(inner, "timestamptz")))
-                return self._inside(typed, bound) if subject.name == "date_trunc" else None
-            case Call("date_trunc", (Const(_, unit), inner)) if unit.lower() in _HOURS:
-                hours = _HOURS[unit.lower()] * self._is_upper
-                is_local = facts.type_of(inner) == "timestamptz" and unit.lower() in _DAYS
-                return self._inside(inner, self._widened(bound, hours + _CLOCK_CHANGE * is_local))
-            case Call("timezone", (Const("string") | Param() as zone, inner)):
-                hours = 0 if zone == _text("UTC") else _CLOCK_CHANGE
-                bound = self._widened(Call("timezone", (zone, bound), "pg_catalog"), hours)
-                return self._inside(inner, bound) if facts.type_of(inner) in MOMENTS else None
-        return None
-
-    def _inside_cast(self, inner: Expr, kind: str, bound: Expr) -> tuple[Column, Expr] | None:
-        if (source := self._facts.type_of(inner)) not in MOMENTS:
-            return None
-        if kind == "date" and source != "date":
-            match inner:
-                case Call("date_trunc", (Const(_, "day"), whole)) if self._facts.is_built_in(inner):
-                    inner = whole if self._facts.type_of(whole) == source else inner
-            bound = self._widened(bound, 24 * self._is_upper)
-        if _held_as(source) != _held_as(kind):
-            # A local time that is skipped or repeated is read as the later of two instants.
-            is_exact = self._is_upper and source == "timestamptz"
-            bound = self._widened(cast(bound, _held_as(source)), 0 if is_exact else _CLOCK_CHANGE)
-        return self._inside(inner, bound)
-
-    def _widened(self, bound: Expr, hours: int) -> Expr:
-        span = cast(_text(f"{hours} hours"), "interval")
-        return Op("+" if self._is_upper else "-", (bound, span)) if hours else bound
-
-
-def _held_as(kind: str) -> str:
-    return "timestamp" if kind == "date" else kind
-
-
-def _text(value: str) -> Const:
-    return Const("string", value)
+def _tested_later(select: Select, facts: Facts) -> Conjuncts:
+    """The conditions on a SELECT's groups and results that each of their rows in FROM meets too."""
+    query, found = facts.query, list(select.having if select.group else ())
+    readers = [each for each in query.relations.values() if query.source(each) is select]
+    is_cut = select.limit or select.offset or select.distinct or windows_in(*terms_of(select))
+    if len(readers) == 1 and not is_cut and len(readers[0].columns) == len(select.outputs):
+        (reader,), shown = readers, facts.columns(select)
+        given = dict(zip((Column(reader.range, e) for e in reader.columns), shown, strict=True))
+        tests = own_filters(query.select_of[reader.range], reader)[1]
+        found += [substituted(e, given) for e in tests if all(c in given for c in columns_of(e))]
+    own = ranges_of(*select.from_items)
+    plain = (each for each in found if not (aggregates_in(each) or blocks_in(each)))
+    return tuple(each for each in plain if set() < ranges_read(each) <= own)

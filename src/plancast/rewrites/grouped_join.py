@@ -101,7 +101,7 @@ def _scalar(
     uncut = replace(block, group=(), limit=None if block.limit == ONE else block.limit)
     if not (inner := one_row_aggregate(uncut, facts)):
         return None
-    (rows, calls), value = inner, block.outputs[0].expr
+    (rows, calls), value = inner, inner[0].outputs[0].expr
     if is_guarded(sublink, places) and may_fail(replace(rows, outputs=()), facts):
         return None
     if not (group := grouped(rows, calls, ranges_of(*select.from_items), facts)):
@@ -157,7 +157,7 @@ def grouped(
         else:
             return None
     keys = tuple(dict.fromkeys(filter(None, links.values())))
-    if not keys or not all(c.name == "count" or c.name in _NULL_IF_EMPTY for c in calls):
+    if not keys or not all(map(is_null_or_zero_if_empty, calls)):
         return None
     select = Select(rows.ctes, rows.from_items, tuple(local), group=keys)
     subquery, columns = wrapped("per_key", select, [*keys, *calls])
@@ -176,6 +176,10 @@ def grouped(
         (key, e.args[e.args[0] == key]) for e, key in links.items() if key and isinstance(e, Op)
     ]
     return Grouped(subquery, on, values, pairs)
+
+
+def is_null_or_zero_if_empty(call: Call) -> bool:
+    return call.name == "count" or call.name in _NULL_IF_EMPTY
 
 
 def key_of(condition: Expr, own: Collection[Range], facts: Facts) -> Expr | None:

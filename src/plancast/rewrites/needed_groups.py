@@ -5,20 +5,29 @@ the keys that the other side of the join has.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from plancast.rewrites.building import (
     copied,
+    equals,
     flattened,
     ranges_of,
     substituted_outside_blocks,
 )
+from plancast.rewrites.filters import filters_of
 from plancast.rewrites.grouped_join import key_of
 from plancast.rewrites.needed_keys import has_test, key_tests
 from plancast.rewrites.rewrite import Rewrite
-from plancast.rewrites.subqueries import can_rearrange, may_vary, moves_freely, returns_sets
+from plancast.rewrites.subqueries import (
+    can_rearrange,
+    compared_by,
+    may_vary,
+    moves_freely,
+    returns_sets,
+)
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
@@ -55,6 +64,10 @@ class _Link(NamedTuple):
 def needed_groups(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not isinstance(node, Select):
         return
+    for each in filters_of(node):
+        if isinstance(each, Sublink) and each.kind == "any" and each.operator == "=":
+            reduced = (replace(each, query=new) for new in _listed(each, node, facts))
+            yield from (Rewrite(substituted_outside_blocks(node, {each: new})) for new in reduced)
     for item, conditions, others, with_last in _joined(node):
         if not (subquery := _as_subquery(item, facts)):
             continue
@@ -78,6 +91,37 @@ def needed_groups(node: Block, facts: Facts) -> Iterator[Rewrite]:
         new = (e for e in new if not (isinstance(e[0], Sublink) and has_test(inner, e[0].tested)))
         offers += [substituted(node, {item: filtered(*each)}) for each in new]
         yield from (Rewrite(_without_cte(each, item, facts)) for each in offers)
+
+
+def _listed(test: Sublink, select: Select, facts: Facts) -> Iterator[Select]:
+    """An IN's grouped subquery, for only the key that is tested or the keys that may be."""
+    inner, tested = test.query, compared_by(test)
+    if not isinstance(inner, Select) or not _is_whole(inner, facts) or outer_columns(inner):
+        return
+    for key, other in zip(facts.columns(inner), tested, strict=False):
+        condition = equals(key, other)
+        if not _is_key(key, inner, facts) or not ranges_read(other) or facts.can_fail(other):
+            continue
+        if key_of(condition, ranges_of(*inner.from_items), facts) != key or has_test(inner, key):
+            continue
+        if can_rearrange(select, facts) and not may_vary(inner, facts):
+            tests = [(condition,)] * _leads_index(key, facts), key_tests(key, other, select, facts)
+            new = (each for each in chain(*tests) if each[0] not in inner.where)
+            yield from (replace(inner, where=(*inner.where, *each)) for each in new)
+
+
+def _is_whole(inner: Select, facts: Facts) -> bool:
+    is_cut = inner.limit or inner.offset
+    return not (is_cut or has_grouping_sets(inner) or returns_sets(inner, facts))
+
+
+def _is_key(key: Expr, inner: Select, facts: Facts) -> bool:
+    """Whether every grouping and partition of a SELECT is by this, and it has at least one."""
+    keys = [call.over.partition for call in windows_in(*terms_of(inner)) if call.over]
+    keys += [inner.group] if is_aggregated(inner) else []
+    keys += [] if inner.distinct is None else [inner.distinct or facts.columns(inner)]
+    is_shared = bool(keys) and all(key in own for own in keys) and not windows_in(key)
+    return is_shared and moves_freely(key, facts) and not facts.can_fail(key)
 
 
 def _joined(
@@ -112,10 +156,7 @@ def _as_subquery(item: FromItem, facts: Facts) -> Subquery | None:
         item = item if cte.recursive or is_shared else Subquery(item.range, cte.query, item.columns)
     if not isinstance(item, Subquery) or item.lateral or item.range.table:
         return None
-    inner = item.query
-    if not isinstance(inner, Select) or inner.limit or inner.offset:
-        return None
-    return None if has_grouping_sets(inner) or returns_sets(inner, facts) else item
+    return item if isinstance(item.query, Select) and _is_whole(item.query, facts) else None
 
 
 def _links(
@@ -125,18 +166,13 @@ def _links(
     others: frozenset[Range],
     facts: Facts,
 ) -> Iterator[_Link]:
-    keys = [call.over.partition for call in windows_in(*terms_of(inner)) if call.over]
-    keys += [inner.group] if is_aggregated(inner) else []
-    keys += [] if inner.distinct is None else [inner.distinct or facts.columns(inner)]
-    for each in conditions if keys else ():
+    for each in conditions:
         column = key_of(each, {subquery.range}, facts)
         if isinstance(each, Op) and isinstance(column, Column) and column.name in subquery.columns:
             key = inner.outputs[subquery.columns.index(column.name)].expr
             other = each.args[each.args[0] == column]
             reads = ranges_read(other)
-            is_key = all(key in own for own in keys) and not windows_in(key)
-            is_plain = moves_freely(key, facts) and not facts.can_fail(key)
-            if is_key and is_plain and reads and reads <= others:
+            if _is_key(key, inner, facts) and reads and reads <= others:
                 yield _Link(substituted_outside_blocks(each, {column: key}), key, other)
 
 

@@ -22,16 +22,20 @@ from plancast.sql.walk import equality_of, relations_of, terms_of
 def remove_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not isinstance(node, Select) or len(relations_of(*node.from_items)) < 2:
         return
-    new, count = node, -1
+    if (new := without_idle_joins(node, facts)) != node and can_restructure(node, facts):
+        yield Rewrite(new)
+
+
+def without_idle_joins(select: Select, facts: Facts) -> Select:
+    new, count = select, -1
     while count != (count := len(relations := relations_of(*new.from_items))):
         for relation in reversed(relations):
-            may_repeat = outer_join_of(new, relation) and not ignores_duplicates(node, facts)
+            may_repeat = outer_join_of(new, relation) and not ignores_duplicates(select, facts)
             if not may_repeat and (found := without_lossless_join(new, relation, facts)):
                 new = found
             elif isinstance(relation, Scan):
                 new = _without_self_join(new, relation, facts) or new
-    if new != node and can_restructure(node, facts):
-        yield Rewrite(new)
+    return new
 
 
 def without_lossless_join(select: Select, relation: Relation, facts: Facts) -> Select | None:

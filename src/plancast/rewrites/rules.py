@@ -5,6 +5,7 @@ from plancast.rewrites.carry_filters import carry_filters
 from plancast.rewrites.count_to_exists import count_to_exists
 from plancast.rewrites.date_range import date_range
 from plancast.rewrites.distinct_first import distinct_first
+from plancast.rewrites.drop_distinct import drop_distinct
 from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.exists_to_extreme import exists_to_extreme
 from plancast.rewrites.fence import fence
@@ -25,21 +26,28 @@ from plancast.rewrites.limit_first import limit_first
 from plancast.rewrites.needed_groups import needed_groups
 from plancast.rewrites.not_in_to_anti_join import not_in_to_anti_join
 from plancast.rewrites.or_to_union import or_to_union
+from plancast.rewrites.outer_to_anti_join import outer_to_anti_join
 from plancast.rewrites.remove_join import remove_join
 from plancast.rewrites.rewrite import Rule
 from plancast.rewrites.semi_join import semi_join
 from plancast.rewrites.semi_join_reduction import semi_join_reduction
 from plancast.rewrites.separate_aggregates import separate_aggregates
+from plancast.rewrites.set_to_join import set_to_join
 from plancast.rewrites.share_subquery import share_subquery
 from plancast.rewrites.shared_scan import shared_scan
 from plancast.rewrites.skip_scan import skip_scan
 from plancast.rewrites.sort_after_filter import sort_after_filter
+from plancast.rewrites.split_exists import split_exists
+from plancast.rewrites.trim_subquery import trim_subquery
 from plancast.rewrites.two_level_distinct import two_level_distinct
 
 RULES: tuple[Rule, ...] = (
     join_order,
     early_aggregation,
     not_in_to_anti_join,
+    outer_to_anti_join,
+    set_to_join,
+    split_exists,
     in_to_exists,
     count_to_exists,
     grouped_join,
@@ -70,5 +78,7 @@ RULES: tuple[Rule, ...] = (
     share_subquery,
     fence,
     remove_join,
+    drop_distinct,
+    trim_subquery,
     semi_join_reduction,
 )

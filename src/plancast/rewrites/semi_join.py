@@ -6,9 +6,8 @@ and in the branches of UNION, INTERSECT and EXCEPT. A DISTINCT that a key then i
 
 from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
 from plancast.rewrites.building import exists
+from plancast.rewrites.drop_distinct import without_needless_distinct
 from plancast.rewrites.join_list import JoinList, join_list
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
@@ -43,7 +42,7 @@ def semi_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
         entries = [e for e in joins.entries if not any(e in each.entries for each in chosen)]
         kept = [c for c in joins.conditions if not any(c in each.conditions for each in chosen)]
         tests = [exists(each.into(Select())) for each in chosen]
-        return _without_needless_distinct(JoinList(entries, kept + tests).into(node), facts)
+        return without_needless_distinct(JoinList(entries, kept + tests).into(node), facts)
 
     filters = [b for b in branches if any(each.on is None for each in b.entries)]
     yield from together_then_alone(filters, tested)
@@ -75,9 +74,3 @@ def _is_read_as_set(block: Select | SetOp, facts: Facts) -> bool:
             is_passed_on = each.kind == "union" and _is_read_as_set(each, facts)
             return not each.keeps_duplicates or is_passed_on
     return False
-
-
-def _without_needless_distinct(select: Select, facts: Facts) -> Select:
-    if select.distinct == () and facts.before(select, "distinct").is_key(facts.columns(select)):
-        return replace(select, distinct=None)
-    return select

@@ -16,7 +16,7 @@ from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_rearrange, can_restructure
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
-from plancast.sql.tree import Block, Column, Expr, Scan, Select, SetOp, Sublink, Subquery
+from plancast.sql.tree import Block, Column, Expr, Relation, Scan, Select, SetOp, Sublink, Subquery
 from plancast.sql.walk import (
     equality_of,
     is_aggregated,
@@ -47,16 +47,23 @@ def semi_join_reduction(node: Block, facts: Facts) -> Iterator[Rewrite]:
                         yield Rewrite(new)
 
 
+def _multiplies(source: Relation, key: Column, table: Scan, facts: Facts) -> bool:
+    """Whether a relation, no larger than the table, may have several rows for one key."""
+    is_larger = isinstance(source, Scan) and source.table.rows > table.table.rows
+    return not (is_larger or facts.of(source).is_key([key]))
+
+
 def _reduced(select: Select, key: Column, other: Column, facts: Facts) -> Select | None:
     relation, source = (facts.query.relations.get(each.range) for each in (key, other))
-    is_table = isinstance(relation, Scan)
-    if not source or (is_table and (facts.of(source).is_key([other]) or has_test(select, key))):
+    if not source or (
+        isinstance(relation, Scan) and not _multiplies(source, other, relation, facts)
+    ):
         return None
     if not (tests := next(key_tests(key, other, select, facts, key.range), None)):
         return None
     if not isinstance(relation, Subquery):
         # A filter on the key itself is carry_filters' to repeat.
-        is_new = isinstance(tests[0], Sublink)
+        is_new = isinstance(tests[0], Sublink) and not has_test(select, key)
         return replace(select, where=(*select.where, *tests)) if is_new else None
     if key.name not in relation.columns or not facts.equal_values_are_identical(key):
         return None

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from plancast.rewrites.building import substituted_outside_blocks
 from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.properties import Facts
-from plancast.sql.tree import Block, Call, Column, Expr, Form, Scan, Select
+from plancast.sql.tree import Block, Call, Column, Expr, Form, Output, Scan, Select
 from plancast.sql.walk import aggregates_in, terms_of
 
 
@@ -20,11 +20,16 @@ def sort_after_filter(node: Block, facts: Facts) -> Iterator[Rewrite]:
         return
     if not node.where and [type(each) for each in node.from_items] == [Scan]:
         return
-    if node.limit and node.order and node.distinct is None:
+    if node.limit and node.order and not node.distinct:
         first, *others = node.order
         if _is_indexed(first.expr, facts):
-            hidden = replace(first, expr=Form("coalesce", (first.expr,)))
-            yield Rewrite(replace(node, order=(hidden, *others)))
+            hidden, outputs = Form("coalesce", (first.expr,)), node.outputs
+            if node.distinct == ():  # It sorts only by what it shows.
+                shown = (Output(hidden, e.name) if e.expr == first.expr else e for e in outputs)
+                outputs = tuple(replace(each, starred=False) for each in shown)
+                others = [each for each in others if each.expr != first.expr]
+            order = (replace(first, expr=hidden), *others)
+            yield Rewrite(replace(node, outputs=outputs, order=order))
     extremes = {
         each: replace(each, args=(Form("coalesce", each.args),))
         for each in aggregates_in(*terms_of(node))

@@ -9,6 +9,7 @@ from plancast.rewrites.building import (
     as_subquery,
     flattened,
     names_every_column,
+    ranges_of,
     substituted_outside_blocks,
 )
 from plancast.rewrites.preconditions import is_repeatable, is_steady
@@ -35,18 +36,22 @@ from plancast.sql.tree import (
     Select,
     SetOp,
     Sublink,
+    Subquery,
 )
+from plancast.sql.types import MOMENTS, NUMBERS
 from plancast.sql.walk import (
     N,
     aggregates_in,
     blocks_in,
     children,
+    columns_of,
     is_aggregated,
     mapped,
     operands,
     parts_in,
     predicates_of,
     relations_of,
+    substituted,
     terms_of,
     walk,
     windows_in,
@@ -55,7 +60,8 @@ from plancast.sql.walk import (
 T = TypeVar("T")
 
 IDEMPOTENT = ("min", "max", "bool_and", "bool_or", "every")  # the same if a row is repeated
-_IGNORE_ORDER = ("count", "sum", "avg", *IDEMPOTENT)
+ORDERED = (*NUMBERS, *MOMENTS, "text", "varchar")  # Their comparisons make one total order.
+IGNORE_ORDER = ("count", "sum", "avg", *IDEMPOTENT)
 
 
 def can_rearrange(select: Select, facts: Facts) -> bool:
@@ -148,7 +154,7 @@ def one_row_aggregate(block: Block, facts: Facts) -> tuple[Select, list[Call]] |
     """A SELECT that only aggregates all its rows, with inner JOINs flattened, and its calls."""
     if not isinstance(block, Select) or block.group or block.having or block.order:
         return None
-    values = facts.columns(block)
+    values = facts.columns(block := _merged(block, facts))
     calls = list(dict.fromkeys(aggregates_in(*values)))
     if not calls or block.limit or block.offset or block.distinct or windows_in(*values):
         return None
@@ -161,6 +167,23 @@ def one_row_aggregate(block: Block, facts: Facts) -> tuple[Select, list[Call]] |
     items, conditions = flattened(block)
     flat = replace(block, from_items=tuple(items), where=tuple(conditions), distinct=None)
     return flat, calls  # type: ignore[return-value]
+
+
+def _merged(select: Select, facts: Facts) -> Select:
+    """A SELECT without the plain subquery that is all its FROM, as ORMs wrap what they count."""
+    match select.from_items:
+        case [Subquery(own, Select(ctes=(), distinct=None, order=()) as inner, names)]:
+            if own.table or not names_every_column(select) or not is_steady(inner, facts):
+                return select
+            rows, values = rows_of(inner, facts)
+            given = dict(zip((Column(own, each) for each in names), values, strict=False))
+            read = [given.get(each) for each in columns_of(select) if each.range is own]
+            inside = ranges_of(*inner.from_items)
+            if rows is inner and all(isinstance(e, Column) and e.range in inside for e in read):
+                above = substituted(replace(select, from_items=()), given)
+                where = (*inner.where, *above.where)
+                return replace(above, from_items=inner.from_items, where=where)
+    return select
 
 
 def is_guarded(part: Expr, within: Sequence[Expr]) -> bool:
@@ -231,4 +254,4 @@ def _hands_on_order(select: Select, facts: Facts) -> bool:
     if not source.order:
         return isinstance(source, Select) and _hands_on_order(source, facts)
     calls = (each for each in walk(facts.query.root) if isinstance(each, Call | Opaque))
-    return any(e.is_aggregate and getattr(e, "name", "") not in _IGNORE_ORDER for e in calls)
+    return any(e.is_aggregate and getattr(e, "name", "") not in IGNORE_ORDER for e in calls)

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import (
+    aggregate,
     ranges_of,
     substituted_outside_blocks,
     wrapped,
 )
-from plancast.rewrites.partials import combined, result_of
+from plancast.rewrites.partials import combined, result_of, steps_of
 from plancast.rewrites.preconditions import has_open_type
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import IDEMPOTENT, can_rearrange, moves_freely, returns_sets
@@ -38,13 +39,14 @@ def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
     if not all(moves_freely(key, facts) and ranges_read(key) & own for key in keys):
         return
     rows = Select(from_items=node.from_items, where=node.where, group=keys)
-    subquery, columns = wrapped(
-        "distinct_rows", rows, [*keys, *(c for c in calls if not c.distinct)]
-    )
+    partials = [step for call in calls if not call.distinct for step in steps_of(call)]
+    passed = {c.filter: aggregate("bool_or", c.filter) for c in calls if c.distinct and c.filter}
+    subquery, columns = wrapped("distinct_rows", rows, [*keys, *partials, *passed.values()])
     results: dict[Expr, Expr] = {key: columns[key] for key in node.group}
     for call in calls:
         if call.distinct:
-            results[call] = replace(call, distinct=False, args=(columns[value],))
+            kept = columns[passed[call.filter]] if call.filter else None
+            results[call] = replace(call, distinct=False, args=(columns[value],), filter=kept)
         else:
             results[call] = result_of(call, lambda step: combined(step, columns[step]), facts)
     above = substituted_outside_blocks(replace(node, from_items=(), where=()), results)
@@ -55,8 +57,8 @@ def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
 def has_two_steps(call: Call, facts: Facts) -> bool:
     if call.order or not facts.is_built_in(call) or not moves_freely(call, facts):
         return False
-    if call.distinct and call.filter:
-        return False
-    if call.name == "sum" or (call.name == "avg" and call.distinct):
+    if call.distinct and call.filter and facts.can_fail(call.args[0]):
+        return False  # It would meet the rows that FILTER keeps from it.
+    if call.name in ("sum", "avg"):
         return facts.type_of(call.args[0]) in _EXACT and not has_open_type(call, facts)
     return call.name in ("count", *IDEMPOTENT)

@@ -58,3 +58,19 @@ SELECT id, (SELECT count(DISTINCT item_id) FROM sale t WHERE t.client_id = s.cli
 SELECT s.id FROM sale s
 WHERE ROW(s.price) > (SELECT avg(t.price) FROM sale t WHERE t.client_id = s.client_id)
 --> no match
+
+SELECT id, (SELECT sum(b.price) FROM sale b WHERE b.item_id = a.item_id AND b.paid <= a.paid) FROM sale a
+--> SELECT a.id, a.sum
+--> FROM (
+-->   SELECT b.id, b.item_id, b.paid,
+-->     sum(b.price) FILTER (WHERE b.item_id IS NOT NULL AND b.paid IS NOT NULL) OVER (PARTITION BY b.item_id ORDER BY b.paid NULLS FIRST)
+-->   FROM sale b
+--> ) a
+
+SELECT id, (SELECT count(*) + 1 FROM client b WHERE a.score < b.score) FROM client a
+--> SELECT a.id, a.count + 1
+--> FROM (
+-->   SELECT b.id, b.score,
+-->     count(*) FILTER (WHERE b.score IS NOT NULL) OVER (ORDER BY b.score DESC GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+-->   FROM client b
+--> ) a

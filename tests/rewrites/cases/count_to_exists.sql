@@ -48,3 +48,14 @@ SELECT id FROM client c WHERE (SELECT count(*) FROM sale WHERE client_id = c.id)
 SELECT (SELECT count(*) FROM sale s WHERE s.client_id = c.id) > 0 FROM client c
 GROUP BY (SELECT count(*) FROM sale s WHERE s.client_id = c.id)
 --> no match
+
+SELECT CASE WHEN count(item_id) > 0 THEN 'some' ELSE 'none' END FROM sale WHERE price > 0
+--> SELECT CASE WHEN EXISTS (SELECT 1 FROM sale WHERE price > 0 AND item_id IS NOT NULL) THEN 'some' ELSE 'none' END
+
+SELECT id FROM client c WHERE coalesce((SELECT count(*)::int FROM (SELECT id FROM sale WHERE client_id = c.id) counted), 0) >= 2
+--> SELECT c.id
+--> FROM client c
+--> WHERE EXISTS (SELECT 1 FROM sale WHERE sale.client_id = c.id OFFSET 1)
+
+SELECT count(*) > 0, max(id) FROM sale
+--> no match

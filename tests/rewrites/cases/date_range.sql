@@ -69,3 +69,28 @@ SELECT id FROM sale WHERE extract(epoch FROM paid)::bigint >= 1583020800
 
 SELECT id FROM sale WHERE NOT (paid::date = '2020-03-01' OR quantity = 1)
 --> no match
+
+WITH daily AS (SELECT paid::date AS day, count(*) FROM sale GROUP BY 1) SELECT * FROM daily WHERE day >= '2020-03-01'
+--> WITH daily AS (
+-->   SELECT sale.paid::date AS day, count(*)
+-->   FROM sale
+-->   WHERE sale.paid >= '2020-03-01'::date::timestamp::timestamptz - '25 hours'::interval
+-->   GROUP BY 1
+--> )
+--> SELECT *
+--> FROM daily
+--> WHERE daily.day >= '2020-03-01'
+
+SELECT * FROM (SELECT paid::date AS day, count(*) OVER () FROM sale) numbered WHERE day >= '2020-03-01'
+--> no match
+
+SELECT s.id FROM sale s JOIN visit v ON extract(year FROM s.paid) = extract(year FROM v.day) - v.client_id
+--> SELECT s.id
+--> FROM sale s
+--> JOIN visit v ON EXTRACT(year FROM s.paid) = EXTRACT(year FROM v.day) - v.client_id AND s.paid >= CASE WHEN (EXTRACT(year FROM v.day) - v.client_id)::numeric BETWEEN 1 AND 9998 THEN pg_catalog.make_date(pg_catalog.floor((EXTRACT(year FROM v.day) - v.client_id)::numeric)::int4, 1, 1)::timestamp::timestamptz - '25 hours'::interval ELSE '-infinity' END AND s.paid <= CASE WHEN (EXTRACT(year FROM v.day) - v.client_id)::numeric BETWEEN 1 AND 9998 THEN pg_catalog.make_date(pg_catalog.floor((EXTRACT(year FROM v.day) - v.client_id)::numeric)::int4 + 1, 1, 1)::timestamp::timestamptz ELSE 'infinity' END
+
+SELECT id FROM sale WHERE date_part('year', paid) <= '2020'
+--> SELECT id
+--> FROM sale
+--> WHERE date_part('year', paid) <= '2020'
+-->   AND paid <= CASE WHEN '2020'::numeric BETWEEN 1 AND 9998 THEN pg_catalog.make_date(pg_catalog.floor('2020'::numeric)::int4 + 1, 1, 1)::timestamp::timestamptz ELSE 'infinity' END

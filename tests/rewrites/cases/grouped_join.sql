@@ -179,3 +179,12 @@ SELECT CASE WHEN c.score > 9 THEN (SELECT count(*) FROM sale s
 SELECT (SELECT max(l.size) FROM client c,
   LATERAL (SELECT count(*), i.size FROM sale s WHERE s.client_id = c.id) l) FROM item i
 --> no match
+
+SELECT (SELECT sum(q) FROM (SELECT quantity AS q FROM sale WHERE client_id = c.id) own) FROM client c
+--> SELECT per_key.sum
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT sale.client_id, sum(sale.quantity)
+-->   FROM sale
+-->   GROUP BY sale.client_id
+--> ) per_key ON per_key.client_id = c.id

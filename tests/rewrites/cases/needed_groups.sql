@@ -101,3 +101,15 @@ WITH w AS (SELECT * FROM visit) SELECT w.day, first FROM w, (SELECT client_id, m
 --> ) g
 --> WHERE g.client_id = w.client_id
 -->   AND w.is_paid
+
+SELECT id FROM sale s WHERE quantity = 1 AND (client_id, paid) IN (SELECT client_id, max(paid) FROM sale GROUP BY 1)
+--> SELECT s.id
+--> FROM sale s
+--> WHERE s.quantity = 1
+-->   AND (s.client_id, s.paid) IN (
+-->     SELECT sale.client_id, max(sale.paid)
+-->     FROM sale
+-->     WHERE sale.client_id = s.client_id
+-->     GROUP BY sale.client_id
+-->   )
+--> (and 1 more)

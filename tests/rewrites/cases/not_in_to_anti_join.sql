@@ -146,8 +146,39 @@ SELECT id FROM client WHERE (city_id, score) NOT IN (SELECT client_id, item_id F
 
 -- Another operator.
 SELECT id FROM client WHERE NOT id < ANY (SELECT client_id FROM sale)
---> no match
+--> SELECT client.id
+--> FROM client
+--> WHERE NOT EXISTS (SELECT 1 FROM sale WHERE client.id < sale.client_id)
 
 -- Two copies of the list could settle its ties differently.
 SELECT id FROM item WHERE id NOT IN (SELECT item_id FROM sale ORDER BY quantity LIMIT 2)
 --> no match
+
+SELECT id FROM sale a WHERE price >= ALL (SELECT price FROM sale b WHERE b.client_id = a.client_id)
+--> SELECT a.id
+--> FROM sale a
+--> WHERE NOT EXISTS (
+-->     SELECT 1
+-->     FROM sale b
+-->     WHERE b.client_id = a.client_id
+-->       AND a.price < b.price
+-->   )
+-->   AND (a.price IS NOT NULL OR NOT EXISTS (SELECT 1 FROM sale b_1 WHERE b_1.client_id = a.client_id))
+-->   AND NOT EXISTS (
+-->     SELECT 1
+-->     FROM sale b_2
+-->     WHERE b_2.client_id = a.client_id
+-->       AND b_2.price IS NULL
+-->   )
+
+SELECT id FROM client WHERE NOT (city_id IN (SELECT item_id FROM sale) AND city_id IS NOT NULL)
+--> SELECT client.id
+--> FROM client
+--> WHERE NOT EXISTS (SELECT 1 FROM sale WHERE client.city_id = sale.item_id)
+-->   AND (client.city_id IS NULL OR NOT EXISTS (SELECT 1 FROM sale sale_1 WHERE sale_1.item_id IS NULL))
+
+SELECT id FROM client WHERE NOT (id IN (SELECT client_id FROM sale) OR score = 1)
+--> SELECT client.id
+--> FROM client
+--> WHERE NOT EXISTS (SELECT 1 FROM sale WHERE client.id = sale.client_id)
+-->   AND NOT (client.score = 1)

@@ -35,4 +35,15 @@ SELECT id FROM sale WHERE quantity = 2 ORDER BY id
 --> no match
 
 SELECT DISTINCT id FROM sale WHERE quantity = 2 ORDER BY id LIMIT 2
---> no match
+--> SELECT DISTINCT COALESCE(id) AS id
+--> FROM sale
+--> WHERE quantity = 2
+--> ORDER BY id
+--> LIMIT 2
+
+SELECT DISTINCT * FROM sale WHERE quantity = 1 ORDER BY id LIMIT 2
+--> SELECT DISTINCT COALESCE(id) AS id, client_id, item_id, price, quantity, paid
+--> FROM sale
+--> WHERE quantity = 1
+--> ORDER BY id
+--> LIMIT 2

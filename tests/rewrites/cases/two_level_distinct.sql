@@ -37,3 +37,15 @@ SELECT count(DISTINCT 10 / quantity) FILTER (WHERE quantity > 0) FROM sale
 -- Grouping sets.
 SELECT client_id, count(DISTINCT item_id) FROM sale GROUP BY ROLLUP (client_id)
 --> no match
+
+SELECT item_id, count(DISTINCT client_id) FILTER (WHERE price > 0), avg(quantity) FROM sale GROUP BY 1
+--> SELECT distinct_rows.item_id,
+-->   count(distinct_rows.client_id) FILTER (WHERE distinct_rows.bool_or),
+-->   sum(distinct_rows.sum)::numeric / COALESCE(sum(distinct_rows.count), 0)::bigint AS avg
+--> FROM (
+-->   SELECT sale.item_id, sale.client_id, sum(sale.quantity), count(sale.quantity),
+-->     bool_or(sale.price > 0)
+-->   FROM sale
+-->   GROUP BY sale.item_id, sale.client_id
+--> ) distinct_rows
+--> GROUP BY distinct_rows.item_id

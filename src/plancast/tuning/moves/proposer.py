@@ -52,6 +52,7 @@ _WINS_AT = 0.85  # of the best time before it: such a plan is treated in its tur
 _PLACES_RANKED, _LONG_SHOTS = 4, 6
 _EARLY = early_aggregation.__name__
 _BY_A_RULE = 0.25  # of the proposals, where a rule applies
+_BY_ANOTHER = 0.4  # A step that gains nothing may open the way for one that does.
 
 
 class _Base:
@@ -189,9 +190,11 @@ class Proposer:
                 # Mostly the best plan, and now and then a runner-up or the default.
                 parents = [(each.candidate, each.tree) for each in trials.finished] + [start]
                 parent, tree = parents[min(int(random.expovariate(0.5)), len(parents) - 1)]
-                if (base := base_of(parent)).rewritten and random.random() < _BY_A_RULE:
+                base, chance = base_of(parent), _BY_A_RULE
+                while base.rewritten and random.random() < chance:
                     base = base_of(made := random.choice(random.choice(base.rewritten)))
                     yield (parent := _inheriting(made, parent))
+                    chance = _BY_ANOTHER
                 yield self._moved(parent, tree, base, random)
 
     def _moved(self, parent: Candidate, tree: JoinTree, base: _Base, random: Random) -> Candidate:

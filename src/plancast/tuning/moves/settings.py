@@ -43,7 +43,7 @@ class SettingMoves:
             ("planning", _WRITTEN_ORDER),
             ("filter", EAGER_PARALLEL),
             ("spill", EAGER_PARALLEL),
-            ("spill", off("sort")),
+            ("spill", off("sort", "nestloop")),  # Both are chosen for rows that are taken for few.
         ]
         if max_work_mem and max_work_mem > int(server.get("work_mem", 0)):
             self._groups.append((3, [{}, memory := {"work_mem": f"{max_work_mem}kB"}]))
