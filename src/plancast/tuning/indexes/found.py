@@ -25,6 +25,8 @@ class Recommended(Struct):
     method: Method
     saving_ms: float  # what the workload would lose without it, by frequency
     writes: int = 0  # rows written to its table, since the server's counters were reset
+    written_saving_ms: float = 0.0  # as `saving_ms`, if no advice is applied
+    remarks: list[str] = []  # sentences, such as on an index that it makes needless
 
 
 class Helped(Struct):
@@ -51,6 +53,7 @@ class Indexes(Struct):
     recommended: list[Recommended] = []
     helped: list[Helped] = []
     notes: list[str] = []  # sentences on what was left out, and why
+    search_path: tuple[str, ...] = ()  # that the statements need
     version: int = VERSION
 
     @property

@@ -1,0 +1,98 @@
+"""indexes.sql: the statements that make what is recommended, without blocking a write."""
+
+from collections.abc import Iterable, Iterator
+
+from plancast.plans.render import printable
+from plancast.sql.catalog import Catalog, Table
+from plancast.sql.quoting import sql_name
+from plancast.tuning.indexes.definition import Definition, qualified
+from plancast.tuning.indexes.found import Helped, Indexes, Recommended
+from plancast.tuning.outcomes import Tuned
+from plancast.tuning.report.words import duration, shortened, size
+
+_ONCE = "IF NOT EXISTS "
+_METHODS = {
+    "sandbox": "Each was built and MEASURED on a sandbox.",
+    "hypopg": "These are ESTIMATES, by HypoPG. To measure them, tune a copy with --sandbox.",
+    "model": "These are ESTIMATES, by plancast's planner. To measure them, tune a copy with --sandbox.",
+}
+_HOW_TO_RUN = (
+    "Run it outside a transaction: psql -v ON_ERROR_STOP=1 -f indexes.sql",
+    "A build that is stopped leaves an invalid index. Drop that before you run this again.",
+)
+_LONGEST_NAME = 60
+
+
+def statements_of(definition: Definition, catalog: Catalog, installation: str | None) -> list[str]:
+    table = catalog.find(definition.table, definition.schema)
+    assert table
+    if definition.kind == "statistics":
+        return [definition.creation(_ONCE), *analysis(definition)]
+    first = [installation] if installation and definition.keys[0].is_trigram else []
+    leaves = [(each.schema, each.name) for each in _leaves(table, catalog)]
+    builds = [definition.creation(f"CONCURRENTLY {_ONCE}", on=each) for each in leaves]
+    # A partitioned table refuses CONCURRENTLY. It adopts its partitions' indexes, and builds none.
+    parent = [definition.creation(_ONCE)] if table.kind == "partitioned" else []
+    return [*first, *builds, *parent, *analysis(definition)]
+
+
+def analysis(definition: Definition) -> list[str]:
+    """The planner knows nothing of an expression, or of columns together, until ANALYZE."""
+    is_plain = all(key.column for key in definition.keys)
+    columns = f" ({', '.join(key.text for key in definition.keys)})" * is_plain
+    return [f"ANALYZE {qualified(*definition.place)}{columns}"] * definition.needs_analyze
+
+
+def script_of(tuned: Tuned) -> str:
+    indexes = tuned.indexes
+    assert indexes
+    total = size(sum(each.bytes for each in indexes.recommended) / 1024)
+    about = "about " * (not indexes.is_measured)
+    heading = [f"{len(indexes.recommended)} to create, of {about}{total} in all. {_METHODS[indexes.method]}", *_HOW_TO_RUN]
+    if not indexes.recommended:
+        heading = ["No index or statistics object was found that is worth making."]
+    parts = [_comments([*heading, *indexes.notes])]
+    if indexes.recommended:
+        path = ", ".join(map(sql_name, indexes.search_path)) or "''"
+        parts.append(f"SET client_encoding = 'UTF8';\nSET search_path = {path};\n")
+    for each in indexes.recommended:
+        statements = "".join(f"{statement};\n" for statement in each.statements)
+        parts.append(_comments(_described(each, indexes, tuned)) + statements)
+    return "\n".join(parts)
+
+
+def _leaves(table: Table, catalog: Catalog) -> Iterator[Table]:
+    if table.kind in ("table", "materialized"):
+        yield table
+    for each in table.partitioning.partitions if table.partitioning else ():
+        if child := catalog.find(each.name, each.schema):
+            yield from _leaves(child, catalog)
+
+
+def _described(one: Recommended, indexes: Indexes, tuned: Tuned) -> Iterator[str]:
+    about = "about " * (one.method != "sandbox")
+    room = f"{about}{size(one.bytes / 1024)}. " * (one.kind == "index")
+    helped = indexes.helped_by(one)
+    yield f"{one.summary}: {room}{'It helps' if helped else 'It keeps the others from slowing a query.'}"
+    for each in helped:
+        name = tuned.outcomes[each.number - 1].entry.name
+        named = f" ({shortened(name, _LONGEST_NAME)})" if name else ""
+        yield f"  query {each.number}{named}: {'; '.join(_gains(each, tuned, about))}"
+    yield from one.remarks
+
+
+def _gains(helped: Helped, tuned: Tuned, about: str) -> Iterator[str]:
+    outcome = tuned.outcomes[helped.number - 1]
+    entry, is_changed = outcome.entry, bool(helped.sql or helped.settings)
+    default_ms = entry.default_ms or outcome.cut_off_ms or helped.before_ms
+    if helped.written_ms and helped.written_ms < default_ms:
+        at_least = "at least " * (entry.at_least or bool(outcome.cut_off_ms))
+        yield f"{at_least}{duration(default_ms)} to {about}{duration(helped.written_ms)} as written"
+    if is_changed and helped.after_ms < helped.before_ms:
+        is_own = entry.advice and (entry.advice.sql, entry.advice.settings) == (helped.sql or entry.advice.sql, helped.settings)
+        how = "under its advice" if is_own or entry.with_indexes else "once rewritten: tune again after the build"
+        yield f"{duration(helped.before_ms)} to {about}{duration(helped.after_ms)} {how}"
+
+
+def _comments(lines: Iterable[str]) -> str:
+    return "".join(f"-- {printable(line)}\n" for line in lines)
