@@ -8,6 +8,9 @@ tune:
   patience: 300          # plans in a row with no gain, after which a query's search ends
   practice_share: 0.2    # of the budget, with a model: generated queries are run to teach it
   ties: same             # or any: advice may return other rows among those that tie
+  sandbox: false         # true declares the server disposable: indexes are built, measured and rolled back
+  max_indexes: 10        # that are recommended; 0 looks for none
+  max_index_size: null   # of all of them together, such as 2GB
   proof:
     timeout: 60s         # for any one statement
     min_speedup: 1.15    # a clear gain is this ratio,

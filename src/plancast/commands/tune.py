@@ -27,7 +27,7 @@ import click
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="From `plancast train`. It proposes plans, and a fine-tuned copy goes to DIR/model.",
 )
-@click.option("--budget", metavar="TIME", help="For search and proof.  [default: 10m]")
+@click.option("--budget", metavar="TIME", help="For search, proof and indexes.  [default: 10m]")
 @click.option("--timeout", metavar="TIME", help="For any one statement.  [default: 60s]")
 @click.option(
     "--max-work-mem", metavar="SIZE", help="Let advice raise work_mem to this, as in 64MB."
@@ -38,6 +38,17 @@ import click
     help="Where a query leaves ties open, as LIMIT may, advice must return the same rows as now, "
     "or any that the query allows.  [default: same]",
 )
+@click.option(
+    "--sandbox",
+    is_flag=True,
+    default=None,
+    help="The server is a disposable copy: build indexes and measure them, in a transaction that "
+    "is rolled back. It LOCKS the tables. Without it, indexes are only estimated.",
+)
+@click.option(
+    "--max-indexes", type=int, metavar="N", help="To recommend; 0 looks for none.  [default: 10]"
+)
+@click.option("--max-index-size", metavar="SIZE", help="Of all new indexes together, as in 2GB.")
 @click.option(
     "--out",
     required=True,
@@ -55,10 +66,13 @@ def tune(
     timeout: str | None,
     max_work_mem: str | None,
     ties: str | None,
+    sandbox: bool | None,
+    max_indexes: int | None,
+    max_index_size: str | None,
     out: Path,
     params: str,
 ) -> None:
-    """Find plans that run faster than PostgreSQL's own.
+    """Find plans that run faster than PostgreSQL's own, and the indexes that are missing.
 
     It RUNS the queries many times, one at a time on each server, in read-only transactions.
     """
@@ -74,6 +88,9 @@ def tune(
         "tune.proof.timeout": timeout,
         "tune.max_work_mem": max_work_mem,
         "tune.ties": ties,
+        "tune.sandbox": sandbox,
+        "tune.max_indexes": max_indexes,
+        "tune.max_index_size": max_index_size,
     }
     given = {name: value for name, value in options.items() if value is not None}
     run_on_source(["tune"], dsns, queries, out, params, given=given)

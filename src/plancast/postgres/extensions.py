@@ -16,7 +16,8 @@ WHERE a.name IN ('pg_trgm', 'hypopg') AND coalesce(has_schema_privilege(n.oid, '
 _STATISTICS = """
 SELECT nspname, relname, stxexprs IS NOT NULL, ARRAY(
     SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (stxkeys))
-FROM pg_statistic_ext JOIN pg_class c ON c.oid = stxrelid JOIN pg_namespace n ON n.oid = relnamespace
+FROM pg_statistic_ext JOIN pg_class c ON c.oid = stxrelid
+JOIN pg_namespace n ON n.oid = relnamespace
 """
 _LIMIT_MS = 10_000
 
@@ -45,8 +46,10 @@ def statistics_columns(stopwatch: Stopwatch) -> list[tuple[tuple[str, str], set[
 
 
 @contextmanager
-def hypothetical(stopwatch: Stopwatch, schema: str, statements: Sequence[str]) -> Iterator[list[str]]:
-    """Let EXPLAIN see some indexes, in this session alone. Yields the name that each has in plans."""
+def hypothetical(
+    stopwatch: Stopwatch, schema: str, statements: Sequence[str]
+) -> Iterator[list[str]]:
+    """Let EXPLAIN see some indexes, in this session alone. Yields their names in plans."""
     made = (
         f"(SELECT indexname FROM {schema}.hypopg_create_index({sql_string(each)}))"
         for each in statements

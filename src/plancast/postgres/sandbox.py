@@ -76,7 +76,9 @@ class Sandbox(Stopwatch):
     def described(self, index: str) -> Built:
         def read(cursor: Cursor) -> Built:
             self._limit(cursor, _LIMIT_MS)
-            cursor.execute("SET LOCAL TimeZone = UTC; SELECT pg_get_indexdef(%s::regclass)", [index])
+            cursor.execute(
+                "SET LOCAL TimeZone = UTC; SELECT pg_get_indexdef(%s::regclass)", [index]
+            )
             definition = cursor.fetchall()[0][0].partition(" USING ")[2]
             cursor.execute(_PARTS, {"name": index})
             names, sizes, waits = zip(*cursor.fetchall(), strict=True)

@@ -14,6 +14,7 @@ from uuid import uuid4
 import msgspec
 import psycopg2
 from psycopg2.errors import QueryCanceled
+from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 from psycopg2.extras import register_default_json
 
@@ -51,7 +52,7 @@ _ATTEMPTS = 3
 _CONFLICTS = ("40001", "40P01")
 _LOCKED = "55P03"
 # The role's limits on a transaction, on an idle one, and on an idle session.
-_SESSION_TIMEOUTS = ("25P04", "25P03", "57P05")
+SESSION_TIMEOUTS = ("25P04", "25P03", "57P05")
 _ENDED_ON_PURPOSE = ("57P01", "57P02")
 
 
@@ -197,10 +198,20 @@ class Stopwatch:
         set_local(cursor, self._guards | {"statement_timeout": str(max(math.ceil(allowed), 1))})
 
     def _connect(self) -> None:
-        self._connection = connection = self._session.enter_context(read_only(self._dsn))
+        self._connection = self._open()
+        register_default_json(self._connection, loads=msgspec.json.decode)
+
+    def _open(self) -> Connection:
+        connection = self._session.enter_context(read_only(self._dsn))
         # One snapshot for both sides of a comparison, on a replica that keeps changing.
         connection.set_session(isolation_level="REPEATABLE READ")
-        register_default_json(connection, loads=msgspec.json.decode)
+        return connection
+
+    def _begin(self, cursor: Cursor) -> None:
+        self._began = time.perf_counter()
+
+    def _end(self) -> None:
+        roll_back(self._connection)
 
     def _transaction(self, work: Callable[[Cursor], T]) -> T:
         """Do `work` in a transaction of its own, and again if a standby's replay cancels it."""
@@ -227,15 +238,16 @@ class Stopwatch:
         """Go on after the server ended the session by a rule of its own, or else raise `error`."""
         # A standby's last words to a session that it ends do not always arrive.
         is_replay = self._is_standby and error.pgcode not in _ENDED_ON_PURPOSE
-        if is_replay or error.pgcode in _SESSION_TIMEOUTS:
+        if is_replay or error.pgcode in SESSION_TIMEOUTS:
             with suppress(ServerError):
                 return self._connect()
         raise error
 
     def _attempt(self, work: Callable[[Cursor], T]) -> T:
-        connection, self._began = self._connection, time.perf_counter()
+        connection = self._connection
         try:
             with connection.cursor() as cursor:
+                self._begin(cursor)
                 # psycopg2 would hold Ctrl-C back until the statement ends.
                 running = self._worker.submit(work, cursor)
                 try:
@@ -246,7 +258,7 @@ class Stopwatch:
                         wait([running], timeout=0.2)
         finally:
             if not connection.closed:
-                roll_back(connection)
+                self._end()
 
 
 class _Conflict(Interrupted):

@@ -14,13 +14,15 @@ from plancast.folders import drafting, refuse_foreign, refuse_foreign_draft
 from plancast.plans.render import printable
 from plancast.prediction.folder import check_model_folder
 from plancast.sql.catalog import Catalog
+from plancast.tuning.indexes import found
+from plancast.tuning.indexes.script import script_of
 from plancast.tuning.journal import is_journal
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.report.page import render_report
 
 REPORT, MODEL = "report.html", "model"
 _SCRIPT_FOLDERS = ("sql", "hints")
-_SEAL = b"<!-- sha256 "
+_SEAL, _SQL_SEAL = b"<!-- sha256 ", b"\n-- plancast replaces this file only while it is unchanged: "
 
 
 def check_folder(folder: Path, with_model: bool) -> None:
@@ -41,6 +43,9 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False)
         CATALOG: msgspec.json.encode(catalog),
         **_scripts(entries),
     }
+    if tuned.indexes:
+        files[found.FILE] = msgspec.json.encode(tuned.indexes)
+        files[found.SCRIPT] = _sealed(script_of(tuned).encode(), _SQL_SEAL, b"")
     try:
         # Numbers may mean other queries now, so this run's files never stand among the last one's.
         with drafting(folder) as draft:
@@ -50,8 +55,8 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False)
                 (folder / name).parent.mkdir(mode=0o700, exist_ok=True)
                 (draft / name).touch(mode=0o600)
                 (draft / name).write_bytes(content)
-            for old in _scripts_in(folder):
-                old.unlink()
+            for old in (*_scripts_in(folder), folder / found.FILE, folder / found.SCRIPT):
+                old.unlink(missing_ok=True)
             for name in files:
                 (draft / name).replace(folder / name)
     except OSError as error:
@@ -68,14 +73,23 @@ def _check_exported(folder: Path) -> None:
     refuse_foreign([folder / FILE], lambda f: read_as_stored(f) and b'"weight":' in f.read_bytes())
     refuse_foreign([folder / CATALOG], lambda f: msgspec.json.decode(f.read_bytes(), type=Catalog))
     refuse_foreign([folder / REPORT], _is_report)
+    refuse_foreign(
+        [folder / found.FILE], lambda f: msgspec.json.decode(f.read_bytes(), type=found.Indexes)
+    )
+    refuse_foreign([folder / found.SCRIPT], _is_index_script)
     ours = _scripts(read_as_stored(folder / FILE)) if (folder / FILE).exists() else {}
     refuse_foreign(
         _scripts_in(folder), lambda f: ours.get(f"{f.parent.name}/{f.name}") == f.read_bytes()
     )
 
 
-def _sealed(page: bytes) -> bytes:
-    return page + _SEAL + hashlib.sha256(page).hexdigest().encode() + b" -->\n"
+def _sealed(page: bytes, opening: bytes = _SEAL, closing: bytes = b" -->") -> bytes:
+    return page + opening + hashlib.sha256(page).hexdigest().encode() + closing + b"\n"
+
+
+def _is_index_script(path: Path) -> bool:
+    content = path.read_bytes()
+    return _sealed(content.rpartition(_SQL_SEAL)[0], _SQL_SEAL, b"") == content
 
 
 def _is_report(path: Path) -> bool:
@@ -92,15 +106,17 @@ def _scripts_in(folder: Path) -> list[Path]:
 def _scripts(entries: list[Entry]) -> dict[str, bytes]:
     """The SQL files by their paths. Stored ones are known as ours by these very bytes."""
     files = {}
-    for number, entry in enumerate(entries, start=1):
+    named = [(f"query_{number:03}", each) for number, each in enumerate(entries, start=1)]
+    named += [(f"{name}_with_indexes", e.with_indexes) for name, e in named if e.with_indexes]
+    for name, entry in named:
         if advice := entry.advice:
             heading, terms = (
                 "".join(f"-- {printable(line)}\n" for line in lines)
                 for lines in (_heading(entry), _terms(entry))
             )
-            files[f"sql/query_{number:03}.sql"] = f"{heading}{terms}{advice.transaction()}\n"
+            files[f"sql/{name}.sql"] = f"{heading}{terms}{advice.transaction()}\n"
             # The extension reads only the first comment.
-            files[f"hints/query_{number:03}.sql"] = f"{advice.hints}\n{advice.sql};\n{terms}"
+            files[f"hints/{name}.sql"] = f"{advice.hints}\n{advice.sql};\n{terms}"
     return {name: text.encode() for name, text in files.items()}
 
 
@@ -110,6 +126,9 @@ def _heading(entry: Entry) -> Iterator[str]:
     yield f"Measured: {after:,.1f} ms, against {at_least}{before:,.1f} ms as written."
     if entry.drawn:
         yield entry.drawn
+    if entry.needs:
+        names = ", ".join(each.name for each in entry.needs)
+        yield f"Use it ONLY once indexes.sql has made {names}."
     if entry.values:
         yield "Bind the same values to $1, $2, ... as in the original statement."
 

@@ -97,6 +97,14 @@ class DrawnValues(Record, tag="drawn"):
     rows: float | None
 
 
+class IndexTrial(Record, tag="index trial"):
+    """One plan's time in a sandbox, as the mean over a template's values."""
+
+    signature: str
+    ms: float
+    finished: bool
+
+
 class Share(Record, tag="share"):
     """The queries that this server was given, out of a workload that is spread over several."""
 
@@ -114,10 +122,13 @@ class Journal:
         self._file = file
         self.trials: dict[str, list[Trial]] = defaultdict(list)
         self.verdicts: dict[str, list[Verdict]] = defaultdict(list)
+        self.index_trials: dict[str, IndexTrial] = {}
         self.share: list[str] = []
         self.drawn: dict[str, DrawnValues] = {}
         for record in records:
             self._note(record)
+        # A sandbox's indexes end with its run, and so the next one needs their time again.
+        records = [each for each in records if type(each) is not IndexTrial]
         self.resumed_at = 0.0 if not records or type(records[-1]) is Finished else records[-1].at
         self._started = time.monotonic() - self.resumed_at
 
@@ -138,6 +149,8 @@ class Journal:
             self.verdicts[record.target].append(record)
         elif isinstance(record, DrawnValues):
             self.drawn[record.template] = record
+        elif isinstance(record, IndexTrial):
+            self.index_trials[record.signature] = record
         elif isinstance(record, Share):
             self.share = record.queries
         else:
@@ -216,6 +229,8 @@ def read_journal(content: bytes, path: Path) -> tuple[Opened | None, list[Record
     with suppress(msgspec.DecodeError):
         opened = msgspec.json.decode(lines[0], type=Opened)
         if opened.version == VERSION:
-            decoder = msgspec.json.Decoder(Trial | Verdict | DrawnValues | Share | Finished)
+            decoder = msgspec.json.Decoder(
+                Trial | Verdict | DrawnValues | IndexTrial | Share | Finished
+            )
             return opened, decoder.decode_lines(b"\n".join(lines[1:]))
     raise PlancastError(f"{path} is damaged, or from another release. Move it away to start anew.")

@@ -1,7 +1,8 @@
 """One run of tuning, from a workload to its outcomes, on one server or spread over several."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from plancast.sql.catalog import Catalog
 from plancast.tuning.earlier import EarlierAdvice
 from plancast.tuning.export import check_folder
 from plancast.tuning.general.advice import SHARE_OF_BUDGET, add_general_advice
+from plancast.tuning.indexes.recommend import IndexAdvisor, seconds_for_indexes
 from plancast.tuning.journal import Finished, Journal, Share, journal_names, open_journal
 from plancast.tuning.moves.proposer import Proposer
 from plancast.tuning.moves.settings import SettingMoves
@@ -51,6 +53,10 @@ class ServerRun:
     model: GraphModel | None
     seed: int
 
+    @property
+    def search_path(self) -> Sequence[str]:
+        return wide_path(self.catalog, session_schemas(self.queries))
+
     def proposer(self) -> Proposer:
         moves = SettingMoves(self.catalog.settings, self.settings.max_work_mem)
         predictor = Predictor(self.model, self.catalog) if self.model else None
@@ -62,26 +68,38 @@ class ServerRun:
 
     @contextmanager
     def session(self) -> Iterator[ServerSession]:
-        catalog = self.catalog
-        path = wide_path(catalog, session_schemas(self.queries))
-        with stopwatch(self.server.dsn, path) as watch, self.journal() as journal:
-            yield ServerSession(watch, catalog, journal)
+        with stopwatch(self.server.dsn, self.search_path) as watch, self.journal() as journal:
+            yield ServerSession(watch, self.catalog, journal)
 
-    def tune(self, targets: list[Target], progress: Progress | None = None) -> Tuned:
-        proposer, settings = self.proposer(), self.settings
+    def tune(
+        self,
+        targets: list[Target],
+        progress: Progress | None = None,
+        advisor: IndexAdvisor | None = None,
+    ) -> Tuned:
+        """It leaves the indexes their share of the budget, for an `advisor` to spend."""
+        budget = self.settings.budget
+        own = {"budget": budget - seconds_for_indexes(self.settings)}
+        proposer, settings = self.proposer(), self.settings.model_copy(update=own)
         with self.session() as session:
-            tuner = Tuner(session, proposer, settings, progress)
+            shown = progress and (lambda at, _: progress(at, int(budget)))
+            tuner = Tuner(session, proposer, settings, shown)
             for_profiles = reserved_seconds(settings.budget)
             tuner.reserved = for_profiles + SHARE_OF_BUDGET * settings.budget
             outcomes = tuner.tune(targets)
             tuner.reserved = for_profiles
             add_general_advice(tuner.prover, self.catalog, (each.entry for each in outcomes))
             tuner.reserved = 0
-            add_profiles(tuner.prover, tuner.trials, dict(zip(targets, outcomes, strict=True)))
+            by_target = dict(zip(targets, outcomes, strict=True))
+            add_profiles(tuner.prover, tuner.trials, by_target)
+            left_ms = _countdown(budget, session.journal.seconds, progress)
+            indexes = advisor and advisor.recommend(session, tuner.trials, by_target, left_ms)
             journal, version = session.journal, self.catalog.server_version
             limit = tuner.prover.timeout_ms
             role_limit = limit if limit < 1000 * settings.proof.timeout else None
-            return Tuned(outcomes, journal.seconds, journal.resumed_at, version, role_limit)
+            return Tuned(
+                outcomes, journal.seconds, journal.resumed_at, version, role_limit, indexes
+            )
 
 
 def tune_workload(
@@ -92,8 +110,12 @@ def tune_workload(
     model: GraphModel | None,
     seed: int,
     progress: Progress | None = None,
+    say: Callable[[str], None] = lambda _: None,
 ) -> Tuned:
-    """`servers` are distinct, and each has the whole budget. `progress` counts its seconds."""
+    """`servers` are distinct, and each has the whole budget. `progress` counts its seconds.
+
+    Indexes are sought on the first. `say` is told what a sandbox will lock.
+    """
     check_folder(settings.folder, with_model=bool(model))
     names = journal_names(settings.folder, [each.identity for each in servers])
     runs = [
@@ -102,10 +124,11 @@ def tune_workload(
     ]
     targets = targets_of(as_templates(queries, catalog, _SPELLINGS * settings.max_queries))
     earlier = EarlierAdvice(settings.folder, catalog, targets)
+    advisor = IndexAdvisor(servers[0].dsn, runs[0].search_path, settings, say)
     if len(runs) == 1:
-        tuned = runs[0].tune(targets, progress)
+        tuned = runs[0].tune(targets, progress, advisor)
     else:
-        tuned = _tune_in_shares(runs, targets, progress)
+        tuned = _tune_in_shares(runs, targets, progress, advisor)
     # Not before all are done, or a resumed run would give the early ones a new budget.
     for run in runs:
         with run.journal() as journal:
@@ -142,13 +165,14 @@ def dealt(ranked: Sequence[str], earlier: Sequence[Sequence[str]]) -> list[list[
 
 
 def _tune_in_shares(
-    runs: list[ServerRun], targets: list[Target], progress: Progress | None
+    runs: list[ServerRun], targets: list[Target], progress: Progress | None, advisor: IndexAdvisor
 ) -> Tuned:
     first, *others = runs
     with first.session() as session, ExitStack() as stack:
         journals = [session.journal, *(stack.enter_context(each.journal()) for each in others)]
         ranker = Tuner(session, first.proposer(), first.settings)
-        chosen = {_name(each.target): each.target for each in ranker.costliest(targets)}
+        ranked = ranker.costliest(targets)
+        chosen = {_name(each.target): each.target for each in ranked}
         names = dealt(list(chosen), [journal.share for journal in journals])
         for journal, share in zip(journals, names, strict=True):
             journal.add(Share(share))
@@ -166,13 +190,31 @@ def _tune_in_shares(
         for share, part in zip(shares, parts, strict=True)
         for target, outcome in zip(share, part.outcomes, strict=True)
     }
+    outcomes = {each: outcomes.get(each) or ranker.left_alone(each) for each in targets}
+    left_ms = _countdown(budget, max(part.seconds for part in parts), progress)
+    with first.session() as session:
+        indexes = advisor.recommend(session, ranked, outcomes, left_ms)
     return Tuned(
-        [outcomes.get(each) or ranker.left_alone(each) for each in targets],
-        max(part.seconds for part in parts),
+        [*outcomes.values()],
+        budget - left_ms() / 1000,
         latest.resumed_at,
         first.catalog.server_version,
         min(filter(None, (part.role_limit_ms for part in parts)), default=None),
+        indexes,
     )
+
+
+def _countdown(budget: float, spent: float, progress: Progress | None) -> Callable[[], float]:
+    """A function for the milliseconds that are left of a budget."""
+    end = time.monotonic() + budget - spent
+
+    def left_ms() -> float:
+        left = end - time.monotonic()
+        if progress:
+            progress(int(min(budget - left, budget)), int(budget))
+        return 1000 * left
+
+    return left_ms
 
 
 def _name(target: Target) -> str:

@@ -50,6 +50,9 @@ class TuneSettings(BaseModel):
     patience: int = Field(ge=1)
     practice_share: float = Field(ge=0, le=0.9)
     ties: TiePolicy = "same"
+    sandbox: bool = False
+    max_indexes: int = Field(10, ge=0, le=100)
+    max_index_size: Kilobytes | None = None
     proof: ProofSettings
     demo: GeneratorSettings
 

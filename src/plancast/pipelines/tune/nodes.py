@@ -73,7 +73,7 @@ def measure(
             say(f"{each} {cost}")
     where = f" on {len(copies)} servers" if copies[1:] else ""
     with step(f"Tuning{where} (seconds)") as progress:
-        tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress)
+        tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress, say)
     tuned.database = f"{copies[0].database} on {copies[0]}" if workload == "source" else workload
     if tuned.resumed_at:
         say(f"This run went on from one that had stopped after {tuned.resumed_at:,.0f} s.")
@@ -97,6 +97,7 @@ def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> 
         "queries_read": len(tuned.outcomes),
         "queries_advised": len(tuned.advised),
         "queries_unverified": sum(bool(each.unverified_ms) for each in tuned.outcomes),
+        "indexes": len(tuned.indexes.recommended) if tuned.indexes else 0,
         "plans_run": sum(each.plans_run for each in tuned.outcomes),
         "seconds": tuned.seconds,
         "default_ms": before,

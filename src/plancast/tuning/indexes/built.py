@@ -44,7 +44,9 @@ class BuiltIndexes:
             try:
                 self._build(definition)
             except TimedOut:
-                self.failed[definition] = "its build did not end in time; raise --budget and --timeout"
+                self.failed[definition] = (
+                    "its build did not end in time; raise --budget and --timeout"
+                )
             except (QueryError, Interrupted) as error:
                 self.failed[definition] = f"its build failed: {error}"
         return definition not in self.failed
@@ -97,7 +99,9 @@ class BuiltIndexes:
     def _build(self, definition: Definition) -> None:
         needs_extension = self._installation and definition.keys[0].is_trigram
         statements = [self._installation] if self._installation and needs_extension else []
-        self.sandbox.create([*statements, definition.creation(), *analysis(definition)], self._racer.limit_ms())
+        self.sandbox.create(
+            [*statements, definition.creation(), *analysis(definition)], self._racer.limit_ms()
+        )
         is_index = definition.kind != "statistics"
         built = self.sandbox.described(_named(definition)) if is_index else Built((), 0, "", True)
         self.built[definition] = built

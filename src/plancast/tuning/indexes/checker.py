@@ -40,17 +40,27 @@ class Checker:
         sketch, seen = self.indexes.sketch(case, form, design), form.today
         if sketch and form not in case.standing:
             seen = Option(sketch.uses, sketch.cost * 1e-15, math.inf, signature=sketch.signature)
-        elif sketch and (today := self.indexes.sketch(case, form, NOTHING)):
+        elif sketch:
+            today = self.indexes.sketch(case, form, NOTHING) or sketch
             if sketch.signature != today.signature:
                 # Statistics change a plan without showing in it.
                 own = case.within(design)
-                unseen = frozenset(e for e in own if e.kind == "statistics" and self._sways(case, form, design, e))
+                unseen = frozenset(
+                    e for e in own if e.kind == "statistics" and self._sways(case, form, design, e)
+                )
                 uses = (sketch.uses | unseen) or frozenset(e for e in own if e.needs_analyze) or own
                 cost = (sketch.cost + 1) / (today.cost + 1)
                 seen = Option(uses, cost, form.today.ms, signature=sketch.signature)
         return form.learn(design, seen, self._wider())
 
-    def measured(self, case: Case, form: Form, design: Design, is_last: bool = False, beats_ms: float = math.inf) -> Option:
+    def measured(
+        self,
+        case: Case,
+        form: Form,
+        design: Design,
+        is_last: bool = False,
+        beats_ms: float = math.inf,
+    ) -> Option:
         option = self.planned(case, form, design)
         if option.state == "measured" or (option.state == "cut off" and not is_last):
             return option
@@ -80,14 +90,18 @@ class Checker:
     def prove(self, case: Case, form: Form, plans: dict[Form, Option], design: Design) -> None:
         """Compare a new form with the query as written, or with its advice if that is too slow."""
         query, option = case.trials.query, plans[form]
-        is_affordable = plans[case.written].ms < SLOW_MS * (5 if "ties" in left_open(query) else 0.2)
+        is_affordable = plans[case.written].ms < SLOW_MS * (
+            5 if "ties" in left_open(query) else 0.2
+        )
         rival = case.written if is_affordable or case.trials.target.uses else case.standing[-1]
         text = case.trials.target.sql if rival is case.written else rival.candidate.sql
         baseline = Run(text, rival.candidate.settings)
         self.indexes.show(design)
         spared = max(self._prover.left_ms() - 3 * self.longest_ms, 0)
         prover = replace(self._prover, left_ms=lambda: self._prover.left_ms() - spared)
-        option.verdict = verdict = prover.prove(query, baseline, form.candidate.run(()), case.values)
+        option.verdict = verdict = prover.prove(
+            query, baseline, form.candidate.run(()), case.values
+        )
         if verdict.is_lost and not verdict.default_ms:  # It failed, or gave other rows.
             case.forms.remove(form)
         elif verdict.finding == "proven" and rival is not case.written:
@@ -108,7 +122,7 @@ class Checker:
         return today.ms
 
     def _second_look(self, case: Case, form: Form, design: Design, ms: float) -> float:
-        """A time that seemed a loss, scaled to the best of runs that alternate with today's plan."""
+        """A time that seemed a loss, by the best of runs that alternate with today's plan."""
         today_ms, old, new = form.today.ms, math.inf, math.inf
         for _ in range(1 if today_ms > SLOW_MS else 3):
             old = min(old, self.indexes.run(case, form, NOTHING, 3 * today_ms + 10))
@@ -125,5 +139,7 @@ def _hope_ms(form: Form) -> float:
 
 
 def _is_hopeless(form: Form) -> bool:
-    is_ever_quick = any(each.state == "measured" and is_gain(form.ms, each.ms, 2) for each in form.options)
+    is_ever_quick = any(
+        each.state == "measured" and is_gain(form.ms, each.ms, 2) for each in form.options
+    )
     return not is_ever_quick and sum(e.state == "cut off" for e in form.options) >= _MOST_CUT_OFF

@@ -44,7 +44,9 @@ class Chooser:
         """It holds for the options as they are now."""
         self._wider, self._size, self._price, self._allowance = wider, size, price, allowance
         self._cases = [each for each in cases if math.isfinite(each.written.today.ms)]
-        means = {c: c.entry.weight / (1 + _QUICK_MS / (c.written.today.ms + 1e-3)) for c in self._cases}
+        means = {
+            c: c.entry.weight / (1 + _QUICK_MS / (c.written.today.ms + 1e-3)) for c in self._cases
+        }
         self._shares = {case: weight / (sum(means.values()) or 1) for case, weight in means.items()}
         self._relevant: dict[Case, Design] = {}
         self._readers: dict[Definition, set[Case]] = defaultdict(set)
@@ -79,7 +81,9 @@ class Chooser:
             for member in sorted(before.design, key=lambda each: each.name):
                 others = [each for each in bundles if member not in each]
                 rest = self._moved(best, best.design - {member})
-                if (state := self._filled(rest, others, mixes[len(mixes) // 2])).loss < best.loss - 1e-9:
+                if (
+                    state := self._filled(rest, others, mixes[len(mixes) // 2])
+                ).loss < best.loss - 1e-9:
                     best = state
             if best is before:
                 break
@@ -104,7 +108,9 @@ class Chooser:
                 design = _joined(state.design, bundle)
                 if design != state.design and self._fits(design):
                     moved = self._moved(state, design)
-                    room = max(self._room(design, by_size) - self._room(state.design, by_size), 0.01)
+                    room = max(
+                        self._room(design, by_size) - self._room(state.design, by_size), 0.01
+                    )
                     if (rate := (state.loss - moved.loss - 1e-9) / room) > best_rate:
                         best, best_rate = moved, rate
             if not best:
@@ -113,7 +119,9 @@ class Chooser:
 
     def _room(self, design: Design, by_size: float) -> float:
         count, size = self._allowance
-        return (1 - by_size) * _count(design) / count + by_size * sum(map(self._size, design)) / size
+        return (1 - by_size) * _count(design) / count + by_size * sum(
+            map(self._size, design)
+        ) / size
 
     def _fits(self, design: Design) -> bool:
         count, size = self._allowance

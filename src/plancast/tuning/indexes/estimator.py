@@ -130,7 +130,12 @@ class Estimator:
             for each in indexes_for(access):
                 if not (index := self.existing.covering(each, in_use)):
                     found += [each] * (self.size(each) <= 2 * self.allowance.bytes)
-                elif index.partial or index.method != "btree" or each.needs_analyze or each.keys[0].operator_class:
+                elif (
+                    index.partial
+                    or index.method != "btree"
+                    or each.needs_analyze
+                    or each.keys[0].operator_class
+                ):
                     present.add(each)
             if self.observed(form).is_misjudged(access.table):
                 found += [each for each in statistics_for(access) if not self._has_statistics(each)]
@@ -141,7 +146,7 @@ class Estimator:
         return any(place == proposal.place and ours <= own for place, own in self._statistics)
 
     def _explore(self, case: Case, form: Form) -> None:
-        """Find the plans with all that is proposed, with the plainest of it, and with each alone."""
+        """Plan with all that is proposed, with the plainest of it, and with each alone."""
         proposed = frozenset(self.proposals(case, form))
         if form.ms <= _NOTHING_TO_GAIN_MS:
             return
@@ -151,7 +156,9 @@ class Estimator:
             return
         plain = frozenset(each for each in indexes if not (each.included or each.where))
         used = {best, self._try(case, form, plain) if best - plain else best}
-        used.add(self._try(case, form, frozenset(e for e in plain if len(e.keys) == 1 and e not in best)))
+        used.add(
+            self._try(case, form, frozenset(e for e in plain if len(e.keys) == 1 and e not in best))
+        )
         singles = sorted(NOTHING.union(*used), key=lambda each: (-self.size(each), each.name))
         for each in singles[:_MOST_SINGLES]:
             if (alone := frozenset([each])) not in used:
@@ -181,7 +188,10 @@ class Estimator:
 
     def _try_statistics(self, case: Case, form: Form, statistics: Definition) -> None:
         """If the planner knew the rows that were seen, would it join otherwise?"""
-        query, planner = case.trials.example(form.candidate), self._planners.under(form.candidate.settings)
+        query, planner = (
+            case.trials.example(form.candidate),
+            self._planners.under(form.candidate.settings),
+        )
         table = self.tables[statistics.place]
         aliases = {frozenset([alias]) for own, alias in query.aliases.items() if own.table is table}
         known = case.trials.rows.by_aliases(form.candidate.query)
@@ -190,7 +200,10 @@ class Estimator:
             paths = [planner.search(query, observed=each).cheapest for each in ({}, observed)]
             old, new = ([n.type for n in candidates(p, 1)[0].plan().postorder()] for p in paths)
             if old.count("Nested Loop") > new.count("Nested Loop"):
-                ms = max(self._ms_for_a_cost * (paths[1].total % DISABLED), case.before_ms * (form is not case.standing[-1]))
+                ms = max(
+                    self._ms_for_a_cost * (paths[1].total % DISABLED),
+                    case.before_ms * (form is not case.standing[-1]),
+                )
                 form.options.append(Option(frozenset([statistics]), 0.99, min(ms, form.ms)))
 
     def _sketch(self, case: Case, form: Form, design: Design) -> Sketch | None:
@@ -218,7 +231,11 @@ class Estimator:
     @cached_property
     def _ms_for_a_cost(self) -> float:
         plans = [(case.written.ms, case.trials.default.plan) for case in self.cases]
-        rates = [ms / plan["Total Cost"] for ms, plan in plans if ms < math.inf and plan["Total Cost"] > 1000]
+        rates = [
+            ms / plan["Total Cost"]
+            for ms, plan in plans
+            if ms < math.inf and plan["Total Cost"] > 1000
+        ]
         return min(median(rates), 2 * _MS_FOR_A_COST) if rates else _MS_FOR_A_COST
 
 

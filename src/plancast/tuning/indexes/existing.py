@@ -49,7 +49,9 @@ class ExistingIndexes:
             {(self._defined(index, place), index.predicate): index for index in each.indexes}
             for each in (table, *parts)
         )
-        shared = {k: v for each in theirs[:1] for k, v in each.items() if all(k in t for t in theirs)}
+        shared = {
+            k: v for each in theirs[:1] for k, v in each.items() if all(k in t for t in theirs)
+        }
         return [(index, definition) for (definition, _), index in (shared | own).items()]
 
     def _defined(self, index: Index, place: Place) -> Definition:
@@ -57,7 +59,9 @@ class ExistingIndexes:
         for name, how in zip_longest(index.columns, index.keys):
             how = how or IndexKey()
             own = Key.of(name) if name else Key(how.expression)
-            keys.append(Key(*own[:2], how.descending, how.nulls_first, how.operator_class + how.collation))
+            keys.append(
+                Key(*own[:2], how.descending, how.nulls_first, how.operator_class + how.collation)
+            )
         method: Any = index.method
         return self._comparable(Definition(*place, method, tuple(keys), index.included))
 

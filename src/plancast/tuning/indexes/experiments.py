@@ -26,7 +26,9 @@ _REWRITES_TIMED, _WORTH_VARYING_MS = 3, 1.2
 
 
 class Experiments:
-    def __init__(self, estimator: Estimator, checker: Checker, left_ms: Callable[[], float]) -> None:
+    def __init__(
+        self, estimator: Estimator, checker: Checker, left_ms: Callable[[], float]
+    ) -> None:
         self._estimator, self._checker, self._left_ms = estimator, checker, left_ms
         self._indexes, self._whole_ms = checker.indexes, left_ms()
         self._cases = sorted(estimator.cases, key=lambda each: each.written.ms)
@@ -138,14 +140,22 @@ class Experiments:
                 (form, each)
                 for form in case.forms
                 for each in form.options
-                if not each.signature and is_gain(min(form.ms, case.written.ms if form is case.written else case.before_ms), each.ms)
+                if not each.signature
+                and is_gain(
+                    min(form.ms, case.written.ms if form is case.written else case.before_ms),
+                    each.ms,
+                )
             ]
             own.sort(key=lambda each: -chooser.gain(each[1].uses))
             # A query's second hope is mostly its first again.
             hopes += [(chooser.gain(e.uses) / 2**i, case, f, e) for i, (f, e) in enumerate(own)]
         hopes.sort(key=lambda each: -each[0])
         promising = [each for each in hopes if each[0] > 0]
-        yield from ((c, form, e.uses) for _, c, form, e in promising if e in form.options and form in c.forms)
+        yield from (
+            (c, form, e.uses)
+            for _, c, form, e in promising
+            if e in form.options and form in c.forms
+        )
         for case in cases:
             for form in case.standing:
                 yield from ((case, form, frozenset([e])) for e in self._suspects(case, form))
@@ -165,7 +175,9 @@ class Experiments:
         yield from (each for each in proposed if each.kind == "statistics")
         for place in sorted(case.places):
             if observed.share(estimator.tables[place]) > _HOT_SHARE:
-                own = [each for each in proposed if each.place == place and each.kind != "statistics"]
+                own = [
+                    each for each in proposed if each.place == place and each.kind != "statistics"
+                ]
                 for each in own[:_PROPOSALS_FOR_A_HOT_TABLE]:
                     if not any(e.signature and is_gain(form.ms, e.ms, 3) for e in form.options):
                         yield each
@@ -185,7 +197,11 @@ class Experiments:
                 self._varied.add(key)
                 for form in self._variations(case, design) if self._lasts(_VARYING) else ():
                     option = self._checker.measured(case, form, design, beats_ms=bests[case])
-                    if option.uses and is_gain(bests[case], option.ms, 1.1) and form not in case.forms:
+                    if (
+                        option.uses
+                        and is_gain(bests[case], option.ms, 1.1)
+                        and form not in case.forms
+                    ):
                         case.forms.append(form)
                         bests[case], has_gained = option.ms, True
         return has_gained
@@ -198,14 +214,23 @@ class Experiments:
             if sketch and sketch.uses:
                 sketched[form] = sketch.cost
         yield from sorted(sketched, key=sketched.__getitem__)[:_REWRITES_TIMED]
-        others = sorted(case.forms[len(case.standing) :], key=lambda f: min(e.ms for e in f.options))
-        texts = [*(each.candidate for each in others[:1]), *self._estimator.other_texts(case)[:1] * bool(case.entry.steps)]
+        others = sorted(
+            case.forms[len(case.standing) :], key=lambda f: min(e.ms for e in f.options)
+        )
+        texts = [
+            *(each.candidate for each in others[:1]),
+            *self._estimator.other_texts(case)[:1] * bool(case.entry.steps),
+        ]
         texts += [each.candidate for each in reversed(case.standing)]
         yield from (self._form(case, each) for each in variations(case, texts))
 
     def _form(self, case: Case, candidate: Candidate) -> Form:
         key = case, candidate.sql, frozenset(candidate.settings.items())
-        same = (f for f in case.forms if (f.candidate.sql, f.candidate.settings) == (candidate.sql, candidate.settings))
+        same = (
+            f
+            for f in case.forms
+            if (f.candidate.sql, f.candidate.settings) == (candidate.sql, candidate.settings)
+        )
         return self._forms.setdefault(key, next(same, None) or Form(candidate))
 
     def _prove(self, design: Design, plans: Plans) -> bool:

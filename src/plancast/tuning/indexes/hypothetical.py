@@ -17,14 +17,24 @@ _PLANNING_LIMIT_MS = 10_000
 class Hypothetical:
     """The model adds what HypoPG lacks: GIN and GiST, and indexes on partitioned tables."""
 
-    def __init__(self, stopwatch: Stopwatch, schema: str, catalog: Catalog, model: Modelled) -> None:
-        self._stopwatch, self._schema, self._catalog, self._model = stopwatch, schema, catalog, model
+    def __init__(
+        self, stopwatch: Stopwatch, schema: str, catalog: Catalog, model: Modelled
+    ) -> None:
+        self._stopwatch, self._schema, self._catalog, self._model = (
+            stopwatch,
+            schema,
+            catalog,
+            model,
+        )
 
     def sketch(self, case: Case, form: Form, design: Design) -> Sketch | None:
         own = frozenset(filter(self._is_supported, design))
         if not (sketch := self._explained(case, form, [*own])) or own == design:
             return sketch
-        without, whole = (self._model.sketch(case, form, each) for each in (sketch.uses, design - own | sketch.uses))
+        without, whole = (
+            self._model.sketch(case, form, each)
+            for each in (sketch.uses, design - own | sketch.uses)
+        )
         if without and whole and whole.uses - own:
             return Sketch(sketch.cost * whole.cost / max(without.cost, 1e-3), whole.uses)
         return sketch

@@ -52,7 +52,9 @@ class _Disguised:
                 replacements[lookup.predicate] = Column(access.range, column.name)
                 served = Definition(*place, lookup.kind, (lookup.key,))
                 self.lookups.setdefault(served, []).append(column.name)
-        self.query = query.with_root(substituted(query.root, replacements)) if replacements else query
+        self.query = (
+            query.with_root(substituted(query.root, replacements)) if replacements else query
+        )
 
     def indexes(self, definition: Definition, pages: int) -> Iterator[Index]:
         name, where = definition.name, definition.where

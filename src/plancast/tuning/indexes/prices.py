@@ -10,7 +10,9 @@ PAGE_BYTES = 8192
 # In the logarithm of the speed-ups, so about a percent.
 _LEAST_GAIN = 0.012
 _DOUBLED_AT = 0.15  # of the size of the workload's tables
-_FOR_ONE_VALUE = 1.5  # A partial index for one value fails the application when it asks for another.
+_FOR_ONE_VALUE = (
+    1.5  # A partial index for one value fails the application when it asks for another.
+)
 _UNDER_HEAVY_WRITES = 30
 # Roughly: a B-tree's upkeep for a row costs as much as reading a hundred.
 _WRITE_IN_READS, _HEAVY_ROWS_A_SECOND = 100, 1000
@@ -34,7 +36,9 @@ class Prices:
 
     def __call__(self, definition: Definition) -> float:
         space = 1 + self._size(definition) / (_DOUBLED_AT * self._bytes)
-        upkeep = 1 + _UNDER_HEAVY_WRITES * _UPKEEP[definition.kind] * self._burdens[definition.place]
+        upkeep = (
+            1 + _UNDER_HEAVY_WRITES * _UPKEEP[definition.kind] * self._burdens[definition.place]
+        )
         is_narrow = any(each.has_value for each in definition.where)
         return _LEAST_GAIN * space * upkeep * (_FOR_ONE_VALUE if is_narrow else 1)
 
@@ -48,7 +52,9 @@ class Prices:
     def _burden(self, place: Place) -> float:
         """From 0 to 1: upkeep's share of a table's work. Filling it once is what a build costs."""
         parts = self._parts(place)
-        upkeep = _WRITE_IN_READS * max(self.written(place) - max(self._tables[place].rows, 0) * 1.1, 0)
+        upkeep = _WRITE_IN_READS * max(
+            self.written(place) - max(self._tables[place].rows, 0) * 1.1, 0
+        )
         read = sum(self._first.tables[each].read for each in parts)
         rate = sum(self._lately.get(each, 0) for each in parts) / self._seconds
         return max(upkeep / (upkeep + read + 1), rate / (rate + _HEAVY_ROWS_A_SECOND))

@@ -50,6 +50,7 @@ class IndexAdvisor:
     """It is made before the tuning, to refuse a sandbox early and to see the server undisturbed."""
 
     dsn: str = field(repr=False)
+    search_path: Sequence[str]
     settings: TuneSettings
     say: Callable[[str], None]
 
@@ -57,7 +58,9 @@ class IndexAdvisor:
         self._first = read_activity(self.dsn)
         if not (self.settings.sandbox and self.settings.max_indexes):
             return
-        remedy = "Give a disposable copy that nothing else uses, or leave --sandbox out for estimates."
+        remedy = (
+            "Give a disposable copy that nothing else uses, or leave --sandbox out for estimates."
+        )
         if self._first.is_standby:
             raise PlancastError(f"--sandbox cannot build indexes on a standby. {remedy}")
         if is_being_written(self.dsn):
@@ -79,19 +82,27 @@ class IndexAdvisor:
         numbers = {target: number for number, target in enumerate(outcomes, start=1)}
         ran = (each for each in every if not outcomes[each.target].has_failed)
         cases = [case_of(numbers[each.target], each, outcomes[each.target]) for each in ran]
-        allowance = Allowance(settings.max_indexes, 1024 * (settings.max_index_size or float("inf")))
+        allowance = Allowance(
+            settings.max_indexes, 1024 * (settings.max_index_size or float("inf"))
+        )
         allowed_ms = left_ms() * (_ESTIMATING_FIRST if settings.sandbox else 1)
         spared_ms = left_ms() - max(allowed_ms, _LEAST_ESTIMATING_MS)
         activity = self._first, read_activity(self.dsn)
         try:
-            estimator = Estimator(session, cases, allowance, activity, lambda: left_ms() - spared_ms)
+            estimator = Estimator(
+                session, cases, allowance, activity, lambda: left_ms() - spared_ms
+            )
         except (QueryError, TimedOut, Interrupted) as error:
-            return Indexes("model", notes=[f"No index was looked for: {error or 'the server is too slow'}."])
+            return Indexes(
+                "model", notes=[f"No index was looked for: {error or 'the server is too slow'}."]
+            )
         design, plans = estimator.estimate()
         found = recommendation(estimator, session.catalog, design, plans, estimator.method)
         if settings.sandbox:
             try:
-                return self._measured(session, estimator, design, len(outcomes) - len(cases), left_ms)
+                return self._measured(
+                    session, estimator, design, len(outcomes) - len(cases), left_ms
+                )
             except SandboxLost as reason:
                 found.notes.append(f"--sandbox measured nothing, as {reason}.")
         if late := estimator.unexplored:
@@ -110,16 +121,22 @@ class IndexAdvisor:
         if read_activity(self.dsn).written_since(self._first):
             raise SandboxLost("another client has written to the database since the run began")
         tables = [qualified(*place) for place, own in estimator.tables.items() if is_indexable(own)]
-        self.say(f"--sandbox: from now on, any of these may be locked: {', '.join(sorted(tables))}.")
-        with sandbox(self.dsn, catalog.search_path) as watch:
+        self.say(
+            f"--sandbox: from now on, any of these may be locked: {', '.join(sorted(tables))}."
+        )
+        with sandbox(self.dsn, self.search_path) as watch:
             prover = Prover(watch, settings.proof, left_ms, settings.ties)
-            indexes = BuiltIndexes(watch, session.journal, estimator.extensions.installation, prover)
+            indexes = BuiltIndexes(
+                watch, session.journal, estimator.extensions.installation, prover
+            )
             checker = Checker(indexes, prover, lambda: estimator.wider)
             if not (best := Experiments(estimator, checker, left_ms).best(estimated)):
                 raise SandboxLost("the time ran out before every query was checked; raise --budget")
             design, plans = best
             if indexes.failed and not indexes.built:
-                raise SandboxLost(f"no index could be built. Of the first, {[*indexes.failed.values()][0]}")
+                raise SandboxLost(
+                    f"no index could be built. Of the first, {next(iter(indexes.failed.values()))}"
+                )
             found = recommendation(estimator, catalog, design, plans, "sandbox")
             found.notes += _notes(indexes, plans, untimed if design else 0)
             indexes.show(design)
@@ -131,7 +148,9 @@ class IndexAdvisor:
                     helped.plan = seen[0]
         for case, own in plans.items():
             with suppress(QueryError):
-                case.entry.with_indexes = advice_with_indexes(case, own, indexes.built, settings.ties)
+                case.entry.with_indexes = advice_with_indexes(
+                    case, own, indexes.built, settings.ties
+                )
         return found
 
 

@@ -45,7 +45,9 @@ def recommendation(
             )
         )
     recommended.sort(key=lambda each: (-each.saving_ms, -each.written_saving_ms))
-    helped = [*filter(None, (_helped(c, own, design, estimator, method) for c, own in plans.items()))]
+    helped = [
+        *filter(None, (_helped(c, own, design, estimator, method) for c, own in plans.items()))
+    ]
     helped.sort(key=lambda each: each.weight * (each.after_ms - each.before_ms))
     return Indexes(method, recommended, helped, search_path=catalog.search_path)
 
@@ -80,7 +82,7 @@ def advice_with_indexes(
 def _remarks(estimator: Estimator, definition: Definition) -> Iterator[str]:
     prices, place = estimator.prices, definition.place
     if definition.kind != "statistics" and prices.is_written_heavily(place):
-        yield f"Its table is written heavily ({prices.written(place):,} rows so far), and it slows each write."
+        yield f"It slows each write to a busy table: {prices.written(place):,} rows so far."
     if names := estimator.existing.superseded(definition):
         yield f"It can do the work of {', '.join(names)}, which you may then not need."
 
@@ -91,11 +93,16 @@ def _helped(
     form, written = case.fastest(plans), plans[case.written]
     is_faster = is_gain(case.before_ms, plans[form].ms)
     is_faster_as_written = is_gain(case.written.today.ms, written.ms)
-    uses = (plans[form].uses if is_faster else NOTHING) | (written.uses if is_faster_as_written else NOTHING)
+    uses = (plans[form].uses if is_faster else NOTHING) | (
+        written.uses if is_faster_as_written else NOTHING
+    )
     if not uses or math.isinf(case.written.ms):
         return None
     # An estimated plan may have been seen with a narrower index.
-    chosen = {min(design & ({e} | estimator.wider.get(e, NOTHING)), key=lambda d: (d != e, d.name)) for e in uses}
+    chosen = {
+        min(design & ({e} | estimator.wider.get(e, NOTHING)), key=lambda d: (d != e, d.name))
+        for e in uses
+    }
     # A template's times here are for more of its values than its entry's may be.
     scale = case.written.ms / case.written.today.ms if case.trials.target.uses else 1
     before_ms, candidate = case.standing[-1].ms, form.candidate

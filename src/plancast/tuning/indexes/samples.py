@@ -37,7 +37,9 @@ class Samples:
 
     def share(self, table: Table, condition: str) -> float:
         """Of the rows that meet a condition, and not 0 for a rare one."""
-        row = self._row(f"SELECT count(*) FILTER (WHERE {condition}), count(*) FROM {_sampled(table)}")
+        row = self._row(
+            f"SELECT count(*) FILTER (WHERE {condition}), count(*) FROM {_sampled(table)}"
+        )
         return (row[0] + 0.5) / (row[1] + 1) if row and row[1] else _UNKNOWN_SHARE
 
     def _first_row(self, sql: str) -> tuple[float, ...] | None:

@@ -13,8 +13,8 @@ from plancast.tuning.report.words import duration, shortened, size
 _ONCE = "IF NOT EXISTS "
 _METHODS = {
     "sandbox": "Each was built and MEASURED on a sandbox.",
-    "hypopg": "These are ESTIMATES, by HypoPG. To measure them, tune a copy with --sandbox.",
-    "model": "These are ESTIMATES, by plancast's planner. To measure them, tune a copy with --sandbox.",
+    "hypopg": "These are ESTIMATES, by HypoPG. --sandbox measures them on a copy.",
+    "model": "These are ESTIMATES, by plancast's planner. --sandbox measures them on a copy.",
 }
 _HOW_TO_RUN = (
     "Run it outside a transaction: psql -v ON_ERROR_STOP=1 -f indexes.sql",
@@ -48,7 +48,11 @@ def script_of(tuned: Tuned) -> str:
     assert indexes
     total = size(sum(each.bytes for each in indexes.recommended) / 1024)
     about = "about " * (not indexes.is_measured)
-    heading = [f"{len(indexes.recommended)} to create, of {about}{total} in all. {_METHODS[indexes.method]}", *_HOW_TO_RUN]
+    heading = [
+        f"{len(indexes.recommended)} to create, of {about}{total} in all.",
+        _METHODS[indexes.method],
+        *_HOW_TO_RUN,
+    ]
     if not indexes.recommended:
         heading = ["No index or statistics object was found that is worth making."]
     parts = [_comments([*heading, *indexes.notes])]
@@ -73,7 +77,8 @@ def _described(one: Recommended, indexes: Indexes, tuned: Tuned) -> Iterator[str
     about = "about " * (one.method != "sandbox")
     room = f"{about}{size(one.bytes / 1024)}. " * (one.kind == "index")
     helped = indexes.helped_by(one)
-    yield f"{one.summary}: {room}{'It helps' if helped else 'It keeps the others from slowing a query.'}"
+    purpose = "It helps" if helped else "It keeps the others from slowing a query."
+    yield f"{one.summary}: {room}{purpose}"
     for each in helped:
         name = tuned.outcomes[each.number - 1].entry.name
         named = f" ({shortened(name, _LONGEST_NAME)})" if name else ""
@@ -89,8 +94,15 @@ def _gains(helped: Helped, tuned: Tuned, about: str) -> Iterator[str]:
         at_least = "at least " * (entry.at_least or bool(outcome.cut_off_ms))
         yield f"{at_least}{duration(default_ms)} to {about}{duration(helped.written_ms)} as written"
     if is_changed and helped.after_ms < helped.before_ms:
-        is_own = entry.advice and (entry.advice.sql, entry.advice.settings) == (helped.sql or entry.advice.sql, helped.settings)
-        how = "under its advice" if is_own or entry.with_indexes else "once rewritten: tune again after the build"
+        is_own = entry.advice and (entry.advice.sql, entry.advice.settings) == (
+            helped.sql or entry.advice.sql,
+            helped.settings,
+        )
+        how = (
+            "under its advice"
+            if is_own or entry.with_indexes
+            else "once rewritten: tune again after the build"
+        )
         yield f"{duration(helped.before_ms)} to {about}{duration(helped.after_ms)} {how}"
 
 
