@@ -114,10 +114,8 @@ class Checker:
     def _today_ms(self, case: Case, form: Form) -> float:
         today = form.today
         if form not in self._fresh and (today.ms < _TIMED_AFRESH_BELOW_MS or math.isinf(today.ms)):
-            is_comparable = math.isfinite(today.ms) and not case.trials.target.uses
-            cutoff = today.ms + 1 if is_comparable else self.longest_ms
-            ms = self.indexes.time(case, form, NOTHING, cutoff)
-            today.ms = min(ms, today.ms) if is_comparable or math.isinf(ms) else ms
+            ms = self.indexes.time(case, form, NOTHING, self.longest_ms)
+            today.ms = today.ms if math.isinf(ms) else ms
         self._fresh.add(form)
         return today.ms
 
@@ -125,7 +123,7 @@ class Checker:
         """A time that seemed a loss, by the best of runs that alternate with today's plan."""
         today_ms, old, new = form.today.ms, math.inf, math.inf
         for _ in range(1 if today_ms > SLOW_MS else 3):
-            old = min(old, self.indexes.run(case, form, NOTHING, 3 * today_ms + 10))
+            old = min(old, self.indexes.run(case, form, NOTHING, max(3 * today_ms, self.longest_ms)))
             if math.isinf(old):
                 return ms
             new = min(new, self.indexes.run(case, form, design, 2 * old + 2))

@@ -30,6 +30,9 @@ class Key(NamedTuple):
     def is_trigram(self) -> bool:
         return self.operator_class.endswith(TRIGRAMS)
 
+    def reversed(self) -> Key:
+        return self._replace(descending=not self.descending, nulls_first=not self.nulls_first)
+
     def __str__(self) -> str:
         nulls = " NULLS FIRST" if self.nulls_first else " NULLS LAST"
         order = " DESC" * self.descending + nulls * (self.nulls_first != self.descending)
@@ -82,7 +85,7 @@ class Definition(Struct, frozen=True, dict=True, cache_hash=True):
         digest = hashlib.sha256(repr((schema, table, self.summary)).encode()).hexdigest()[:6]
         text = "".join(c if c.isalnum() else " " for key in self.keys for c in f"{key.text} ")
         ending = f"_{digest}_{'stat' if self.kind == 'statistics' else 'idx'}"
-        return clipped("_".join([table, *text.split()]), NAME_BYTES - len(ending)) + ending
+        return clipped("_".join([table, *text.lower().split()]), NAME_BYTES - len(ending)) + ending
 
     def creation(self, options: str = "", on: tuple[str, str] | None = None) -> str:
         """Its CREATE statement, with `options` before the name; `on` a partition, if given."""

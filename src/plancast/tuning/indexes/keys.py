@@ -119,7 +119,9 @@ class KeyFinder:
                 return (facts.type_of(arg), target) in _IMMUTABLE_CASTS
             case Form(kind, args):
                 types = {*map(facts.type_of, args)}
-                return kind in _PLAIN_FORMS and ("timestamptz" not in types or len(types) == 1)
+                # A lone coalesce(x) is there to keep an index from being used.
+                is_plain = kind in _PLAIN_FORMS and len(args) > 1
+                return is_plain and ("timestamptz" not in types or len(types) == 1)
             case Op() | Call(is_aggregate=False, over=None):
                 routines = facts.routines(node)
                 return bool(routines) and all(each.volatility == "i" for each in routines)

@@ -70,7 +70,7 @@ def _key_lists(access: Access) -> Iterator[tuple[Key, ...]]:
     for partner in dict.fromkeys(other for _, other in access.joined):
         keys = [key for key, other in access.joined if other == partner]
         beginnings += [keys, [*keys, *equal]]
-    lists = [[*first, *last] for first in beginnings for last in endings]
+    lists = [[*first, *_after(first, last)] for first in beginnings for last in endings]
     lists += [[*equal, key] for key in joined]
     lists += [[key, *order] for key in access.ranged[:1] for order in access.orders]
     lists += [[*each] for each in endings] + [[key] for key in access.either]
@@ -78,6 +78,12 @@ def _key_lists(access: Access) -> Iterator[tuple[Key, ...]]:
         firsts = {key.text: key for key in reversed(keys)}
         if distinct := tuple(firsts[text] for text in dict.fromkeys(key.text for key in keys)):
             yield distinct[:_MOST_KEYS]
+
+
+def _after(fixed: Sequence[Key], order: Sequence[Key]) -> list[Key]:
+    """What is left of an order where some keys have one value, made to begin ascending."""
+    rest = [key for key in order if all(key.text != each.text for each in fixed)]
+    return [key.reversed() for key in rest] if rest and rest[0].descending else rest
 
 
 def _partial(access: Access, whole: Sequence[Definition]) -> Iterator[Definition]:

@@ -96,7 +96,7 @@ def _helped(
     uses = (plans[form].uses if is_faster else NOTHING) | (
         written.uses if is_faster_as_written else NOTHING
     )
-    if not uses or math.isinf(case.written.ms):
+    if not uses or math.isinf(case.before_ms):
         return None
     # An estimated plan may have been seen with a narrower index.
     chosen = {
@@ -104,8 +104,9 @@ def _helped(
         for e in uses
     }
     # A template's times here are for more of its values than its entry's may be.
-    scale = case.written.ms / case.written.today.ms if case.trials.target.uses else 1
-    before_ms, candidate = case.standing[-1].ms, form.candidate
+    is_timed = math.isfinite(case.written.ms)
+    scale = case.written.ms / case.written.today.ms if case.trials.target.uses and is_timed else 1
+    before_ms, candidate = case.standing[-1].ms if is_timed else case.before_ms, form.candidate
     return Helped(
         case.number,
         case.entry.weight,
