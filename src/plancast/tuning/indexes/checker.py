@@ -123,7 +123,9 @@ class Checker:
         """A time that seemed a loss, by the best of runs that alternate with today's plan."""
         today_ms, old, new = form.today.ms, math.inf, math.inf
         for _ in range(1 if today_ms > SLOW_MS else 3):
-            old = min(old, self.indexes.run(case, form, NOTHING, max(3 * today_ms, self.longest_ms)))
+            old = min(
+                old, self.indexes.run(case, form, NOTHING, max(3 * today_ms, self.longest_ms))
+            )
             if math.isinf(old):
                 return ms
             new = min(new, self.indexes.run(case, form, design, 2 * old + 2))
