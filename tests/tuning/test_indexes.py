@@ -127,7 +127,8 @@ def test_estimates_only_read_and_their_script_runs_as_it_stands(
     helped = {each.number: each.uses for each in tuned.indexes.helped}
     assert sorted(helped) == [1, 2, 3] and not tuned.indexes.is_measured
     export(tmp_path, tuned, catalog)
-    assert "ESTIMATES" in (script := tmp_path / "indexes.sql").read_text()
+    script = tmp_path / "indexes.sql"
+    assert "ESTIMATES" in script.read_text()
 
     execute(server, "CREATE DATABASE index_copy TEMPLATE index_shop")
     copy = f"{shop} dbname=index_copy"

@@ -27,6 +27,7 @@ from plancast.sql.tree import (
 from plancast.sql.walk import (
     aggregates_in,
     grouping_keys,
+    is_aggregated,
     operands,
     parts_in,
     predicates_of,
@@ -68,7 +69,8 @@ class Access:
     ranged: list[Key] = field(default_factory=list)  # to a range or a list of values
     joined: list[tuple[Key, frozenset[Range]]] = field(default_factory=list)  # and to what
     either: list[Key] = field(default_factory=list)  # filtered in one arm of an OR
-    orders: list[tuple[Key, ...]] = field(default_factory=list)
+    orders: list[tuple[Key, ...]] = field(default_factory=list)  # of which the first rows count
+    groups: list[tuple[Key, ...]] = field(default_factory=list)  # orders that would spare a sort
     lookups: list[Lookup] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)  # that a partial index could have
     expressions: dict[str, Keyed] = field(default_factory=dict)  # by their keys' texts
@@ -107,10 +109,11 @@ class _Reader(KeyFinder):
         for sublink in parts_in(Sublink, *predicates_of(select), *terms):
             if sublink.tested is not None and sublink.operator == "=":
                 self._membership(sublink)
-        self._order(select.order)
-        self._order([SortKey(each) for each in grouping_keys(*select.group)])
+        is_cut = bool(select.limit or select.distinct) and not is_aggregated(select)
+        self._order(select.order, is_cut)
+        self._order([SortKey(each) for each in grouping_keys(*select.group)], is_cut=False)
         if select.distinct == ():
-            self._order([SortKey(each.expr) for each in select.outputs])
+            self._order([SortKey(each.expr) for each in select.outputs], is_cut=False)
         for window in filter(None, (call.over for call in windows_in(*terms))):
             self._order([*map(SortKey, window.partition), *window.order])
         for call in aggregates_in(*terms):
@@ -216,7 +219,7 @@ class _Reader(KeyFinder):
                 facts = column.name, is_equality, has_value, _share(predicate, own, access.table)
                 _add(access.conditions, Condition(self.text(predicate), *facts))
 
-    def _order(self, order: Sequence[SortKey]) -> None:
+    def _order(self, order: Sequence[SortKey], is_cut: bool = True) -> None:
         """Note as much of an order as one table decides. An index is read in both directions."""
         orders: dict[Access, list[Key]] = {}
         for position, each in enumerate(order):
@@ -228,7 +231,7 @@ class _Reader(KeyFinder):
                     keys.append(Key(*keyed.key[:2], *direction))
         for access, keys in orders.items():
             if keys:
-                _add(access.orders, tuple(keys))
+                _add(access.orders if is_cut else access.groups, tuple(keys))
 
 
 def _share(condition: Expr, column: Attribute, table: Table) -> float:

@@ -13,9 +13,9 @@ from plancast.sql.types import MOMENTS, NUMBERS
 from plancast.tuning.indexes.access import Access
 from plancast.tuning.indexes.definition import Definition, Key, Place
 
-_MOST_KEYS, _MOST_EQUAL, _MOST_INCLUDED, _MOST_IN_STATISTICS = 4, 3, 8, 6
+_MOST_KEYS, _MOST_EQUAL, _MOST_INCLUDED, _MOST_IN_STATISTICS = 4, 3, 12, 6
 # Past these, a covering index is nearly a copy of its table.
-_WIDEST_INCLUDED_BYTES, _MOST_OF_A_ROW, _ROW_HEADER_BYTES = 40, 0.55, 28
+_WIDEST_INCLUDED_BYTES, _MOST_OF_A_ROW, _ROW_HEADER_BYTES = 40, 0.6, 28
 _FIXED_TYPES = (*NUMBERS, *MOMENTS, "bool", "uuid", "time", "interval", "inet")
 _FEWEST_PAGES = 8  # A smaller table is read whole as quickly.
 _MOST_KEPT = 0.6  # of the rows, by a partial index that is worth its condition
@@ -72,6 +72,7 @@ def _key_lists(access: Access) -> Iterator[tuple[Key, ...]]:
         beginnings += [keys, [*keys, *equal]]
     lists = [[*first, *_after(first, last)] for first in beginnings for last in endings]
     lists += [[*equal, key] for key in joined]
+    lists += [[*equal, *_after(equal, each)] for each in access.groups]
     lists += [[key, *order] for key in access.ranged[:1] for order in access.orders]
     lists += [[*each] for each in endings] + [[key] for key in access.either]
     for keys in lists:
