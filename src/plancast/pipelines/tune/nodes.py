@@ -47,7 +47,7 @@ def choose_queries(
     if workload.name == "source":
         return read_recorded(servers.source[0], statistics, say).assign(database=database)
     generated = generate_queries(statistics, demo, workload.seed)
-    own = read_workload(APPLICATION, database)[0][generated.columns]
+    own = read_workload(APPLICATION, database)[0]
     return pd.concat([own, generated], ignore_index=True) if demo.count else own
 
 
