@@ -107,6 +107,7 @@ def test_a_list_becomes_an_array_only_where_that_is_the_same():
         ('{"a b",c}', "= ANY (ARRAY['c', 'a b'])", "IN ('a', 'c')"),
         (Span(excluding=("3",)), "= ANY ('{1, 2}')", "= ANY ('{1,3}')"),
         (Span(high="5"), "IN (1, 5)", "IN (1, 6)"),
+        (Span(shortest=2), "IN (1, 5)", "IN (1)"),
     ],
 )
 def test_a_list_is_held_to_its_values(held, served, other):

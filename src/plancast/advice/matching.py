@@ -142,6 +142,8 @@ def _choices(entry: AnyEntry) -> Iterator[tuple[AnyEntry, General]]:
     own = list(_texts_of(entry, query))
     if indexed := entry.with_indexes:
         yield from ((indexed, each) for each in _texts_of(indexed, query))
+        if indexed.advice and entry.advice and indexed.advice.sql == entry.advice.sql:
+            yield from ((indexed, each) for each in own[1:])
         # Today's advice was not measured with the indexes, and may keep a plan from using them.
         written = Usable(query, needs=indexed.needs)
         yield from ((written, General(each.query, each.query)) for each in own)

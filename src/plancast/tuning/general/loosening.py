@@ -1,10 +1,9 @@
 """A query with placeholders for the values that an application is likely to change."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from datetime import datetime
 from typing import Literal, NamedTuple
 
+from plancast.advice.spans import position
 from plancast.advice.stored import Values
 from plancast.sql.fingerprint import Slot, edited, fingerprint
 
@@ -18,7 +17,7 @@ _DATE_TYPES = ("", "date", "timestamp", "timestamptz")
 class Loosened(NamedTuple):
     sql: str
     values: Values  # with which it is the query that it was made from
-    roles: dict[int, Role]  # of the placeholders, old and new, that have one
+    numbers: set[int]  # of the placeholders, old and new, that have a wanted role
 
 
 def roles_in(sql: str, values: Values) -> set[Role]:
@@ -35,13 +34,13 @@ def loosened(sql: str, values: Values, wanted: Collection[Role]) -> Loosened:
     ('SELECT 1 WHERE a = ANY ($2) AND b = $1 AND c > $3 LIMIT $4',
      ('x', '{1,2}', '2024-01-01', '5'))
     """
-    edits, roles, added = [], dict[int, Role](), dict[object, tuple[int, str | None]]()
+    edits, numbers, added = [], set[int](), dict[object, tuple[int, str | None]]()
     for slot, role in _with_roles(sql, values):
         if role not in wanted:
             continue
         key = slot.start if role == "page" else (slot.value, slot.type)
         number = slot.number or added.setdefault(key, (len(values) + len(added) + 1, slot.value))[0]
-        roles[number] = role
+        numbers.add(number)
         is_bare = "cast" in wanted and _is_cast_spare(slot, role)
         if slot.number and not is_bare:
             continue
@@ -52,13 +51,7 @@ def loosened(sql: str, values: Values, wanted: Collection[Role]) -> Loosened:
         else:
             cast = f"::{slot.cast}" if slot.cast and role == "date" and not is_bare else ""
             edits.append((slot.start, slot.stop, f"${number}{cast}"))
-    return Loosened(edited(sql, edits), (*values, *(v for _, v in added.values())), roles)
-
-
-def moment_of(value: str | None) -> datetime | None:
-    with suppress(ValueError):
-        return datetime.fromisoformat(value) if value and value[4:8:3] == "--" else None
-    return None
+    return Loosened(edited(sql, edits), (*values, *(v for _, v in added.values())), numbers)
 
 
 def _with_roles(sql: str, values: Values) -> Iterator[tuple[Slot, Role]]:
@@ -75,9 +68,13 @@ def _with_roles(sql: str, values: Values) -> Iterator[tuple[Slot, Role]]:
             is_nested = words[:i].count("(") + words[:i].count("extract (") > words[:i].count(")")
             if slot.number or not (is_nested and int(value) <= 1):
                 yield slot, "page"
-        elif (slot.may_vary or slot.number) and slot.type in _DATE_TYPES and moment_of(value):
+        elif (slot.may_vary or slot.number) and slot.type in _DATE_TYPES and _is_date(value):
             yield slot, "date"
 
 
 def _is_cast_spare(slot: Slot, role: Role) -> bool:
     return role == "date" and bool(slot.cast) and slot.is_whole_operand
+
+
+def _is_date(value: str) -> bool:
+    return value[4:8:3] == "--" and position(value) is not None

@@ -8,8 +8,9 @@ from plancast.advice.spans import Span, elements_of, position
 from plancast.advice.stored import Values
 from plancast.advice.usable import Bound
 from plancast.sql.tree import Cast, Expr, Param
+from plancast.sql.types import MOMENTS
 from plancast.tuning.values.places import Place, at, searches
-from plancast.tuning.values.terms import Change
+from plancast.tuning.values.terms import Change, at_position
 
 T = TypeVar("T")
 
@@ -18,6 +19,7 @@ _RANKS = (1, 0.5, 0.2, 0.05, 0)  # among the common values
 _WIDTHS = ("0", "0.0001", "0.001", "0.003", "0.01", "0.03", "0.1", "0.3", "1")  # of the extent
 _COUNTS = {"limit": (1, 5, 25, 100, 1000), "offset": (0, 100, 1000, 10_000, 100_000, 1_000_000)}
 _SERIES, _LENGTHS = (0, 7, 31, 366), (10, 30, 100)
+_DAYS = (-32, -2, 2, 32)
 
 
 class Ladder(NamedTuple):
@@ -84,7 +86,7 @@ def _listed(place: Place, own: Change, values: Sequence[str]) -> Ladder:
 def _by_position(place: Place, own: Change, bounds: list[str]) -> Ladder:
     (number, value), *_ = own.items()
     is_falling = place.use.kind == "above"
-    spelled = {at(each): each for each in (*bounds, value or "")}
+    spelled = {at(each): each for each in (*bounds, *_near(place, value), value or "")}
     ordered = [spelled[each] for each in sorted(spelled, reverse=is_falling)]
 
     def between(low: int, high: int) -> Bound:
@@ -101,7 +103,8 @@ def _of_range(place: Place, own: Change, first: int, last: int) -> Iterator[Ladd
     width, is_series = at(own[last]) - start, place.use.kind == "series"
     usual = [*map(Decimal, _SERIES)] if is_series else [place.extent * Decimal(e) for e in _WIDTHS]
     widths = sorted({width, *(each // place.step * place.step for each in usual)})
-    starts = sorted({start, *(at(place.quantile(each)) for each in _QUANTILES[::2])})
+    usual_starts = (*map(place.quantile, _QUANTILES[::2]), *_near(place, own[first]))
+    starts = sorted({start, *map(at, usual_starts)})
 
     def spanning(each: Decimal) -> Change:
         is_whole = each == widths[-1] and not is_series
@@ -143,10 +146,29 @@ def _by_frequency(place: Place, own: Change, is_plain: bool) -> Iterator[Ladder]
         return dict.fromkeys(own, Span(excluding=common[:commonest], among=among))
 
     yield Ladder([each for _, each in steps], [each for _, each in steps].index(own), between)
-    lengths = [count, *(each for each in _LENGTHS if count < each <= count + len(others))]
-    if is_list and lengths[1:]:
-        longer = [place.change(*filter(None, given), *others[: n - count]) for n in lengths[1:]]
-        yield Ladder([own, *longer], 0, lambda _, i: dict.fromkeys(own, Span(longest=lengths[i])))
+    if is_list:
+        yield from _by_length(place, own, [*filter(None, given)])
+
+
+def _by_length(place: Place, own: Change, given: list[str]) -> Iterator[Ladder]:
+    count, pool = len(given), [*dict.fromkeys([*given, *place.sample.others])]
+    near = (1, count // 2, count * 3 // 2 + 1)
+    lengths = sorted({count, *(each for each in (*near, *_LENGTHS) if 0 < each <= len(pool))})
+
+    def between(low: int, high: int) -> Bound:
+        longest = lengths[high] if lengths[high + 1 :] else None
+        return dict.fromkeys(own, Span(shortest=lengths[low] if low else None, longest=longest))
+
+    if lengths[1:]:
+        rungs = [own if each == count else place.change(*pool[:each]) for each in lengths]
+        yield Ladder(rungs, lengths.index(count), between)
+
+
+def _near(place: Place, value: str | None) -> list[str]:
+    """The next pages or days, which an application is the likeliest to ask for."""
+    if place.use.kind in _COUNTS:
+        return [str(each) for each in (int(at(value)) // 2, 2 * int(at(value)) + 10) if each]
+    return [at_position(at(value) + each, place.type) for each in _DAYS if place.type in MOMENTS]
 
 
 def _spread(items: Sequence[T]) -> list[T]:

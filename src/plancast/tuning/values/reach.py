@@ -5,7 +5,7 @@ kept to the rungs around the drawn value on which it does no harm.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import cache
 
 from msgspec import structs
@@ -41,7 +41,7 @@ def keep_to_reach(
     try:
         if len(verdict.values) < drawn:
             raise Unproven("refuted", "it is slower for values that are like the recorded ones")
-        verdict.only_for = [found] if (found := _reach(racer, query, verdict, earlier)) else None
+        verdict.only_for = [found] if (found := reach(racer, query, verdict, earlier)) else None
     except Unproven as reason:
         verdict.finding, verdict.problem = reason.finding, str(reason)
         verdict.default_ms = verdict.advised_ms = None
@@ -49,9 +49,17 @@ def keep_to_reach(
         verdict.finding, verdict.problem = "open", "there was no time to try it on other values"
 
 
-def _reach(racer: Racer, query: Query, verdict: Verdict, earlier: Bound | None) -> Bound:
+def reach(
+    racer: Racer,
+    query: Query,
+    verdict: Verdict,
+    earlier: Bound | None = None,
+    only: Set[int] | None = None,
+) -> Bound:
+    """The values that a verdict's advice does not harm, of all placeholders or `only` of some."""
     values = verdict.values[0]
     places = Places(query, racer.stopwatch).under(given := dict(enumerate(values, start=1)))
+    places = [each for each in places if only is None or each.use.numbers & only]
     own = [[*ladders_of(each, values)] for each in places if each.use.chooses]
     ladders, test = [each for some in own for each in some], _Test(racer, query, verdict)
     limits = [_ends_within(each, given, earlier or {}) for each in ladders]
