@@ -85,10 +85,17 @@ def afresh(
         def timed(name: str, sql: str) -> tuple[float, list | str]:
             return run(connections[dsns[name]], sql, advisors.get(name))
 
+        def is_replanned(name: str, sql: str) -> bool:
+            """Whether a copy's indexes change the plan. If not, the default's time stands."""
+            both = (connections[each] for each in (dsn, dsns[name]) if dsns[name] != dsn)
+            return len({repr(run(each, f"EXPLAIN {sql}", None)[1]) for each in both}) > 1
+
         for sql in queries:
             found = {name: next(iter(each.matches(sql)), None) for name, each in matchers.items()}
             arms = [
-                name for name in dsns if name == DEFAULT or found.get(name) or dsns[name] != dsn
+                name
+                for name in dsns
+                if name == DEFAULT or found.get(name) or is_replanned(name, sql)
             ]
             firsts = {DEFAULT: slow[sql]} if sql in slow else {}
             for name in (each for each in arms if each not in firsts):

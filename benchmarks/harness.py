@@ -33,6 +33,7 @@ class Setup:
     methods: tuple[str, ...] = ("plancast", "enable")
     tpcds_rows: Path | None = None
     dsn: str | None = None  # a database that already holds the part's workload
+    rivals: tuple[tuple[str, str], ...] = ()  # each one's name, and its file of CREATE INDEX
 
     def data(self, name: str) -> Path:
         if not (self.outside and (self.outside / name).exists()):

@@ -36,6 +36,7 @@ PARTS = {
     "hints": ("hint_obedience", "measure"),
     "advisor": ("advisor_speed", "measure"),
     **{f"causes-{name}": ("causes", "measure", name) for name in ("app", "demo")},
+    **{f"indexes-{name}": ("index_advice", "measure", name) for name in ("app", "tpcds")},
     "tuning-busy": ("busy_server", "measure"),
     **{f"tuning-{name}": ("tuning", f"measure_{name}") for name in ("workloads", "slow", "tpch")},
     "tuning-recorded": ("tuning_recorded", "measure"),
@@ -117,8 +118,17 @@ def parts_named(prefix):
     "--dsn",
     help="For one of those parts, a database that already holds its rows.",
 )
+@click.option(
+    "--rival",
+    "rivals",
+    multiple=True,
+    metavar="NAME=FILE",
+    callback=lambda _, __, given: tuple(each.partition("=")[::2] for each in given),
+    help="For the indexes parts, another advisor's CREATE INDEX statements. {} in FILE stands for "
+    "the workload's name.",
+)
 @click.argument("prefixes", metavar="[PART]...", nargs=-1)
-def main(data, out, shrink, every, methods, tpcds_rows, dsn, prefixes):
+def main(data, out, shrink, every, methods, tpcds_rows, dsn, rivals, prefixes):
     names = dict.fromkeys(name for prefix in prefixes for name in parts_named(prefix)) or PARTS
     figures, failed = out / "figures", []
     figures.mkdir(parents=True, exist_ok=True)
@@ -129,7 +139,7 @@ def main(data, out, shrink, every, methods, tpcds_rows, dsn, prefixes):
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir(parents=True)
         # In a process of its own, no part meets another's imports or garbage.
-        setup = Setup(data, work, figures, shrink, every, methods, tpcds_rows, dsn)
+        setup = Setup(data, work, figures, shrink, every, methods, tpcds_rows, dsn, rivals)
         process = get_context("spawn").Process(target=run_part, args=(name, setup))
         process.start()
         process.join()

@@ -16,6 +16,7 @@ from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Interrupted, Run, TimedOut, stopwatch
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
+from plancast.tuning.indexes.effect import in_effect
 from plancast.tuning.journal import Verdict
 from plancast.tuning.proof import ATTEMPTS, Prover
 from plancast.tuning.settings import ProofSettings
@@ -36,7 +37,7 @@ class Checked(NamedTuple):
 class Check:
     def __init__(self, dsn: str, path: Path, settings: ProofSettings) -> None:
         self._dsn, self._settings = dsn, settings
-        self._entries = read_entries(path)
+        self._entries = in_effect(dsn, read_entries(path))
         self._snapshot = read_snapshot(path if path.is_dir() else path.parent)
         self._catalog = read_catalog(dsn, None)
 

@@ -10,6 +10,7 @@ from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import fingerprint
+from plancast.tuning.indexes.effect import in_effect
 from plancast.tuning.journal import Verdict
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.targets import Target
@@ -26,8 +27,8 @@ def worth(advice: Verdict | Entry) -> float:
 class EarlierAdvice:
     """Gives each target its earlier advice, and after the run decides what becomes of each."""
 
-    def __init__(self, folder: Path, catalog: Catalog, targets: list[Target]) -> None:
-        entries = read_entries(folder) if (folder / FILE).exists() else []
+    def __init__(self, folder: Path, dsn: str, catalog: Catalog, targets: list[Target]) -> None:
+        entries = in_effect(dsn, read_entries(folder)) if (folder / FILE).exists() else []
         self._earlier = [(_key(e.query), e, _why_not(e, catalog)) for e in entries if e.advice]
         self._keys = [_key(each.sql) if self._earlier else None for each in targets]
         firsts = {key: entry for key, entry, problem in reversed(self._earlier) if not problem}
@@ -61,7 +62,8 @@ class EarlierAdvice:
             else:
                 outcome.earlier, outcome.cut_off_ms, outcome.unverified_ms = "kept", None, None
                 outcome.is_tied = False
-                outcome.entry = structs.replace(earlier, weight=outcome.entry.weight)
+                weight, later = outcome.entry.weight, outcome.entry.with_indexes
+                outcome.entry = structs.replace(earlier, weight=weight, with_indexes=later)
         return outcomes + others
 
 

@@ -92,7 +92,7 @@ class ServerRun:
             tuner.reserved = 0
             by_target = dict(zip(targets, outcomes, strict=True))
             add_profiles(tuner.prover, tuner.trials, by_target)
-            left_ms = _countdown(budget, session.journal.seconds, progress)
+            left_ms = countdown(budget, session.journal.seconds, progress)
             indexes = advisor and advisor.recommend(session, tuner.trials, by_target, left_ms)
             journal, version = session.journal, self.catalog.server_version
             limit = tuner.prover.timeout_ms
@@ -123,7 +123,7 @@ def tune_workload(
         for i, (server, name) in enumerate(zip(servers, names, strict=True))
     ]
     targets = targets_of(as_templates(queries, catalog, _SPELLINGS * settings.max_queries))
-    earlier = EarlierAdvice(settings.folder, catalog, targets)
+    earlier = EarlierAdvice(settings.folder, servers[0].dsn, catalog, targets)
     advisor = IndexAdvisor(servers[0].dsn, runs[0].search_path, settings, say)
     if len(runs) == 1:
         tuned = runs[0].tune(targets, progress, advisor)
@@ -191,7 +191,7 @@ def _tune_in_shares(
         for target, outcome in zip(share, part.outcomes, strict=True)
     }
     outcomes = {each: outcomes.get(each) or ranker.left_alone(each) for each in targets}
-    left_ms = _countdown(budget, max(part.seconds for part in parts), progress)
+    left_ms = countdown(budget, max(part.seconds for part in parts), progress)
     with first.session() as session:
         indexes = advisor.recommend(session, ranked, outcomes, left_ms)
     return Tuned(
@@ -204,7 +204,7 @@ def _tune_in_shares(
     )
 
 
-def _countdown(budget: float, spent: float, progress: Progress | None) -> Callable[[], float]:
+def countdown(budget: float, spent: float, progress: Progress | None) -> Callable[[], float]:
     """A function for the milliseconds that are left of a budget."""
     end = time.monotonic() + budget - spent
 

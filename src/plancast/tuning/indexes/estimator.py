@@ -12,7 +12,7 @@ from plancast.planner.costs import DISABLED
 from plancast.planner.observed import Observed
 from plancast.plans.tree import explained_nodes
 from plancast.postgres.activity import Activity
-from plancast.postgres.extensions import read_extensions, statistics_columns
+from plancast.postgres.indexing import read_extensions, statistics_columns
 from plancast.sql.catalog import Table
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from plancast.plans.tree import explained_nodes
-from plancast.postgres.extensions import hypothetical
+from plancast.postgres.indexing import hypothetical
 from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError

@@ -1,9 +1,10 @@
-"""What a server adds for index advice: pg_trgm, extended statistics, and HypoPG."""
+"""What index advice asks of a server beyond its catalog, with HypoPG's unbuilt indexes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from plancast.postgres.connection import read_only
 from plancast.postgres.timing import Stopwatch
 from plancast.sql.errors import QueryError
 from plancast.sql.quoting import sql_name, sql_string
@@ -18,6 +19,11 @@ SELECT nspname, relname, stxexprs IS NOT NULL, ARRAY(
     SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (stxkeys))
 FROM pg_statistic_ext JOIN pg_class c ON c.oid = stxrelid
 JOIN pg_namespace n ON n.oid = relnamespace
+"""
+_DEFINITIONS = """
+SET LOCAL TimeZone = UTC;
+SELECT nspname, relname, pg_get_indexdef(indexrelid) FROM pg_index
+JOIN pg_class c ON c.oid = indrelid JOIN pg_namespace n ON n.oid = relnamespace WHERE indisvalid
 """
 _LIMIT_MS = 10_000
 
@@ -43,6 +49,13 @@ def statistics_columns(stopwatch: Stopwatch) -> list[tuple[tuple[str, str], set[
     """The table and the columns of each statistics object. None stands for any expression."""
     rows = stopwatch.rows(_STATISTICS, _LIMIT_MS)
     return [((schema, name), {*columns, *[None] * more}) for schema, name, more, columns in rows]
+
+
+def index_definitions(dsn: str) -> set[tuple[str, str, str]]:
+    """Each valid index's schema and table, and what pg_get_indexdef prints after USING."""
+    with read_only(dsn) as connection, connection.cursor() as cursor:
+        cursor.execute(_DEFINITIONS)
+        return {(*place, text.partition(" USING ")[2]) for *place, text in cursor.fetchall()}
 
 
 @contextmanager
