@@ -71,6 +71,16 @@ class Finalists:
         return (self._default_ms - best) / len(self.trials.searched) if self._is_clear(best) else 0
 
     @property
+    def unproven_ms(self) -> float:
+        """What one more proof would save the workload. It is 0 if that proof may never end."""
+        if not self.saving_ms or self.is_open_ended:
+            return 0.0
+        trials, proven = self.trials, self.proven
+        secured = proven and proven.advised_ms
+        saving = secured - trials.best_ms / len(trials.searched) if secured else self.saving_ms
+        return trials.target.weight * max(saving, 0)
+
+    @property
     def has_proof_to_make(self) -> bool:
         is_in_doubt = self._earlier_stands and self.trials.earlier and self._is_open(_EARLIER)
         return bool(self.waiting() or is_in_doubt)
@@ -119,7 +129,7 @@ class Finalists:
             return 0.0
         trials, rival, ms = self.trials, self._rival, waiting[0].ms
         baseline = (rival and rival.advised_ms) or self._default_ms
-        race = _FINALISTS * _FINAL_ROUNDS * (ms + 1) * (ms < _FINAL_BELOW_MS and gain < LARGE_GAIN)
+        race = len(_closest(waiting)) * _FINAL_ROUNDS * (ms + 1) * (gain < LARGE_GAIN)
         sets, searched = len(trials.values) * (2 if trials.target.uses else 1), len(trials.searched)
         return 50 + race + sets * expected_ms(baseline / searched, ms / searched)
 
@@ -130,8 +140,9 @@ class Finalists:
         """
         trials, waiting = self.trials, self.waiting()
         attempts = self._attempt(waiting[0].signature if waiting else _EARLIER)
-        rate = trials.target.weight * self.saving_ms / (self.proof_ms() + 1)
-        return -attempts, not self.is_open_ended, not (self.proven or trials.earlier), rate
+        saving = self.unproven_ms or trials.target.weight * self.saving_ms * self.is_open_ended
+        rate = saving / (self.proof_ms() + 1)
+        return -attempts, not self.is_open_ended, not trials.earlier, rate
 
     def prove(
         self, gain: float = _SMALL_GAIN, allowed_ms: float = math.inf, fair_ms: float = 0
@@ -332,9 +343,9 @@ class Finalists:
     def _winner(self, waiting: list[Trial]) -> Trial:
         """The best of hundreds of quick runs is partly luck, so the closest few race again."""
         best, analyze = waiting[0].ms, self._prover.stopwatch.analyze
-        finalists = [trial for trial in waiting[:_FINALISTS] if trial.ms < 1.3 * best]
+        finalists = _closest(waiting)
         times: list[list[float]] = [[] for _ in finalists]
-        if best < _FINAL_BELOW_MS and len(finalists) > 1 and not self._about(waiting[0].signature):
+        if finalists and not self._about(waiting[0].signature):
             with suppress(TimedOut, Interrupted, QueryError):
                 for _ in range(_FINAL_ROUNDS):
                     for trial, own in zip(finalists, times, strict=True):
@@ -342,3 +353,9 @@ class Finalists:
                         own.append(sum(analyze(run, 20 * best + 50)[0] for run in runs))
                 return min(zip(finalists, times, strict=True), key=lambda each: median(each[1]))[0]
         return waiting[0]
+
+
+def _closest(waiting: list[Trial]) -> list[Trial]:
+    """The quick plans that are too close for one run to tell apart; none, if one stands out."""
+    close = [each for each in waiting[:_FINALISTS] if each.ms < 1.3 * waiting[0].ms]
+    return close if close[1:] and waiting[0].ms < _FINAL_BELOW_MS else []

@@ -12,6 +12,7 @@ from plancast.tuning.trials import Trials
 
 # Shares of the budget. The least for proofs is for a gain that the last runs find.
 _LEAST_FOR_PROOFS, _MOST_FOR_PROOFS = 0.02, 0.6
+_FOR_ANY_PROOFS, _MOST_OF_THE_SAVING = 0.2, 0.85
 _MOST_FOR_UNFINISHED = 0.3  # on a target that no plan has finished, while others are searched
 _LONG_RUN = 0.01
 # Long proofs wait until each target has had a few plans run, or else for this share of the budget.
@@ -38,7 +39,9 @@ class Turns:
     def __post_init__(self) -> None:
         self._latest = {each: self.new_search(each.trials) for each in self.finalists}
         self._searches = dict(self._latest)  # those that go on
-        self._reserved = {each: each.proof_ms() for each in self.finalists}
+        self._reserved, self._savings = dict[Finalists, float](), dict[Finalists, float]()
+        for each in self.finalists:
+            self._reserve(each)
         self._put_off = set[Finalists]()  # large gains whose proofs are too long to make at once
         self._long_proofs = Counter[Finalists]()
         self._widened: set[tuple[Finalists, str]] = set()
@@ -71,14 +74,25 @@ class Turns:
 
     def _kept_ms(self) -> float:
         """The time that the search must leave."""
-        budget, proofs = self.budget_ms, sum(self._reserved.values())
-        wanted = max(_PROOF_MARGIN * proofs, proofs + self.spared_ms)
+        budget, proofs = self.budget_ms, self._for_proofs_ms()
+        wanted = max(proofs, proofs / _PROOF_MARGIN + self.spared_ms)
         least = _LEAST_FOR_PROOFS * budget + self.spared_ms
         # Many proofs must not crowd out the search, but one long proof must start while it fits.
         own, longest = max(self._reserved.items(), key=lambda each: each[1])
         if longest < _PROOF_MARGIN * self.left_ms() and not own.is_open_ended:
             least = max(least, _PROOF_MARGIN * longest * self._has_opened(but=own))
         return max(min(wanted, _MOST_FOR_PROOFS * budget), least)
+
+    def _for_proofs_ms(self, but: Finalists | None = None) -> float:
+        """The time to keep for the proofs. Past a share, only for those that save the most."""
+        waiting = [
+            (self._savings[own], ms) for own, ms in self._reserved.items() if ms and own is not but
+        ]
+        unmet, needed = _MOST_OF_THE_SAVING * sum(saving for saving, _ in waiting), 0.0
+        for saving, ms in sorted(waiting, key=lambda each: each[0] / each[1], reverse=True):
+            needed, unmet = needed + ms * (unmet > 0), unmet - saving
+        every = _PROOF_MARGIN * sum(ms for _, ms in waiting)
+        return min(every, max(_PROOF_MARGIN * needed, _FOR_ANY_PROOFS * self.budget_ms))
 
     def _next_in_turn(self, searches: dict[Finalists, TargetSearch]) -> Finalists:
         """Each target gets a share of the time that follows what it still costs."""
@@ -101,7 +115,7 @@ class Turns:
 
     def _can_rest(self, own: Finalists, search: TargetSearch) -> bool:
         """Whether proofs are short of time, and have more to gain from it than this search."""
-        is_short = _PROOF_MARGIN * sum(self._reserved.values()) > _MOST_FOR_PROOFS * self.budget_ms
+        is_short = self._for_proofs_ms() > _MOST_FOR_PROOFS * self.budget_ms
         is_settled = own.trials.best_ms / len(own.trials.searched) < _SETTLED * own.saving_ms
         return is_short and is_settled and search.fruitless > 1
 
@@ -128,8 +142,7 @@ class Turns:
             if own.waiting(LARGE_GAIN):
                 allowed_ms = self.left_ms() / 2
                 if own.is_open_ended:  # It may wait in vain, and so not on the time of the others.
-                    theirs = sum(self._reserved.values()) - self._reserved[own]
-                    allowed_ms = min(allowed_ms, self.left_ms() - _PROOF_MARGIN * theirs)
+                    allowed_ms = min(allowed_ms, self.left_ms() - self._for_proofs_ms(but=own))
                 if allowed_ms > 0:
                     with self._proving(own):
                         own.prove(LARGE_GAIN, allowed_ms)
@@ -158,12 +171,15 @@ class Turns:
                 self._widened.add((own, proven.signature))
                 own.widen()
 
+    def _reserve(self, own: Finalists) -> None:
+        self._reserved[own], self._savings[own] = own.proof_ms(), own.unproven_ms
+
     @contextmanager
     def _proving(self, own: Finalists) -> Iterator[None]:
         """A winner that gives other rows among ties makes way: what it cut off gets another run."""
         disqualified = len(own.trials.disqualified)
         yield
-        self._reserved[own] = own.proof_ms()
+        self._reserve(own)
         if len(own.trials.disqualified) > disqualified:
             self._searches.pop(own, None)
             if own.may_try_another:
