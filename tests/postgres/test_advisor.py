@@ -23,7 +23,6 @@ from plancast.advice.matching import Matcher
 from plancast.advice.pinning import Advice
 from plancast.advice.stored import FILE, Entry
 from plancast.advice.usable import NeededIndex
-from plancast.errors import PlancastError
 from plancast.postgres.advisor import Advisor, Counts
 from plancast.postgres.statistics import read_catalog
 from plancast.sql.binder import bind
@@ -142,9 +141,10 @@ def test_the_callers_own_errors_are_the_drivers(connection, advising, entry):
         advisor.execute(cursor, ONE, [1])
 
 
-def test_another_drivers_cursor_is_refused(advising, entry):
-    with closing(sqlite3.connect(":memory:")) as own, pytest.raises(PlancastError, match="psycopg"):
-        advising(entry(WRITTEN)).execute(own.cursor(), "SELECT 1")
+def test_another_drivers_statement_runs_as_written(advising, entry, caplog):
+    with closing(sqlite3.connect(":memory:")) as own:
+        assert not advising(entry(WRITTEN)).execute(cursor := own.cursor(), "SELECT 1")
+        assert cursor.fetchall() == [(1,)] and "not one of psycopg2" in caplog.text
 
 
 @pytest.mark.parametrize("autocommit", [False, True])

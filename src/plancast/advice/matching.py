@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from plancast.advice.usable import General, Usable
+from plancast.advice.usable import General, NeededIndex, Usable
 from plancast.advice.values import are_same, has_type, is_served
 from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import Argument, Slot, bound, fingerprint
@@ -26,14 +26,23 @@ _remembered_fingerprint = lru_cache(maxsize=512)(fingerprint)
 
 class Match(NamedTuple):
     number: int  # the line of advice.jsonl
-    entry: AnyEntry  # that line's or its `with_indexes`; with no advice, it says to run as written
+    entry: AnyEntry  # that line's, or its `with_indexes`
     sql: str  # the advised text, with the statement's values and its placeholders
     rests_on: tuple[str, ...]
+    until: tuple[NeededIndex, ...]  # It no longer applies once all of these exist.
 
 
 class _Template:
-    def __init__(self, rank: int, number: int, entry: AnyEntry, texts: General) -> None:
+    def __init__(
+        self,
+        rank: int,
+        number: int,
+        entry: AnyEntry,
+        texts: General,
+        until: tuple[NeededIndex, ...],
+    ) -> None:
         self.rank, self.number, self.entry, self.texts = rank, number, entry, texts
+        self.until = until
         self.words, self.slots = fingerprint(texts.query)
         runs = groupby(self.words, key=lambda word: word is not None and " " not in word)
         self.runs = [_squeezed("".join(filter(None, run))) for is_text, run in runs if is_text]
@@ -102,7 +111,8 @@ class Matcher:
             if each.entry is not last and each.words == words:
                 with suppress(QueryError):
                     if text := each.advice_for(given):
-                        yield Match(each.number, last := each.entry, text, each.texts.rests_on)
+                        last = each.entry
+                        yield Match(each.number, last, text, each.texts.rests_on, each.until)
 
     def may_match(self, sql: str) -> bool:
         """A quick test, which a text also passes with a driver's marks for its values."""
@@ -134,20 +144,18 @@ class Matcher:
         return sorted(found, key=lambda each: each.rank)
 
 
-def _choices(entry: AnyEntry) -> Iterator[tuple[AnyEntry, General]]:
-    """What may be run for one line's statements, best first. A write is never advised."""
+def _choices(entry: AnyEntry) -> Iterator[tuple[AnyEntry, General, tuple[NeededIndex, ...]]]:
+    """What may be run for one line's statements, and until when. A write is never advised."""
     if entry.write:
         return
     query = entry.sent or entry.query
     own = list(_texts_of(entry, query))
     if indexed := entry.with_indexes:
-        yield from ((indexed, each) for each in _texts_of(indexed, query))
+        yield from ((indexed, each, ()) for each in _texts_of(indexed, query))
         if indexed.advice and entry.advice and indexed.advice.sql == entry.advice.sql:
-            yield from ((indexed, each) for each in own[1:])
-        # Today's advice was not measured with the indexes, and may keep a plan from using them.
-        written = Usable(query, needs=indexed.needs)
-        yield from ((written, General(each.query, each.query)) for each in own)
-    yield from ((entry, each) for each in own)
+            yield from ((indexed, each, ()) for each in own[1:])
+    # Today's advice was not measured with the indexes, and may keep a plan from using them.
+    yield from ((entry, each, indexed.needs if indexed else ()) for each in own)
 
 
 def _texts_of(entry: AnyEntry, query: str) -> Iterator[General]:

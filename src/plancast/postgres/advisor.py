@@ -8,10 +8,11 @@ from weakref import WeakKeyDictionary
 
 from plancast.advice.matching import Match, Matcher
 from plancast.advice.usable import read_usable
+from plancast.errors import PlancastError
 from plancast.plans.render import printable
 from plancast.postgres.applying import AdviceFailed, Applier
 from plancast.postgres.executions import Execution, execution_of, finished, is_async
-from plancast.postgres.schema_check import NO_INDEX
+from plancast.postgres.schema_check import HAS_INDEXES, NO_INDEX
 
 _log = logging.getLogger("plancast.advisor")
 # Threads or tasks that share a connection take turns, or one would run under another's settings.
@@ -33,6 +34,7 @@ class Advisor:
     def __init__(self, path: Path | str) -> None:
         self._matcher = Matcher(read_usable(path))
         self._appliers: dict[int, Applier] = {}
+        self._indexed: set[int] = set()  # the lines whose indexes were last seen to exist
         self._counts, self._lock = dict.fromkeys(Counts._fields, 0), Lock()
         self._logged: set[str] = set()
 
@@ -60,11 +62,12 @@ class Advisor:
         """Run a statement under advice if that can be done. If not, the caller has to run it."""
         outcome = "failed"
         try:
-            matches = self._matches(execution)
-        except Exception as error:
-            self._warn(f"A statement runs as written: matching failed with {type(error).__name__}.")
+            choices = self._choices(execution)
+        except Exception as error:  # Another's message may quote the statement.
+            cause = error if isinstance(error, PlancastError) else type(error).__name__
+            self._warn(f"A statement runs as written, since it could not be matched: {cause}.")
         else:
-            outcome = await self._apply(execution, matches) if matches else "misses"
+            outcome = await self._apply(execution, choices) if choices else "misses"
         with self._lock:
             self._counts[outcome] += 1
         return outcome == "hits"
@@ -78,23 +81,30 @@ class Advisor:
                 await execution.as_written()
         return is_applied
 
-    def _matches(self, execution: Execution) -> list[Match]:
-        statement = execution.statement(self._matcher.may_match)
-        found = list(self._matcher.matches(*statement)) if statement else []
-        return [each for each in found if execution.can_take(each)]
+    def _choices(self, execution: Execution) -> list[tuple[Match, Applier]]:
+        """A statement's advice. That for the indexes as they were last seen comes first."""
+        if not (statement := execution.statement(self._matcher.may_match)):
+            return []
+        found = [each for each in self._matcher.matches(*statement) if execution.can_take(each)]
+        found.sort(key=lambda m: (m.number, bool(m.entry.needs) != (m.number in self._indexed)))
+        return [(each, self._applier(each)) for each in found]
 
-    async def _apply(self, execution: Execution, matches: list[Match]) -> str:
+    async def _apply(self, execution: Execution, choices: list[tuple[Match, Applier]]) -> str:
         """Try each piece of advice in turn, and name the count that the statement adds to."""
         outcome, problems = "misses", dict[int, str]()
-        for match in matches:
+        for match, applier in choices:
             try:
-                problem = await self._applier(match).apply(execution, match.sql)
+                problem = await applier.apply(execution, match.sql)
             except AdviceFailed as failure:
                 outcome, problems = "failed", {match.number: str(failure)}
                 break
-            if not problem:  # With no advice of its own, it says that the indexes do better.
-                return "hits" if match.entry.advice else "misses"
-            if problem != NO_INDEX:
+            if not problem:
+                return "hits"
+            if problem == HAS_INDEXES:
+                self._indexed.add(match.number)
+            elif problem == NO_INDEX:
+                self._indexed.discard(match.number)
+            else:
                 outcome, problems[match.number] = "stale", problem
         for number, problem in problems.items():
             self._warn(
@@ -105,7 +115,7 @@ class Advisor:
 
     def _applier(self, match: Match) -> Applier:
         key = id(match.entry)
-        return self._appliers.get(key) or self._appliers.setdefault(key, Applier(match.entry))
+        return self._appliers.get(key) or self._appliers.setdefault(key, Applier(match))
 
     def _warn(self, message: str) -> None:
         with self._lock:

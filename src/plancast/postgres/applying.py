@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from plancast.advice.assumptions import Assumptions
-from plancast.advice.matching import AnyEntry
+from plancast.advice.matching import Match
 from plancast.postgres.executions import FAILED, IDLE, Execution
 from plancast.postgres.schema_check import SchemaCheck
 from plancast.sql.quoting import sql_string
@@ -21,15 +20,16 @@ class AdviceFailed(Exception):
 
 
 class Applier:
-    def __init__(self, entry: AnyEntry) -> None:
-        self._entry, self._check = entry, SchemaCheck(entry.assumes or Assumptions(), entry.needs)
+    def __init__(self, match: Match) -> None:
+        entry = match.entry
+        self._settings, self._note = entry.advice.settings if entry.advice else {}, entry.note
+        self._check = entry.assumes and SchemaCheck(entry.assumes, entry.needs, match.until)
 
     async def apply(self, execution: Execution, sql: str) -> str | None:
         """Run the advised text, or else return the assumption that is broken."""
-        check, advice = self._check, self._entry.advice
-        if advice and not self._entry.assumes:
-            return self._entry.note or "what it assumes is not stored"
-        settings = advice.settings if advice else {}
+        check, settings = self._check, self._settings
+        if not check:
+            return self._note or "what it assumes is not stored"
         if execution.is_bound:
             settings = _CUSTOM_PLAN | settings
         shown = "".join(f", current_setting({sql_string(name)})" for name in settings)
@@ -43,7 +43,7 @@ class Applier:
         try:
             rows, has_begun = await execution.aside(f"{begin};{opening}"), True
             stamp, *before = rows[0]
-            if not (problem := await check.problem(execution.aside, stamp)) and advice:
+            if not (problem := await check.problem(execution.aside, stamp)):
                 await execution.run(sql)
             restore = f"SELECT 1{_set(dict(zip(settings, before, strict=False)))};" * bool(settings)
             await execution.aside("COMMIT" if is_alone else f"{restore}RELEASE {_SAVEPOINT}")

@@ -21,7 +21,7 @@ class Binding:
             sql = sql.decode(cursor.connection.info.encoding)
         elif not isinstance(sql, str):
             sql = sql.as_string(cursor)
-        self._cursor, self._parameters, self._is_raw = cursor, parameters, _is_raw(type(cursor))
+        self._cursor, self._parameters, self._is_raw = cursor, parameters, _is_raw(cursor.__class__)
         self.text: str = sql
         self._marks: tuple[Mark, ...] = ()
         if self._is_raw:

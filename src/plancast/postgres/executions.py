@@ -4,7 +4,6 @@ What talks to the server is written once, as coroutines. With a sync driver they
 A driver is imported only once the application has shown one of its cursors.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -23,8 +22,11 @@ IDLE, OPEN, FAILED = 0, 2, 3  # libpq's states of a transaction
 _WRITES = ("insert", "update", "delete")
 
 
-class Execution(ABC):
-    """`execute` runs a text and its parameters on `cursor`, perhaps through a framework."""
+class Execution:
+    """`execute` runs a text and its parameters on `cursor`, perhaps through a framework.
+
+    Each known driver has a subclass. With any other, a statement can only run as written.
+    """
 
     is_bound = False  # whether the values go to the server apart from the text
     result: Any = None  # what `execute` returned for the advice
@@ -39,16 +41,20 @@ class Execution(ABC):
         execute: Callable[..., Any],
         options: Mapping[str, Any],
     ) -> None:
-        self.connection, self._cursor = cursor.connection, cursor
+        self.connection: Any = self if type(self) is Execution else cursor.connection
+        self._cursor = cursor
         self._name: str | None = getattr(cursor, "name", None)
         self._sql, self._parameters = sql, parameters
         self._execute, self._options = execute, options
 
     def as_written(self) -> Any:
-        return self._execute(self._sql, self._parameters, **self._options)
+        values = () if self._parameters is None else (self._parameters,)
+        return self._execute(self._sql, *values, **self._options)
 
     def statement(self, may_match: Callable[[str], bool]) -> tuple[str, Sequence[Argument]] | None:
         """What the server would get, unless it is plain that no advice is for it."""
+        if self.connection is self:
+            raise PlancastError("its cursor is not one of psycopg2 or psycopg 3")
         if isinstance(self._sql, str) and self._sql[:6].lower() in _WRITES:
             return None
         with suppress(Exception):  # The driver will tell the application what is wrong with it.
@@ -80,12 +86,12 @@ class Execution(ABC):
         """Run another text in the statement's place."""
         self.result = await self._awaited(self._execute(sql, parameters, **self._options))
 
-    @abstractmethod
     async def aside(self, sql: str, values: Sequence[Any] | None = None) -> Rows:
         """Run statements on a plain cursor of the same connection, and give the last one's rows."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _sent(self, may_match: Callable[[str], bool]) -> tuple[str, Sequence[Argument]] | None: ...
+    def _sent(self, may_match: Callable[[str], bool]) -> tuple[str, Sequence[Argument]] | None:
+        raise NotImplementedError
 
     async def _awaited(self, value: Any) -> Any:
         if not isawaitable(value):
@@ -142,7 +148,7 @@ class _Psycopg3Execution(Execution):
         await self._awaited(cursor.execute(sql, values))
         while cursor.nextset():
             pass
-        return await self._awaited(cursor.fetchall()) if cursor.description else []
+        return [] if cursor.rownumber is None else await self._awaited(cursor.fetchall())
 
     def _sent(self, may_match: Callable[[str], bool]) -> tuple[str, Sequence[Argument]] | None:
         if hasattr(self._cursor, "mogrify"):
@@ -159,12 +165,12 @@ def execution_of(
     execute: Callable[..., Any],
     options: Mapping[str, Any] = {},
 ) -> Execution:
-    kind = _kind_of(type(getattr(cursor, "connection", None)))
+    kind = _kind_of(getattr(cursor, "connection", None).__class__)  # as a tracing proxy gives it
     return kind(cursor, sql, parameters, execute, options)
 
 
 def is_async(cursor: Any) -> bool:
-    return _is_async(type(cursor))
+    return _is_async(cursor.__class__) or _is_async(getattr(cursor, "connection", None).__class__)
 
 
 def finished(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -173,22 +179,20 @@ def finished(coroutine: Coroutine[Any, Any, T]) -> T:
         coroutine.send(None)
     except StopIteration as end:
         return end.value
-    raise PlancastError("Advisor needs an async driver's own cursor, and not one that wraps it.")
+    raise RuntimeError("a sync driver waited")
 
 
 @cache
-def _kind_of(connection: type) -> type[_Psycopg2Execution | _Psycopg3Execution]:
+def _kind_of(connection: type) -> type[Execution]:
     packages = {each.__module__.partition(".")[0] for each in connection.__mro__}
     if "psycopg2" in packages:
         return _Psycopg2Execution
-    if "psycopg" in packages:
-        return _Psycopg3Execution
-    raise PlancastError("Advisor needs a cursor of psycopg2 or of psycopg 3.")
+    return _Psycopg3Execution if "psycopg" in packages else Execution
 
 
 @cache
-def _is_async(cursor: type) -> bool:
-    return iscoroutinefunction(getattr(cursor, "execute", None))
+def _is_async(kind: type) -> bool:
+    return iscoroutinefunction(getattr(kind, "execute", None))
 
 
 @cache

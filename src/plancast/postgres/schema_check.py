@@ -13,6 +13,7 @@ T = TypeVar("T")
 Ask = Callable[..., Awaitable[list[Any]]]  # runs a text with its values, and gives its rows
 
 NO_INDEX = "an index that it needs does not exist"
+HAS_INDEXES = "the indexes that take its place exist"
 
 _MOST_REMEMBERED = 256
 _VERSION = "concat(xmin, ':', xmax, ctid)"  # of a row; quicker to print than a record
@@ -33,15 +34,21 @@ class SchemaCheck:
     `stamp` gives the versions of their catalog rows, and the schema is read only for a new stamp.
     """
 
-    def __init__(self, assumptions: Assumptions, needs: Sequence[NeededIndex] = ()) -> None:
-        self._assumptions, self._needs, self._verdicts = assumptions, needs, dict[str, str | None]()
+    def __init__(
+        self,
+        assumptions: Assumptions,
+        needs: Sequence[NeededIndex] = (),
+        until: Sequence[NeededIndex] = (),
+    ) -> None:
+        self._assumptions, self._needs, self._until = assumptions, needs, until
+        self._verdicts = dict[str, str | None]()
         relations = assumptions.relations
         self._oids = f"ARRAY[{', '.join(map(_oid, relations))}]::oid[]"
         self._sources = _catalog_rows(assumptions)
         named = [f"{_name(r)} AS t{i}" for i, r in enumerate(relations) if r.lookup != "view"]
         # Reading the names takes the locks, and a CTE that nothing uses is never planned.
         self.lock = f"WITH locked AS (SELECT FROM {', '.join(named)}) SELECT;" if named else ""
-        sources = dict.fromkeys([*self._sources, *map(_valid_indexes, needs)])
+        sources = dict.fromkeys([*self._sources, *map(_valid_indexes, (*needs, *until))])
         versions = "".join(f", ARRAY(SELECT {_VERSION} {each})" for each in sources)
         self.stamp = (
             f"(SELECT (pg_postmaster_start_time(), current_database(), oids{versions})::text"
@@ -66,12 +73,15 @@ class SchemaCheck:
         return verdict
 
     def _judged(self, cursor: RowSource) -> str | None:
-        missing = self._missing(cursor, self._needs)
+        missing = self._missing(cursor, (*self._needs, *self._until))
         oids = _column(cursor, f"SELECT unnest({self._oids})")
         tables = read_definitions(cursor, filter(None, oids))
         # That has set the time zone and the styles, by which an index's constants are printed.
-        if self._missing(cursor, missing):
+        missing = self._missing(cursor, missing)
+        if any(each in missing for each in self._needs):
             return NO_INDEX
+        if self._until and not missing:
+            return HAS_INDEXES
         volatile = _column(cursor, _VOLATILE, [list(self._assumptions.functions)])
         return self._assumptions.broken_by([tables.get(oid) for oid in oids], volatile)
 
