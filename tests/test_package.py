@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -50,7 +51,7 @@ def leaks(files):
 def dist(tmp_path_factory):
     """The sdist, and the wheel unpacked as `site`, of a checkout that someone has worked in."""
     checkout = tmp_path_factory.mktemp("checkout")
-    for name in ("src", "conf", "notebooks"):
+    for name in ("src", "advisor", "conf", "notebooks"):
         ignored = shutil.ignore_patterns("__pycache__", "local")
         shutil.copytree(ROOT / name, checkout / name, ignore=ignored)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
@@ -80,6 +81,18 @@ def test_no_package_holds_credentials_or_a_user_s_files(dist):
 def test_the_wheel_holds_every_source_file(dist):
     wanted = {name for name in files_in(ROOT / "src") if "__pycache__" not in name}
     assert wanted <= set(files_in(dist / "site"))
+
+
+def test_the_advisor_s_own_wheel_has_all_that_it_imports(dist):
+    python("-m", "hatchling", "build", "-t", "wheel", cwd=(folder := dist.with_name("advisor")))
+    with ZipFile(next(folder.glob("dist/*.whl"))) as wheel:
+        wheel.extractall(folder / "site")
+    code = "import plancast.postgres.advisor, plancast.advice.stored as s; print(s.__file__)"
+    assert python("-c", code, env={"PYTHONPATH": str(folder / "site")}).startswith(str(folder))
+    own, whole = (
+        tomllib.loads((each / "pyproject.toml").read_text())["project"] for each in (folder, ROOT)
+    )
+    assert own["version"] == whole["version"] and {*own["dependencies"]} <= {*whole["dependencies"]}
 
 
 def test_init_from_the_wheel_copies_the_repository_s_configuration_and_notebooks(project):
