@@ -34,7 +34,7 @@ CREATE TABLE orders (
 INSERT INTO orders SELECT n, n % 4000, CASE WHEN n % 50 = 0 THEN 'it''s open' ELSE 'done' END,
     '2020-01-01'::timestamptz + n * interval '1 min', '2020-01-01'::date + n % 900, 'U' || n,
     CASE WHEN n % 10 > 0 THEN '2020-01-01'::date END, ARRAY[n], jsonb_build_object('k', n),
-    repeat('s', 110) || n, 'c' || n, n FROM generate_series(1, 20000) n;
+    repeat('s', 110) || n, 'c' || n, n FROM generate_series(1, 30000) n;
 CREATE INDEX ON orders (day, customer);
 CREATE INDEX ON orders (lower(code));
 CREATE TABLE visits (id int, page int) PARTITION BY RANGE (id);
@@ -50,6 +50,7 @@ WORKLOAD = [
     "SELECT id FROM orders WHERE upper(email) = 'U7'",
     "SELECT id FROM visits WHERE page = 7",
     "SELECT id FROM orders WHERE lower(code) = 'c7'",
+    "SELECT id FROM orders WHERE customer = 7 FOR UPDATE SKIP LOCKED",
 ]
 OBJECTS = "SELECT (SELECT count(*) FROM pg_class), (SELECT count(*) FROM pg_extension)"
 
@@ -125,7 +126,7 @@ def test_estimates_only_read_and_their_script_runs_as_it_stands(
     tuned = tune(tmp_path, WORKLOAD, dsns=[shop], patience=1)
     assert execute(shop, OBJECTS) == before
     helped = {each.number: each.uses for each in tuned.indexes.helped}
-    assert sorted(helped) == [1, 2, 3] and not tuned.indexes.is_measured
+    assert sorted(helped) == [1, 2, 3, 5] and not tuned.indexes.is_measured
     export(tmp_path, tuned, catalog)
     script = tmp_path / "indexes.sql"
     assert "ESTIMATES" in script.read_text()
@@ -147,10 +148,10 @@ def test_estimates_only_read_and_their_script_runs_as_it_stands(
 
 def test_a_sandbox_measures_within_the_size_and_leaves_nothing(tmp_path, shop, tune, execute):
     before = execute(shop, OBJECTS)
-    found = tune(tmp_path, WORKLOAD, dsns=[shop], patience=1, sandbox=True, max_index_size=1200)
+    found = tune(tmp_path, WORKLOAD, dsns=[shop], patience=1, sandbox=True, max_index_size=1800)
     assert execute(shop, OBJECTS) == before
     assert found.indexes.is_measured and found.indexes.helped
-    assert 0 < sum(each.bytes for each in found.indexes.recommended) <= 1200 * 1024
+    assert 0 < sum(each.bytes for each in found.indexes.recommended) <= 1800 * 1024
     for each in found.indexes.helped:
         assert each.after_ms < each.before_ms and "Index Name" in str(each.plan)
 
@@ -188,12 +189,12 @@ def test_a_kill_leaves_nothing_in_a_sandbox(shop, execute):
 
 def test_an_index_costs_more_on_a_table_that_is_written_more(catalog):
     def price(written, lately=0):
-        first = Activity({("public", "orders"): Usage(written, 10**6)}, "1", False, 0)
-        latest = Activity({("public", "orders"): Usage(written + lately, 10**6)}, "2", False, 10)
+        first = Activity({("public", "orders"): Usage(written, 10**6)}, "1", 0)
+        latest = Activity({("public", "orders"): Usage(written + lately, 10**6)}, "2", 10)
         index = Definition("public", "orders", "btree", (Key.of("customer"),))
         return Prices([catalog.find("orders")], lambda _: 0, first, latest)(index)
 
-    assert price(0) == price(20_000) < price(25_000) < price(10**6)
+    assert price(0) == price(30_000) < price(35_000) < price(10**6)
     assert price(20_000, lately=10**5) > 10 * price(20_000)
 
 

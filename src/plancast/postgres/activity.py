@@ -10,6 +10,11 @@ SELECT schemaname, relname, n_tup_ins + n_tup_upd + n_tup_del,
        seq_tup_read + coalesce(idx_tup_fetch, 0)
 FROM pg_stat_user_tables
 """
+_SERVER = """
+SELECT pg_snapshot_xmax(pg_current_snapshot())::text, pg_is_in_recovery(), EXISTS (
+    SELECT FROM pg_stat_user_tables JOIN pg_class ON oid = relid
+    WHERE pg_has_role(relowner, 'USAGE'))
+"""
 # A transaction gets an id when it first writes. Autovacuum's workers have no role, and do that too.
 _WRITERS = """
 SELECT pg_snapshot_xmax(pg_current_snapshot())::text,
@@ -30,8 +35,9 @@ class Usage(NamedTuple):
 class Activity(NamedTuple):
     tables: dict[tuple[str, str], Usage]
     next_transaction: str
-    is_standby: bool
     at: float  # on the monotonic clock
+    is_standby: bool = False
+    owns_a_table: bool = True
 
     def written_since(self, earlier: "Activity") -> dict[tuple[str, str], int]:
         """Counters can lag by seconds, so they count only if a transaction has written since."""
@@ -45,9 +51,9 @@ def read_activity(dsn: str) -> Activity:
     with read_only(dsn) as connection, connection.cursor() as cursor:
         cursor.execute(_USAGE)
         tables = {(schema, name): Usage(*counts) for schema, name, *counts in cursor.fetchall()}
-        cursor.execute("SELECT pg_snapshot_xmax(pg_current_snapshot())::text, pg_is_in_recovery()")
-        ((following, is_standby),) = cursor.fetchall()
-        return Activity(tables, following, is_standby, time.monotonic())
+        cursor.execute(_SERVER)
+        ((following, is_standby, owns_a_table),) = cursor.fetchall()
+        return Activity(tables, following, time.monotonic(), is_standby, owns_a_table)
 
 
 def is_being_written(dsn: str) -> bool:

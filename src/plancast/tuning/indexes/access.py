@@ -187,7 +187,7 @@ class _Reader(KeyFinder):
             found: list[tuple[Kind, str]] = []
             if operator in _GIN_OPERATORS.get(own, ()):
                 is_containment = own == "jsonb" and not operator.startswith("?")
-                found += [("gin", "jsonb_path_ops")] * is_containment + [("gin", "")]
+                found += (("gin", name) for name in ["jsonb_path_ops"] * is_containment + [""])
             elif own.endswith("range") and operator in _GIN_OPERATORS["array"]:
                 found.append(("gist", ""))
             elif own in TEXTS and operator in (*_PATTERNS, "%", "^@"):

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from plancast.advice.stored import Entry, Values
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.indexes.definition import Definition, Design, Place
+from plancast.tuning.indexes.observed import ObservedPlan
 from plancast.tuning.journal import Verdict
 from plancast.tuning.trials import Trials
 
@@ -20,7 +21,7 @@ _CLEAR_GAIN, _CLEAR_GAIN_MS = 1.25, 0.5
 SLOWER = 1.1
 _STAND_IN_LOSS = 1.1  # of a wider index in the place of the one that a plan was seen with
 
-Wider = Mapping[Definition, Design, Place]  # for an index, those that cover it
+Wider = Mapping[Definition, Design]  # for an index, those that cover it
 # "cut off": it takes longer than could be waited for, with the indexes and without.
 State = Literal["estimated", "measured", "cut off"]
 
@@ -60,12 +61,20 @@ class Form:
 
     candidate: Candidate
     ms: float = math.inf  # on today's schema, if it was timed
-    observed: dict[str, Any] | None = None  # the plan that took that time
+    plan: dict[str, Any] | None = None  # that took that time
     options: list[Option] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.today = Option(NOTHING, 1.0, self.ms, "measured")
         self.options.append(self.today)
+
+    @cached_property
+    def observed(self) -> ObservedPlan:
+        return ObservedPlan(self.plan)
+
+    @property
+    def hope_ms(self) -> float:
+        return min(each.ms for each in self.options)
 
     def option(self, design: Design, wider: Wider) -> Option:
         """The plan that PostgreSQL would take: the cheapest, which need not be the fastest."""
@@ -103,6 +112,7 @@ class Case:
     entry: Entry
     forms: list[Form]
     at_least: bool = False  # As written, it was cut off.
+    is_fixed: bool = False  # It stands for a statement that is never run, and so gets no advice.
 
     @property
     def written(self) -> Form:
@@ -159,11 +169,14 @@ class Case:
         others = [
             form
             for form, each in options.items()
-            if each.uses and form not in self.standing
+            if form not in self.standing and any(e.kind != "statistics" for e in each.uses)
             if not each.verdict or each.verdict.finding == "proven"
         ]
         rival = min(others, key=lambda each: options[each].ms, default=best)
         return rival if is_gain(options[best].ms, options[rival].ms) else best
+
+
+Plans = dict[Case, dict[Form, Option]]  # under one design
 
 
 def is_gain(old_ms: float, new_ms: float, ratio: float = _CLEAR_GAIN) -> bool:

@@ -13,7 +13,9 @@ from plancast.tuning.proof import Prover
 from plancast.tuning.races import SLOW_MS
 
 _SURELY_SLOWER = 1.4
-_TIMED_AFRESH_BELOW_MS = 400  # so that both sides of a comparison meet the same conditions
+# A gain short of this may be noise in today's time, which is then taken again if that is quick.
+_PLAIN_GAIN, _TIMED_AFRESH_BELOW_MS = 2, 1000
+_AFFORDABLE_MS, _AFFORDABLE_FOR_TIES_MS = 200, 5000  # as written, to be a proof's baseline
 _MOST_CUT_OFF = 2  # plans of one form, after which its others wait for the last check
 
 
@@ -28,8 +30,8 @@ class Checker:
         if not case.within(design):
             return {form: form.today for form in case.standing}
         found = {form: self.measured(case, form, design, is_last) for form in case.standing}
-        for form in sorted(case.forms[len(found) :], key=_hope_ms):
-            if is_gain(min(each.ms for each in found.values()), _hope_ms(form)):
+        for form in sorted(case.forms[len(found) :], key=lambda each: each.hope_ms):
+            if is_gain(min(each.ms for each in found.values()), form.hope_ms):
                 found[form] = self.measured(case, form, design)
             elif (option := form.option(design, self._wider())).uses <= design and option.signature:
                 found[form] = self.planned(case, form, design)
@@ -68,7 +70,8 @@ class Checker:
             cutoff = min(case.before_ms + 1, 1.1 * beats_ms + 1, self.longest_ms)
             option.ms, option.state = self.indexes.time(case, form, design, cutoff), "measured"
             return option
-        today_ms = self._today_ms(case, form)
+        is_known = math.isfinite(form.today.ms) and not case.trials.target.uses
+        today_ms = form.today.ms if is_known else self._today_ms(case, form)
         is_open = math.isinf(today_ms) or (case.at_least and form is case.written)
         enough = today_ms if is_open else _SURELY_SLOWER * today_ms + 2
         cutoff = min(enough, self.longest_ms)
@@ -81,6 +84,8 @@ class Checker:
         if math.isinf(ms) and (is_open or cutoff < enough):
             option.ms, option.state = today_ms, "cut off"
             return option
+        if not (is_open or is_gain(today_ms, ms, _PLAIN_GAIN) or is_gain(ms, today_ms, SLOWER)):
+            today_ms = self._today_ms(case, form)
         if not is_open and is_gain(ms, today_ms, SLOWER):
             ms = self._second_look(case, form, design, min(ms, enough))
             option.is_slower = is_gain(ms, today_ms, SLOWER)
@@ -90,9 +95,8 @@ class Checker:
     def prove(self, case: Case, form: Form, plans: dict[Form, Option], design: Design) -> None:
         """Compare a new form with the query as written, or with its advice if that is too slow."""
         query, option = case.trials.query, plans[form]
-        is_affordable = plans[case.written].ms < SLOW_MS * (
-            5 if "ties" in left_open(query) else 0.2
-        )
+        most_ms = _AFFORDABLE_FOR_TIES_MS if "ties" in left_open(query) else _AFFORDABLE_MS
+        is_affordable = plans[case.written].ms < most_ms
         rival = case.written if is_affordable or case.trials.target.uses else case.standing[-1]
         text = case.trials.target.sql if rival is case.written else rival.candidate.sql
         baseline = Run(text, rival.candidate.settings)
@@ -115,7 +119,8 @@ class Checker:
         today = form.today
         if form not in self._fresh and (today.ms < _TIMED_AFRESH_BELOW_MS or math.isinf(today.ms)):
             ms = self.indexes.time(case, form, NOTHING, self.longest_ms)
-            today.ms = today.ms if math.isinf(ms) else ms
+            # A template's earlier time may be for other values. Noise only ever adds time.
+            today.ms = ms if case.trials.target.uses and ms < math.inf else min(ms, today.ms)
         self._fresh.add(form)
         return today.ms
 
@@ -132,10 +137,6 @@ class Checker:
             if not is_gain(new, old, SLOWER) or (math.isinf(new) and old > 20):
                 break
         return today_ms * min(new / old, 2 + 2 / old)
-
-
-def _hope_ms(form: Form) -> float:
-    return min(each.ms for each in form.options)
 
 
 def _is_hopeless(form: Form) -> bool:

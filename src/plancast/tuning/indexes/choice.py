@@ -22,7 +22,7 @@ Sums = tuple[float, float, float, float, float]
 
 
 class Allowance(NamedTuple):
-    count: int
+    indexes: int
     bytes: float
 
 
@@ -73,7 +73,7 @@ class Chooser:
         bundles = self._bundles(among)
         mixes = (0.0, 0.5, 1.0) if math.isfinite(self._allowance.bytes) else (0.0,)
         states = [self._filled(self._empty, bundles, mix) for mix in mixes]
-        if start and self._fits(start):
+        if start and self.fits(start):
             states.append(self._filled(self._moved(self._empty, start), bundles, 0.0))
         best = min(states, key=lambda each: each.loss)
         for _ in range(_ROUNDS):
@@ -96,7 +96,7 @@ class Chooser:
             for form in case.forms:
                 bar = form.today.ms if form is case.written else case.before_ms
                 found.update(each.uses for each in form.options if is_gain(bar, each.ms))
-        allowed = [e for e in found if e and (among is None or e <= among) and self._fits(e)]
+        allowed = [e for e in found if e and (among is None or e <= among) and self.fits(e)]
         allowed.sort(key=lambda bundle: (-self.gain(bundle), sorted(each.name for each in bundle)))
         return allowed[:_MOST_BUNDLES]
 
@@ -106,7 +106,7 @@ class Chooser:
             best, best_rate = None, 0.0
             for bundle in bundles:
                 design = _joined(state.design, bundle)
-                if design != state.design and self._fits(design):
+                if design != state.design and self.fits(design):
                     moved = self._moved(state, design)
                     room = max(
                         self._room(design, by_size) - self._room(state.design, by_size), 0.01
@@ -123,7 +123,7 @@ class Chooser:
             map(self._size, design)
         ) / size
 
-    def _fits(self, design: Design) -> bool:
+    def fits(self, design: Design) -> bool:
         count, size = self._allowance
         return _count(design) <= count and sum(map(self._size, design)) <= size
 

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from plancast.plans.tree import explained_nodes
 from plancast.postgres.indexing import hypothetical
-from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
-from plancast.sql.catalog import Catalog
+from plancast.postgres.timing import Interrupted, Run, TimedOut
 from plancast.sql.errors import QueryError
 from plancast.tuning.indexes.cases import Case, Form, Sketch
 from plancast.tuning.indexes.definition import Definition, Design
 from plancast.tuning.indexes.modelled import Modelled
+from plancast.tuning.trials import ServerSession
 
 _PLANNING_LIMIT_MS = 10_000
 
@@ -17,15 +17,9 @@ _PLANNING_LIMIT_MS = 10_000
 class Hypothetical:
     """The model adds what HypoPG lacks: GIN and GiST, and indexes on partitioned tables."""
 
-    def __init__(
-        self, stopwatch: Stopwatch, schema: str, catalog: Catalog, model: Modelled
-    ) -> None:
-        self._stopwatch, self._schema, self._catalog, self._model = (
-            stopwatch,
-            schema,
-            catalog,
-            model,
-        )
+    def __init__(self, session: ServerSession, schema: str, model: Modelled) -> None:
+        self._stopwatch, self._catalog = session.stopwatch, session.catalog
+        self._schema, self._model = schema, model
 
     def sketch(self, case: Case, form: Form, design: Design) -> Sketch | None:
         own = frozenset(filter(self._is_supported, design))

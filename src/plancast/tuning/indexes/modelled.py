@@ -23,6 +23,7 @@ from plancast.tuning.indexes.access import Access, Lookup
 from plancast.tuning.indexes.cases import Case, Form, Sketch
 from plancast.tuning.indexes.definition import Definition, Design, Place
 from plancast.tuning.indexes.keys import KeyFinder
+from plancast.tuning.indexes.offers import Offers
 from plancast.tuning.indexes.prices import PAGE_BYTES
 from plancast.tuning.indexes.samples import Samples
 from plancast.tuning.indexes.sizes import attribute_of
@@ -83,15 +84,9 @@ class _Planner(Planner):
 
 
 class Modelled:
-    def __init__(
-        self,
-        catalog: Catalog,
-        accesses: Callable[[Query], list[Access]],
-        samples: Samples,
-        size: Callable[[Definition], float],
-    ) -> None:
-        self._catalog, self._accesses, self._samples, self._size = catalog, accesses, samples, size
-        self._plain = Planner(catalog)
+    def __init__(self, offers: Offers) -> None:
+        self._catalog, self._offers, self._size = offers.catalog, offers, offers.size
+        self._plain = Planner(offers.catalog)
         self._disguised = cache(self._disguise)
 
     def sketch(self, case: Case, form: Form, design: Design) -> Sketch | None:
@@ -109,12 +104,12 @@ class Modelled:
 
     def _disguise(self, case: Case, form: Form) -> _Disguised:
         query = case.trials.example(form.candidate)
-        return _Disguised(query, self._accesses(query), self._samples)
+        return _Disguised(query, self._offers.accesses(query), self._offers.samples)
 
     def _profile(self, place: Place, disguised: _Disguised, design: Design) -> TableProfile:
         table = self._catalog.find(place[1], place[0])
         assert table
-        plain, columns, indexes = self._plain.profile(table), {}, []
+        plain, columns, indexes = self._plain.profile(table), dict[str, Attribute](), list[Index]()
         for owner in disguised.columns:
             parent = self._catalog.find(owner[1], owner[0])
             if parent and (owner == place or table.name in parent.children):

@@ -1,6 +1,6 @@
 """What a query's observed plan says of each table: the time spent on it, and misjudged rows."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from plancast.plans.profile import Profile, ProfiledNode
@@ -13,7 +13,7 @@ class ObservedPlan:
     def __init__(self, plan: dict[str, Any] | None) -> None:
         profile = Profile(plan) if plan else None
         self.is_known = bool(profile and profile.evidence != "estimated")
-        self._shares: dict[str, float] = Counter()
+        self._shares: dict[str, float] = defaultdict(float)
         self._misjudged: set[str] = set()
         for node in profile.nodes if profile and self.is_known else ():
             if name := _charged_table(node):

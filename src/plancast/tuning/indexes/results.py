@@ -1,7 +1,7 @@
 """A design and its plans, as what a run stores: the recommendation, and advice that needs it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from plancast.advice.assumptions import assumptions_of
 from plancast.advice.hints import hint_comment
@@ -13,20 +13,18 @@ from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import read_plan
 from plancast.postgres.sandbox import Built
 from plancast.sql.binder import bind
-from plancast.sql.catalog import Catalog
-from plancast.tuning.indexes.cases import NOTHING, Case, Form, Option, is_gain
+from plancast.tuning.indexes.cases import NOTHING, Case, Form, Option, Plans, is_gain
 from plancast.tuning.indexes.definition import Definition, Design, qualified
 from plancast.tuning.indexes.estimator import Estimator
-from plancast.tuning.indexes.experiments import Plans
 from plancast.tuning.indexes.found import Helped, Indexes, Method, Recommended
 from plancast.tuning.indexes.script import statements_of
 
+_NAMED = 8
 
-def recommendation(
-    estimator: Estimator, catalog: Catalog, design: Design, plans: Plans, method: Method
-) -> Indexes:
-    chooser, installation = estimator.chooser(), estimator.extensions.installation
-    recommended = []
+
+def recommendation(estimator: Estimator, design: Design, plans: Plans, method: Method) -> Indexes:
+    chooser, installation = estimator.chooser(), estimator.offers.extensions.installation
+    catalog, recommended = estimator.offers.catalog, []
     for each in sorted(design, key=lambda each: each.name):
         saving_ms, written_saving_ms = chooser.saving_ms(design, each)
         recommended.append(
@@ -36,7 +34,7 @@ def recommendation(
                 qualified(*each.place),
                 each.summary,
                 statements_of(each, catalog, installation),
-                estimator.size(each),
+                estimator.offers.size(each),
                 method,
                 round(saving_ms, 3),
                 estimator.prices.written(each.place),
@@ -79,11 +77,17 @@ def advice_with_indexes(
     return entry
 
 
+def numbered(cases: Collection[Case]) -> str:
+    numbers = sorted(each.number for each in cases)
+    more = f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
+    return f"{'queries' if numbers[1:] else 'query'} {', '.join(map(str, numbers[:_NAMED]))}{more}"
+
+
 def _remarks(estimator: Estimator, definition: Definition) -> Iterator[str]:
     prices, place = estimator.prices, definition.place
     if definition.kind != "statistics" and prices.is_written_heavily(place):
         yield f"It slows each write to a busy table: {prices.written(place):,} rows so far."
-    if names := estimator.existing.superseded(definition):
+    if names := estimator.offers.existing.superseded(definition):
         yield f"It can do the work of {', '.join(names)}, which you may then not need."
 
 

@@ -33,7 +33,7 @@ class Samples:
         rows, distinct, singles, width = row
         # Haas and Stokes's estimator, as in ANALYZE.
         distinct *= rows / (rows - singles + singles * rows / max(table.rows, rows))
-        return Statistics(0.0, width or _UNKNOWN.width, distinct)
+        return Statistics(0.0, int(width or _UNKNOWN.width), distinct)
 
     def share(self, table: Table, condition: str) -> float:
         """Of the rows that meet a condition, and not 0 for a rare one."""
