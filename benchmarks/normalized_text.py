@@ -15,6 +15,7 @@ from harness import Setup, print_header, print_row
 
 from plancast.advice.matching import Matcher
 from plancast.advice.pinning import Advice
+from plancast.advice.safety import left_open
 from plancast.advice.stored import Entry
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import writable
@@ -24,6 +25,8 @@ from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, stopwatch
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
+from plancast.sql.printer import explainable
+from plancast.tuning.general.advice import for_any_types
 from plancast.tuning.targets import targets_of, written_out
 from plancast.tuning.trials import outline
 from plancast.tuning.values.fit import Means, fitted
@@ -103,9 +106,12 @@ def counts(dsn: str, statements: list[str], failures: list[str]) -> Counter:
                     query = bind(target.sql, catalog)
                     values = fitted(query, watch, Means(), {}, 0).sets[0] if target.uses else ()
                     watch.explain(Run(written_out(target.sql, values), {"jit": "off"}), 60_000)
-                    entries.append(Entry(target.sql, advice=Advice(target.sql, {}, "")))
+                    advice = Advice(explainable(query), {}, "")
+                    entries.append(Entry(target.sql, advice=advice, rests_on=left_open(query)))
                 except QueryError as error:
                     failures.append(f"drawn: {error}\n{target.sql}")
+        for entry in entries:
+            entry.general = for_any_types(catalog, entry)
         found["drawn"], matcher = len(entries), Matcher(entries)
         for sql in statements:
             found["statements"] += 1

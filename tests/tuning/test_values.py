@@ -10,8 +10,8 @@ from plancast.postgres.connection import read_only
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import TimedOut, stopwatch
 from plancast.sql.binder import bind
-from plancast.tuning.draws import draw_values
 from plancast.tuning.export import export
+from plancast.tuning.values.others import draw_values
 
 # Ten old users wrote the first events, and ten new ones the last.
 EVENTS = """
@@ -49,13 +49,14 @@ def test_the_gain_is_kept_for_the_logged_values_and_the_rest_run_as_written(tmp_
     [
         ("WHERE kind = $1", {"K0", "K1", "K2"}, {1}),
         ("e WHERE $1::text = lower(e.kind)", {"k0", "k1", "k2"}, {1}),
-        ("WHERE kind = ANY ($1)", {'{"K0"}', '{"K1"}', '{"K2"}', "all"}, {1}),
-        ("WHERE $1 = '' OR kind ~ $1", {"", "K", "one"}, {1}),
-        ("WHERE kind LIKE $1", {"%", "K%", "%K%", "one"}, {1}),
-        ("WHERE kind ^@ $1", set(), {1}),
+        ("WHERE kind = ANY ($1)", {'{"K0"}', '{"K1"}', '{"K2"}'}, {1}),
+        ("WHERE $1 = '' OR kind ~ $1", {"", "K", "K1"}, {1}),
+        ("WHERE kind LIKE $1", {"%", "K1", "K1%"}, {1}),
+        ("WHERE kind ^@ $1", {"", "K", "K1"}, {1}),
+        ("WHERE kind ~<~ $1", set(), {1}),
         ("WHERE kind IN ($1, 'a') OR $1 IS NULL", {"K0", "K1", "K2"}, {1}),
         ("WHERE (id, kind) > (5, $1)", {"K0", "K1", "K2"}, {1}),
-        ("ORDER BY id LIMIT 5 OFFSET $1", {"0", "1000"}, {1}),
+        ("ORDER BY id LIMIT 5 OFFSET $1", {"10", "10000", "1000000"}, {1}),
         ("WHERE $1 > now()", set(), {1}),
         ("GROUP BY id HAVING count(*) > $1", set(), set()),
         ("ORDER BY id * $1", set(), set()),
@@ -67,9 +68,7 @@ def test_values_are_drawn_for_what_a_placeholder_is_compared_with(events, rest, 
         draws = draw_values(query, ("logged",), watch)
     drawn = {each.values[0] for each in draws.sets}
     assert (None in drawn) == bool(expected) and draws.choosing == choosing
-    # Which value is the rarest depends on ANALYZE's sample.
-    open_ends = expected & {"one", "all"}
-    assert expected - open_ends <= drawn and len(drawn - {None}) == len(expected)
+    assert drawn - {None} == expected
 
 
 def test_another_days_log_adds_its_values_to_the_proven_ones(tmp_path, tune, events):

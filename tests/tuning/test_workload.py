@@ -25,7 +25,7 @@ LEFT_ALONE = {
     "SELECT nextval('counter')": "volatile",
     "SELECT * FROM b FOR UPDATE": "locks",
     "SELECT sneaky()": "read-only",
-    "SELECT * FROM a WHERE id = $1": "no values",
+    "SELECT * FROM a WHERE id = $1 AND random() < $2": "volatile",
     "SELECT * FROM nowhere": "unknown table",
     "SELECT 1": "clearly faster",
 }

@@ -9,7 +9,7 @@ from datetime import date, datetime
 
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
-from plancast.sql.fingerprint import edited
+from plancast.sql.fingerprint import edited, fingerprint
 from plancast.sql.normalized import number_of, placeholders_in
 from plancast.sql.properties import Facts
 from plancast.sql.quoting import sql_name
@@ -63,6 +63,16 @@ def typed(sql: str, catalog: Catalog, values: Sequence[str | None] = ()) -> str:
         edits = ((places[i - 1], _spelled(kind)) for i, kind in casts.items())
         sql = edited(sql, [(t.start, t.stop, f"{t.text}::{kind}") for t, kind in edits])
     return sql
+
+
+def without_casts(sql: str) -> str:
+    """The statement with bare placeholders, which take the application's values with their types.
+
+    >>> without_casts("SELECT count($1::int4), CAST($2 AS date), '3'::int")
+    "SELECT count($1), $2, '3'::int"
+    """
+    cast = (each for each in fingerprint(sql).scalars() if each.number and each.cast)
+    return edited(sql, [(each.start, each.stop, f"${each.number}") for each in cast])
 
 
 def types_of(facts: Facts) -> dict[int, str]:

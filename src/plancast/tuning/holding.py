@@ -8,11 +8,11 @@ from plancast.postgres.timing import Interrupted, Run, TimedOut
 from plancast.sql.errors import QueryError
 from plancast.sql.printer import explainable
 from plancast.sql.query import Query
-from plancast.tuning.draws import draw_values
 from plancast.tuning.journal import Verdict
 from plancast.tuning.races import SHORTEST_RACE_MS, Racer, Unproven
 from plancast.tuning.same_rows import agree
 from plancast.tuning.trials import outline
+from plancast.tuning.values.others import draw_values
 
 
 def hold(

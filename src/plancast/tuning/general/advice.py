@@ -21,6 +21,7 @@ from plancast.rewrites.rules import RULES
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
+from plancast.sql.placeholder_types import without_casts
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query
 from plancast.tuning.candidate import Candidate
@@ -46,6 +47,10 @@ def add_general_advice(racer: Racer, catalog: Catalog, entries: Iterable[Entry])
     for entry in advised:
         with suppress(*_FAILURES):
             entry.general = _general(_hurried(racer), catalog, entry)
+        with suppress(*_FAILURES):
+            entry.general = (
+                for_any_types(catalog, entry) if entry.drawn else None
+            ) or entry.general
 
 
 def _hurried(racer: Racer) -> Racer:
@@ -65,12 +70,31 @@ def _general(racer: Racer, catalog: Catalog, entry: Entry) -> General | None:
         tried.add(loose.sql)
         with suppress(QueryError):
             query = bind(loose.sql, catalog)
-            if why_unsafe(query, TOLERATED) or {*left_open(query)} - {*entry.rests_on, "errors"}:
+            if _asks_more(query, entry):
                 continue
             if advised := _advised(racer, query, loose.values, entry):
                 only_for = _only_for(racer, query, advised, entry, free)
                 return General(loose.sql, advised.sql, only_for, left_open(query))
     return None
+
+
+def for_any_types(catalog: Catalog, entry: Entry) -> General | None:
+    """Normalized text was given casts by guess. They can go, if the rules do as well without."""
+    assert entry.advice
+    known = entry.general or General(entry.query, entry.advice.sql, entry.only_for, entry.rests_on)
+    if (bare := without_casts(known.query)) == known.query:
+        return None
+    query, wanted = bind(bare, catalog), without_casts(known.sql)
+    if _asks_more(query, entry):
+        return None
+    again = replayed(Candidate.written(query), without_layout(entry.steps), RULES)
+    is_same = without_casts(again.sql).split() == wanted.split()
+    return General(bare, again.sql, known.only_for, left_open(query)) if is_same else None
+
+
+def _asks_more(query: Query, entry: Entry) -> bool:
+    """Whether a looser query is unsafe, or leaves open what the proven one did not."""
+    return bool(why_unsafe(query, TOLERATED) or {*left_open(query)} - {*entry.rests_on, "errors"})
 
 
 def _subsets(roles: list[Role]) -> Iterator[tuple[Role, ...]]:

@@ -65,7 +65,8 @@ class Chooser:
             case "limit":
                 least = math.ceil(self._rows or 0)
                 sizes = [each for each in _PAGE_SIZES if each > least] or [least]
-                return place.change(str(rng.choice(sizes) if strays else least or 20))
+                is_short = strays and rng.random() < 0.3  # Most pages are full.
+                return place.change(str(rng.choice(sizes) if is_short else least or 20))
             case "offset":
                 return place.change(str(rng.choice(_OFFSETS) if strays else 0))
             case "switch" if strays:

@@ -21,8 +21,11 @@ from plancast.tuning.values.terms import Change
 
 _VARIANTS, _FIRST_DRAWS, _FURTHER_DRAWS, _MOST_RUNS = 3, 24, 8, 40
 _MS_PER_COST = 0.01  # until a run has shown better
-_NEAR = 0.7  # a distance, of twice or half the time
+_NEAR = 0.6  # A distance of 0.7 is twice or half the time.
 _EMPTY, _UNFINISHED = 1.5, 1.0  # distances
+_BROAD = 0.5  # Where the means do not tell, a narrow range is likelier.
+_CUT_OFF_TAKES = 8  # times its limit
+_SAME_COST, _RARE = 0.01, 0.01
 _NOISE_MS = 0.3
 # Each set is run for every plan of the search, so a slow query gets only one.
 _MOST_SETS, _SEVERAL_BELOW_MS = 3, 100
@@ -50,6 +53,8 @@ class _Drawn:
     outline: list[Any]
     cost: float
     planned_rows: float
+    commonness: float
+    breadth: float
     luck: float  # The planner cannot tell many values apart, so each gets a chance.
     ms: float | None = None  # once it has been run
     rows: float | None = None  # if it ran to its end
@@ -135,8 +140,11 @@ class _Search:
             self._error = error
             return
         cost, rows = found["Plan"]["Total Cost"] + 1, found["Plan"]["Plan Rows"]
-        luck = rng.random() * 0.3
-        self._waiting.append(_Drawn(values, variant, changes, outline(found), cost, rows, luck))
+        common, luck = sum(map(Place.commonness, places, changes)), rng.random() * 0.3
+        breadth = max(map(Place.breadth, places, changes), default=0)
+        self._waiting.append(
+            _Drawn(values, variant, changes, outline(found), cost, rows, common, breadth, luck)
+        )
 
     def _measure(self, drawn: _Drawn) -> None:
         left = self._left_ms()
@@ -144,7 +152,7 @@ class _Search:
         try:
             found = self._stopwatch.analyze(Run(self._sql, {}, drawn.values), limit)[1]
         except TimedOut:
-            drawn.ms = max(2 * limit, self._expected(drawn)[0])
+            drawn.ms = max(_CUT_OFF_TAKES * limit, self._expected(drawn)[0])
         except QueryError as error:
             self._error = error
             return
@@ -156,19 +164,25 @@ class _Search:
     def _expected(self, drawn: _Drawn) -> tuple[float, float]:
         """Its time and rows: the planner's, corrected as for the nearest set that has been run."""
         alike = [each for each in self._ran if each.outline == drawn.outline]
-        near = min(alike, key=lambda each: _apart(each.cost, drawn.cost), default=None)
+        near = min(alike, key=lambda each: sum(map(abs, _ratios(drawn, each))), default=None)
         if not near:
             return drawn.cost * _MS_PER_COST, drawn.planned_rows
         scale = 1 if near.rows is None else (near.rows + 1) / (near.planned_rows + 1)
-        return (near.ms or 0) * drawn.cost / near.cost, (drawn.planned_rows + 1) * scale - 1
+        by_cost, by_values = _ratios(drawn, near)
+        # Where the planner sees no difference, common values may still bring more rows to a join.
+        ms = (near.ms or 0) * math.exp(by_cost if abs(by_cost) > _SAME_COST else by_values)
+        return ms, (drawn.planned_rows + 1) * scale - 1
 
     def _promise(self, drawn: _Drawn) -> float:
-        return self._misfit(*self._expected(drawn), self._aim_ms) + drawn.luck
+        return (
+            self._misfit(*self._expected(drawn), self._aim_ms) + _BROAD * drawn.breadth + drawn.luck
+        )
 
     def _distance(self, drawn: _Drawn) -> float:
         if drawn.ms is not None and drawn.rows is not None:
             is_wrongly_empty = drawn.is_empty and self._means.rows != 0
-            return self._misfit(drawn.ms, drawn.rows, self._means.ms) + _EMPTY * is_wrongly_empty
+            misfit = self._misfit(drawn.ms, drawn.rows, self._means.ms)
+            return misfit + _EMPTY * is_wrongly_empty + _BROAD * drawn.breadth
         ms, rows = self._expected(drawn)
         return self._misfit(drawn.ms or ms, rows, self._means.ms) + _UNFINISHED
 
@@ -176,6 +190,11 @@ class _Search:
         by_time = _apart(ms + _NOISE_MS, wanted_ms + _NOISE_MS) if wanted_ms else 0
         wanted = self._means.rows
         return by_time + (0 if wanted is None else _apart(max(rows, 0) + 1, wanted + 1) / 2)
+
+
+def _ratios(one: _Drawn, other: _Drawn) -> tuple[float, float]:
+    by_values = (one.commonness + _RARE) / (other.commonness + _RARE)
+    return math.log(one.cost / other.cost), math.log(by_values)
 
 
 def _apart(one: float, other: float) -> float:

@@ -1,6 +1,7 @@
 """A template's placeholders, each with the values of what it is compared with."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -73,6 +74,21 @@ class Place:
         for i, term in enumerate(self.use.terms):
             found |= solved(term, values[i % len(values)], self.types, found)
         return found
+
+    def commonness(self, change: Change) -> float:
+        """Roughly in proportion to the rows of the common values that it asks for."""
+        given = {each for value in change.values() for each in elements_of(value)}
+        is_equal = self.use.kind in ("equal", "array")
+        return (
+            sum(1 / i for i, each in enumerate(self.sample.common, 1) if each in given) * is_equal
+        )
+
+    def breadth(self, change: Change) -> float:
+        """From 0 for a narrow range, or for no range at all, to 1 for one that holds everything."""
+        ends = [at(each) for each in change.values()]
+        if self.use.kind != "between" or len(ends) != 2 or not self.has_positions:
+            return 0
+        return min(math.log10(1 + 999 * abs(ends[1] - ends[0]) / self.extent) / 3, 1)
 
     def span(self, low: Decimal, width: Decimal) -> Change:
         return self.change(at_position(low, self.type), at_position(low + width, self.type))

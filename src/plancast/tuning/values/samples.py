@@ -142,7 +142,8 @@ def _some_rows(table: Range, exprs: Sequence[Expr], as_text: bool = True) -> Sel
         order = (SortKey(Call("md5", (_text(Column(table, "ctid")),), "pg_catalog")),)
         if own.pages > _PAGES:
             share = Const("numeric", f"{100 * _PAGES / own.pages:.8f}")
-            sample = Opaque("sample", ("TABLESAMPLE system (", ") REPEATABLE (0)"), (share,))
+            texts = "TABLESAMPLE system (", ") REPEATABLE (", ")"
+            sample = Opaque("sample", texts, (share, Const("integer", "0")))
     outputs = _texts(exprs) if as_text else tuple(_named(exprs))
     limit = Const("integer", str(_ROWS))
     return Select((), (Scan(table, True, sample=sample),), (), outputs, order=order, limit=limit)

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from plancast.sql.query import Query
 from plancast.sql.tree import (
+    NULL,
     Block,
     Call,
     Cast,
@@ -49,11 +50,13 @@ class Use(NamedTuple):
 
 
 def uses_of(query: Query) -> list[Use]:
-    """One use for each placeholder: the one that tells most about it, if it has several."""
-    found = _uses(query.root, False, query.root)
+    """Every placeholder has a use. Of several, the one that tells most about it comes first."""
+    found = dict.fromkeys(_uses(query.root, False, query.root))
     uses, seen = list[Use](), set[int]()
-    for use in sorted(found, key=lambda each: (each.operand is None, each.kind == "plain")):
-        if use.numbers - seen:
+    for use in sorted(
+        found, key=lambda each: (not _varies(each.operand or NULL), each.kind == "plain")
+    ):
+        if use.operand or use.numbers - seen:
             uses.append(use)
             seen |= use.numbers
     return uses
