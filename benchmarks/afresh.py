@@ -29,12 +29,16 @@ class Method(NamedTuple):
 
     folder: Path | None = None
     dsn: str | None = None  # such as a copy that has the advised indexes
+    # A query whose default takes twice this long is cut off here, and then counts as unchanged.
+    patience_ms: float = CUT_OFF_MS
 
 
-def run(connection, sql: str, advisor: Advisor | None) -> tuple[float, list | str]:
+def run(
+    connection, sql: str, advisor: Advisor | None, cut_off_ms: float = CUT_OFF_MS
+) -> tuple[float, list | str]:
     """A query's time, and its rows or else what kept it from giving any."""
     with connection.cursor() as cursor:
-        cursor.execute(f"SET LOCAL statement_timeout = {CUT_OFF_MS}")
+        cursor.execute(f"SET LOCAL statement_timeout = {cut_off_ms}")
         started = time.perf_counter()
         try:
             advisor.execute(cursor, sql) if advisor else cursor.execute(sql)
@@ -82,8 +86,8 @@ def afresh(
     with ExitStack() as stack:
         connections = {each: stack.enter_context(read_only(each)) for each in set(dsns.values())}
 
-        def timed(name: str, sql: str) -> tuple[float, list | str]:
-            return run(connections[dsns[name]], sql, advisors.get(name))
+        def timed(name: str, sql: str, cut_off_ms: float = CUT_OFF_MS) -> tuple[float, list | str]:
+            return run(connections[dsns[name]], sql, advisors.get(name), cut_off_ms)
 
         def is_replanned(name: str, sql: str) -> bool:
             """Whether a copy's indexes change the plan. If not, the default's time stands."""
@@ -98,9 +102,14 @@ def afresh(
                 if name == DEFAULT or found.get(name) or is_replanned(name, sql)
             ]
             firsts = {DEFAULT: slow[sql]} if sql in slow else {}
-            for name in (each for each in arms if each not in firsts):
-                ms, rows = timed(name, sql)
-                firsts[name] = ms, digests(rows if arms[1:] or isinstance(rows, str) else [])
+            for name in [each for each in arms if each not in firsts]:
+                patience_ms = methods[name].patience_ms if name in methods else CUT_OFF_MS
+                is_brief = name != DEFAULT and firsts[DEFAULT][0] > 2 * patience_ms
+                ms, rows = timed(name, sql, patience_ms if is_brief else CUT_OFF_MS)
+                if is_brief and rows == "cut off":
+                    arms.remove(name)
+                else:
+                    firsts[name] = ms, digests(rows if arms[1:] or isinstance(rows, str) else [])
             times = {name: [ms] if ms > ONCE_ABOVE_MS else [] for name, (ms, _) in firsts.items()}
             if times[DEFAULT] and arms[1:]:
                 slow[sql] = firsts[DEFAULT]

@@ -33,7 +33,8 @@ from plancast.tuning.targets import targets_of
 from plancast.workloads.readers.workload import read_workload
 
 BUDGET = 600  # seconds
-SECONDS_UNDER_A_SIZE = {"app": 30, "tpcds": 60}  # Most of the times are in the journal by then.
+SECONDS_UNDER_A_SIZE = {"app": 30, "tpcds": 50}  # Most of the times are in the journal by then.
+PATIENCE_MS = 5000  # for indexes alone, ours and the rivals' alike
 OURS, ALONE, ADVICE = "advice and indexes", "our indexes alone", "advice alone"
 ESTIMATED, ESTIMATED_ALONE = "advice and estimated indexes", "estimated indexes alone"
 _INDEXES = """
@@ -108,17 +109,17 @@ def measure(setup: Setup, name: str) -> None:
             ours = tuned(setup.work, name, sandbox, own.path, budget, "--sandbox")
             seconds = time.monotonic() - started
             dsn = with_indexes(ALONE, ours / SCRIPT)
-            methods |= {OURS: Method(ours, dsn), ADVICE: Method(ours), ALONE: Method(None, dsn)}
+            methods |= {OURS: Method(ours, dsn), ADVICE: Method(ours), ALONE: alone(dsn)}
             for rival, script in rivals.items():
-                methods[rival] = Method(None, with_indexes(rival, script))
+                methods[rival] = alone(with_indexes(rival, script))
                 limit = {"sandbox": True, "max_index_size": sizes[rival][1] // 1024}
                 out, allowed = setup.work / f"as_{rival}", SECONDS_UNDER_A_SIZE[name]
                 chosen_again(ours, out, sandbox, own.path, allowed, **limit)
-                methods[sized(rival)] = Method(None, with_indexes(sized(rival), out / SCRIPT))
+                methods[sized(rival)] = alone(with_indexes(sized(rival), out / SCRIPT))
             if name == "app":
                 out = chosen_again(ours, setup.work / "estimated", sandbox, own.path, budget=budget)
                 dsn = with_indexes(ESTIMATED_ALONE, out / SCRIPT)
-                methods |= {ESTIMATED: Method(out, dsn), ESTIMATED_ALONE: Method(None, dsn)}
+                methods |= {ESTIMATED: Method(out, dsn), ESTIMATED_ALONE: alone(dsn)}
         measured = afresh(own.dsn, own.queries, methods, own.slow_defaults)
     (setup.work / f"{name}_queries.json").write_text(json.dumps(measured, indent=1))
     print(f"{len(own.queries)} queries; --sandbox --budget {budget:.0f}s took {seconds:.0f} s.\n")
@@ -126,6 +127,10 @@ def measure(setup: Setup, name: str) -> None:
     print_comparisons(measured, sizes, list(rivals))
     if ESTIMATED in methods:
         print_estimates(measured, json.loads((out / "indexes.json").read_text())["method"])
+
+
+def alone(dsn: str) -> Method:
+    return Method(None, dsn, PATIENCE_MS)
 
 
 def sized(rival: str) -> str:
@@ -147,11 +152,11 @@ def print_comparisons(measured: list[dict], sizes: dict, rivals: list[str]) -> N
         print_row(label, count, f"{size / 2**20:.1f}")
     print()
     for rival in rivals:
-        together, alone = (
+        together, within = (
             mean_of(measured, each) / mean_of(measured, rival) for each in (OURS, sized(rival))
         )
         print(
-            f"Our mean gain is {together:.2f} times {rival}'s with advice, and {alone:.2f} times"
+            f"Our mean gain is {together:.2f} times {rival}'s with advice, and {within:.2f} times"
             " from indexes alone within its size."
         )
 

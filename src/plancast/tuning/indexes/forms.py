@@ -45,7 +45,7 @@ def other_texts(case: Case, proposed: Iterable[Definition]) -> list[Candidate]:
     histories = [*dict.fromkeys(tuple(without_layout(each.steps)) for each in fastest)]
     with suppress(QueryError):
         found += [replayed(written, steps, RULES) for steps in histories[:_TEXTS_FROM_THE_SEARCH]]
-        catalog = _with_indexes(written.query.catalog, proposed)
+        catalog = with_indexes(written.query.catalog, proposed)
         for base in {each.sql: each for each in (written, found[0])}.values():
             hopeful = Candidate(bind(base.sql, catalog), base.sql, base.settings, base.steps)
             for offers in rewritten(hopeful, Facts(hopeful.query), RULES):
@@ -60,7 +60,7 @@ def tuned_for(case: Case, text: Candidate, settings: Mapping[str, str]) -> Candi
     return text.under(NO_JIT | text.settings | dict(settings) | custom)
 
 
-def _with_indexes(catalog: Catalog, proposed: Iterable[Definition]) -> Catalog:
+def with_indexes(catalog: Catalog, proposed: Iterable[Definition]) -> Catalog:
     added: dict[Place, list[Index]] = {}
     for each in proposed:
         if each.kind == "btree" and not each.where:

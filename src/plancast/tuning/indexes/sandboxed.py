@@ -8,12 +8,14 @@ from plancast.errors import PlancastError
 from plancast.postgres.activity import is_being_written, read_activity
 from plancast.postgres.sandbox import SandboxLost
 from plancast.sql.errors import QueryError
+from plancast.tuning.general.advice import add_general_advice
 from plancast.tuning.indexes.built import BuiltIndexes
 from plancast.tuning.indexes.cases import Plans
 from plancast.tuning.indexes.checker import Checker
 from plancast.tuning.indexes.definition import Design
 from plancast.tuning.indexes.estimator import Estimator
 from plancast.tuning.indexes.experiments import Experiments
+from plancast.tuning.indexes.forms import with_indexes
 from plancast.tuning.indexes.found import Indexes
 from plancast.tuning.indexes.results import advice_with_indexes, numbered, recommendation
 from plancast.tuning.profiles import profiled
@@ -55,6 +57,9 @@ def measured(estimator: Estimator, start: Design, indexes: BuiltIndexes, prover:
     for case, own in plans.items():
         with suppress(QueryError):
             case.entry.with_indexes = advice_with_indexes(case, own, indexes.built, prover.ties)
+    later = filter(None, (case.entry.with_indexes for case in plans))
+    with suppress(SandboxLost):
+        add_general_advice(prover, with_indexes(estimator.offers.catalog, design), later)
     return found
 
 
