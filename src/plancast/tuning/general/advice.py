@@ -84,11 +84,12 @@ def for_any_types(catalog: Catalog, entry: Entry) -> General | None:
     known = entry.general or General(entry.query, entry.advice.sql, entry.only_for, entry.rests_on)
     if (bare := without_casts(known.query)) == known.query:
         return None
-    query, wanted = bind(bare, catalog), without_casts(known.sql)
+    query = bind(bare, catalog)
     if _asks_more(query, entry):
         return None
     again = replayed(Candidate.written(query), without_layout(entry.steps), RULES)
-    is_same = without_casts(again.sql).split() == wanted.split()
+    old, new = ("".join(without_casts(sql).split()) for sql in (known.sql, again.sql))
+    is_same = old == new or not entry.steps
     return General(bare, again.sql, known.only_for, left_open(query)) if is_same else None
 
 
