@@ -12,6 +12,7 @@ from random import Random
 import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from plancast.advice.pinning import Advice
 from plancast.advice.spans import Span
@@ -105,10 +106,32 @@ def with_index(method, text="t"):
 def test_the_report_and_the_console_name_the_same_actions():
     tuned = with_index("sandbox")
     text, lines = Page(render_report(tuned)).text, [*what_to_do(tuned)]
-    assert lines[1] == "  1. Rewrite query 1 (t): saves 88.0 ms"
-    assert lines[3] == "  2. Create an index on t (a): saves 49.0 ms"
-    assert text.index("Rewrite query 1 (t)") < text.index("Create an index on t (a)")
+    assert lines[1::2] == ["  1. Rewrite query 1: t", "  2. Create an index on t (a)"]
+    assert "Saves 88.0 ms." in lines[2] and "Saves 49.0 ms. It helps query 2" in lines[4]
+    assert text.index("Rewrite query 1: t") < text.index("Create an index on t (a)")
     assert "estimate" not in text
+
+
+def test_an_index_counts_by_what_it_saves_alone_and_an_unproven_form_says_so():
+    tuned = with_index("model")
+    tuned.indexes.recommended[0].written_saving_ms = 130.0
+    tuned.indexes.helped.append(
+        Helped(1, 1, 2.0, 1.0, ["i"], "model", sql="SELECT 2", written_ms=9)
+    )
+    first, how = [*what_to_do(tuned)][1:3]
+    assert "index" in first and "130.0 ms" in how and "on top of the advice it saves 49.0" in how
+    page = Page(render_report(tuned))
+    assert "no change to the application, it should take about 9.0 ms" in page.text
+    assert "SELECT 2;" in page.blocks and "This form is not proven" in page.text
+
+
+def test_of_indexes_that_advice_makes_needless_only_the_best_is_an_action():
+    tuned = with_index("model")
+    (one,) = tuned.indexes.recommended
+    tuned.indexes.recommended = [replace(one, saving_ms=0, written_saving_ms=ms) for ms in (95, 99)]
+    _, _, index, how = [*what_to_do(tuned)][1:]
+    assert "index" in index and "99.0 ms" in how and "it saves nothing" in how
+    assert "99.0 ms" in render_report(tuned).partition('id="index1"')[2].partition("</summary>")[0]
 
 
 def test_an_estimate_is_called_one():
@@ -116,7 +139,7 @@ def test_an_estimate_is_called_one():
     text = Page(render_report(tuned)).text
     assert "saves an estimated 49.0 ms" in text and "50.0 ms → ~1.0 ms" in text
     assert "And the indexes, estimated" in text
-    assert any("saves an estimated 49.0 ms" in line for line in what_to_do(tuned))
+    assert any("Saves an estimated 49.0 ms" in line for line in what_to_do(tuned))
 
 
 def test_a_query_shows_its_phases_its_steps_and_what_each_part_gains():

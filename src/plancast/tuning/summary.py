@@ -34,8 +34,10 @@ def what_to_do(tuned: Tuned) -> Iterator[str]:
     if actions := top_actions(tuned):
         yield "What to do first:"
     for number, action in enumerate(actions, start=1):
-        yield f"{number:>3}. {action.title}: saves {action.saving}"
-        yield f"     {action.how}" + f" See {action.file}." * bool(action.file)
+        yield f"{number:>3}. {action.title}"
+        yield f"     Saves {action.saving}. {action.how}" + f" See {action.file}." * bool(
+            action.file
+        )
 
 
 def remarks(tuned: Tuned) -> Iterator[str]:

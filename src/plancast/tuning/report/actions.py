@@ -4,21 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from plancast.tuning.indexes.found import SCRIPT
+from plancast.tuning.indexes.found import SCRIPT, Recommended
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report.words import changes, duration, shortened, size
 
-_SHOWN, _NAMED, _LONGEST_NAME = 5, 4, 60
+_SHOWN, _NAMED, _LONGEST_NAME = 5, 4, 80
+_LEFT_BY_ADVICE = 0.1
 
 
 class Action(NamedTuple):
     title: str
     how: str
     saving_ms: float  # over the whole workload, by frequency
-    numbers: list[int]  # of the queries that gain
     file: str | None = None
     qualifier: str = ""  # "at least", "an estimated" or "perhaps"
     anchor: str = ""  # its place in the report
+    is_alternative: bool = False  # Advice saves nearly all of the same time.
 
     @property
     def saving(self) -> str:
@@ -29,8 +30,9 @@ def top_actions(tuned: Tuned) -> list[Action]:
     every = [*_advice(tuned), *_indexes(tuned), *_unproven(tuned)]
     ranked = sorted((each for each in every if each.saving_ms > 0), key=lambda a: -a.saving_ms)
     # An index needs no change to the application, so the best one is always named.
-    best_index = [each for each in ranked if each.file == SCRIPT][:1]
-    shown = ranked[:_SHOWN]
+    indexes = [each for each in ranked if each.file == SCRIPT]
+    best_index = sorted(indexes, key=lambda each: each.is_alternative)[:1]
+    shown = [each for each in ranked if not each.is_alternative][:_SHOWN]
     return shown + [each for each in best_index if each not in shown]
 
 
@@ -38,12 +40,14 @@ def script_of(number: int) -> str:
     return f"sql/query_{number:03}.sql"
 
 
-def _queries(tuned: Tuned, numbers: list[int]) -> str:
-    if numbers[1:]:
-        more = f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
-        return f"queries {', '.join(map(str, numbers[:_NAMED]))}{more}"
-    name = tuned.outcomes[numbers[0] - 1].entry.name
-    return f"query {numbers[0]}" + (f" ({shortened(name, _LONGEST_NAME)})" if name else "")
+def _queries(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
+    return f"{'queries' if numbers[1:] else 'query'} {', '.join(map(str, numbers[:_NAMED]))}{more}"
+
+
+def _named(tuned: Tuned, numbers: list[int]) -> str:
+    name = None if numbers[1:] else tuned.outcomes[numbers[0] - 1].entry.name
+    return _queries(numbers) + (f": {shortened(name, _LONGEST_NAME)}" if name else "")
 
 
 def _saving(outcome: Outcome) -> float:
@@ -60,43 +64,66 @@ def _advice(tuned: Tuned) -> Iterator[Action]:
             groups[number if is_rewritten else frozenset(advice.settings.items())].append(number)
     for key, numbers in groups.items():
         own = [tuned.outcomes[number - 1] for number in numbers]
-        entry, queries = own[0].entry, _queries(tuned, numbers)
+        entry, queries = own[0].entry, _named(tuned, numbers)
         assert entry.advice
         made = [*changes(entry.steps, entry.advice.settings, entry.parts)]
-        # The change without which it loses most; failing measurements, the first.
-        main = max(made, key=lambda each: each.part.without_ms if each.part else 0, default=None)
+        # The rule, or else the setting, without which it loses most; if unmeasured, the first.
+        rules = made[: len({step.rule for step in entry.steps})]
+        main = max(rules or made, key=lambda c: c.part.without_ms if c.part else 0, default=None)
         settings = ", ".join(each.name for each in made)
         is_held = any(each.entry.only_for for each in own)
         yield Action(
             f"Rewrite {queries}" if isinstance(key, int) else f"Set {settings} for {queries}",
             (main.words if main else "") + " This is for some values only." * is_held,
             sum(map(_saving, own)),
-            numbers,
             script_of(numbers[0]),
             "at least" * any(each.entry.at_least for each in own),
             f"q{numbers[0]}",
         )
 
 
+def recommended(tuned: Tuned) -> list[Recommended]:
+    """The indexes and statistics, in the report's order."""
+    return sorted(
+        tuned.indexes.recommended if tuned.indexes else (), key=index_saving, reverse=True
+    )
+
+
+def index_saving(one: Recommended) -> float:
+    """The larger of what it saves by itself, and on top of the advice."""
+    return max(one.saving_ms, one.written_saving_ms)
+
+
+def index_terms(one: Recommended) -> str:
+    """What that saving takes."""
+    if one.written_saving_ms < one.saving_ms:
+        return "The saving comes on top of the advice."
+    left = duration(one.saving_ms) if one.saving_ms >= 0.01 else "nothing"
+    rest = f"; on top of the advice it saves {left}"
+    is_shared = 1.1 * one.saving_ms < one.written_saving_ms
+    return f"It needs no change to the application{rest * is_shared}."
+
+
 def _indexes(tuned: Tuned) -> Iterator[Action]:
-    for i, one in enumerate(tuned.indexes.recommended if tuned.indexes else (), start=1):
+    for i, one in enumerate(recommended(tuned), start=1):
         assert tuned.indexes
         numbers = [each.number for each in tuned.indexes.helped_by(one)]
-        helps = f"It helps {_queries(tuned, numbers)}" if numbers else "It helps"
+        helps = f"It helps {_queries(numbers)}" if numbers else "It keeps a query from slowing"
+        room = f", and takes {size(one.bytes / 1024)}" * (one.kind == "index")
         yield Action(
             f"Create {'an index' if one.kind == 'index' else 'statistics'} on {one.summary}",
-            f"{helps}, and takes {size(one.bytes / 1024)}." if one.kind == "index" else f"{helps}.",
-            one.saving_ms,
-            numbers,
+            f"{helps}{room}. {index_terms(one)}",
+            index_saving(one),
             SCRIPT,
             "an estimated" * (one.method != "sandbox"),
             f"index{i}",
+            one.saving_ms < _LEFT_BY_ADVICE * one.written_saving_ms,
         )
 
 
 def _unproven(tuned: Tuned) -> Iterator[Action]:
     for number, each in enumerate(tuned.outcomes, start=1):
-        entry, query = each.entry, _queries(tuned, [number])
+        entry, query = each.entry, _named(tuned, [number])
         if each.unverified_ms:
             now = entry.advised_ms or entry.default_ms or each.cut_off_ms or 0
             found = f"A plan took {duration(each.unverified_ms)}, but "
@@ -104,7 +131,6 @@ def _unproven(tuned: Tuned) -> Iterator[Action]:
                 f"Settle the ties of {query}" if each.is_tied else f"Prove the gain of {query}",
                 note_of(each) if each.is_tied else f"{found}{entry.note or 'it is not proven'}.",
                 entry.weight * (now - each.unverified_ms),
-                [number],
                 qualifier="perhaps",
                 anchor=f"q{number}",
             )

@@ -21,7 +21,14 @@ from plancast.plans.render import printable
 from plancast.tuning.indexes.found import Helped
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report import words
-from plancast.tuning.report.actions import note_of, script_of, top_actions
+from plancast.tuning.report.actions import (
+    index_saving,
+    index_terms,
+    note_of,
+    recommended,
+    script_of,
+    top_actions,
+)
 from plancast.tuning.report.causes import Cause, cause_of, hints
 from plancast.tuning.report.contexts import misestimate
 from plancast.tuning.report.sql_layout import highlighted
@@ -56,7 +63,22 @@ class Row:
     @property
     def after_ms(self) -> float | None:
         """Under its advice, or else with the indexes that help it."""
-        return self.entry.advised_ms or (self.helped.after_ms if self.helped else None)
+        return self.entry.advised_ms or self.indexed_ms
+
+    @property
+    def indexed_ms(self) -> float | None:
+        """With the indexes, if that is faster than it can be today."""
+        helped = self.helped
+        return helped.after_ms if helped and helped.after_ms < helped.before_ms else None
+
+    @property
+    def has_own_text_for_indexes(self) -> bool:
+        """Whether the indexes serve a form that is neither the query as written nor its advice."""
+        helped, advice = self.helped, self.entry.advice
+        if not (helped and self.indexed_ms and (helped.sql or helped.settings)):
+            return False
+        own = helped.sql or self.entry.query, helped.settings
+        return not advice or own != (advice.sql, advice.settings)
 
     @property
     def total_ms(self) -> float:
@@ -150,6 +172,7 @@ def render_report(tuned: Tuned, is_kedro: bool = False) -> str:
         with_indexes=with_indexes,
         coverage=coverage(tuned),
         remarks=list(remarks(tuned)),
+        recommended=recommended(tuned),
         actions=top_actions(tuned),
         rows=listed,
         unlisted=len(rows) - len(listed),
@@ -174,6 +197,7 @@ def _environment(is_kedro: bool) -> Environment:
     filters: list[Callable[..., object]] = [
         *(words.duration, words.amount, words.counted, words.size, words.percent, words.shortened),
         *(printable, highlighted, misestimate, disagreement, hints, script_of),
+        *(index_saving, index_terms),
     ]
     environment.filters |= {each.__name__: each for each in filters}
     environment.filters["remedy"] = partial(words.for_command, is_kedro=is_kedro)
