@@ -5,6 +5,7 @@ that neither one long query nor many short ones decide alone. Each index has a p
 """
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -68,8 +69,11 @@ class Chooser:
         whole, rest = (self._moved(self._empty, each).sums for each in (design, design - {one}))
         return max(rest[1] - whole[1], 0.0), max(rest[0] - whole[0], 0.0)
 
-    def best(self, among: Design | None = None, start: Design = NOTHING) -> Design:
-        """Greedy by count and by size, and then with each member given up in turn."""
+    def best(
+        self, among: Design | None = None, start: Design = NOTHING, most_ms: float = math.inf
+    ) -> Design:
+        """Greedy by count and by size; then, for `most_ms`, with each member given up in turn."""
+        stop = time.monotonic() + most_ms / 1000
         bundles = self._bundles(among)
         mixes = (0.0, 0.5, 1.0) if math.isfinite(self._allowance.bytes) else (0.0,)
         states = [self._filled(self._empty, bundles, mix) for mix in mixes]
@@ -79,6 +83,8 @@ class Chooser:
         for _ in range(_ROUNDS):
             before = best
             for member in sorted(before.design, key=lambda each: each.name):
+                if time.monotonic() > stop:
+                    break
                 others = [each for each in bundles if member not in each]
                 rest = self._moved(best, best.design - {member})
                 if (

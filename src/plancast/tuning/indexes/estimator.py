@@ -53,6 +53,9 @@ class Estimator:
         price = cache(self.prices)
         return Chooser(self.cases, self.wider, self.offers.size, price, self._allowance)
 
+    def _best(self, start: Design = NOTHING) -> Design:
+        return self.chooser().best(start=start, most_ms=self._left_ms() / 3)
+
     def pool(self) -> Design:
         """All that some plan uses, and the indexes that would stand in for several of those."""
         options = (each for case in self.cases for form in case.forms for each in form.options)
@@ -70,16 +73,17 @@ class Estimator:
         for case in sorted(explored, key=lambda each: -each.entry.weight * each.before_ms):
             if self._left_ms() > spared_ms and case.before_ms > _NOTHING_TO_GAIN_MS:
                 self._explore_rewrites(case)
-        used, offers = sorted(self.pool(), key=lambda each: each.name), self.offers
+        gain, offers = self.chooser().gain, self.offers
+        used = sorted(self.pool(), key=lambda each: (-gain(frozenset([each])), each.name))
         wide = [each for each in merged(used, offers.tables) if not offers.existing.covering(each)]
         self.wider = wider_among({*used, *wide})
-        design, seen = self.chooser().best(), set[Design]()
+        design, seen = self._best(), set[Design]()
         while design not in seen and len(seen) < _ROUNDS and self._left_ms() > 0:
             seen.add(design)
             for case in explored:
                 for form in case.forms if self._left_ms() > 0 else ():
                     self._try(case, form, _indexes(case.within(design)))
-            design = self.chooser().best(start=design)
+            design = self._best(start=design)
         return design, {c: {f: f.option(design, self.wider) for f in c.forms} for c in explored}
 
     def _explore(self, case: Case, form: Form) -> None:

@@ -17,7 +17,7 @@ from plancast.tuning.journal import Verdict
 # The share of the time that is left when each stage ends.
 _EXPLORING, _VARYING, _IMPROVING, _PRUNING = 0.55, 0.25, 0.17, 0.02
 _LONGEST_RUN, _SHORTEST_WAIT_MS = 0.012, 500
-_ATTEMPTS_IN_A_ROW = 16
+_ATTEMPTS_IN_A_ROW, _FOR_A_CHOICE = 16, 0.01
 
 
 class Experiments:
@@ -83,7 +83,7 @@ class Experiments:
 
     def _chosen(self, among: Design, start: Design) -> Design:
         among = among.difference(self._indexes.failed)
-        return self._estimator.chooser().best(among, start & among)
+        return self._estimator.chooser().best(among, start & among, _FOR_A_CHOICE * self._left_ms())
 
     def _attempt(self, stage: float) -> bool:
         """Make the next few attempts. Returns whether there were any, and time for them."""

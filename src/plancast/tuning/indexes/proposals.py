@@ -18,6 +18,7 @@ _MOST_KEYS, _MOST_EQUAL, _MOST_INCLUDED, _MOST_IN_STATISTICS = 4, 3, 12, 6
 _WIDEST_INCLUDED_BYTES, _MOST_OF_A_ROW, _ROW_HEADER_BYTES = 40, 0.6, 28
 _FIXED_TYPES = (*NUMBERS, *MOMENTS, "bool", "uuid", "time", "interval", "inet")
 _FEWEST_PAGES = 8  # A smaller table is read whole as quickly.
+_MOST_MERGED = 14  # with one first key, since their pairs multiply
 _MOST_KEPT = 0.6  # of the rows, by a partial index that is worth its condition
 
 
@@ -44,11 +45,12 @@ def statistics_for(access: Access) -> list[Definition]:
 
 
 def merged(definitions: Iterable[Definition], tables: dict[Place, Table]) -> list[Definition]:
-    """Indexes that would each stand in for two or more that begin alike."""
-    families = defaultdict(list)
+    """Indexes that would each stand in for two or more that begin alike. The best come first."""
+    families: dict[tuple[Place, Key, object], list[Definition]] = defaultdict(list)
     for each in definitions:
-        if each.kind == "btree":
-            families[each.place, each.keys[0], each.where].append(each)
+        family = families[each.place, each.keys[0], each.where]
+        if each.kind == "btree" and len(family) < _MOST_MERGED:
+            family.append(each)
     found = []
     for (place, _, _), family in families.items():
         # Each pair, and then as many as fit together.
