@@ -21,7 +21,7 @@ from plancast.postgres.cluster import private_cluster
 from plancast.postgres.statistics import read_catalog
 from plancast.sql.binder import bind
 
-TABLES, COLUMNS, ROUNDS = 200, 15, 1000
+TABLES, COLUMNS, ROUNDS = 200, 15, 300
 # None of these changes the work of planning, which would hide the difference.
 SETTINGS = {"jit": "off", "cursor_tuple_fraction": "0.2", "plan_cache_mode": "force_custom_plan"}
 

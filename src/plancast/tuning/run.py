@@ -18,7 +18,7 @@ from plancast.prediction.predictor import Predictor
 from plancast.sql.catalog import Catalog
 from plancast.tuning.earlier import EarlierAdvice
 from plancast.tuning.export import check_folder
-from plancast.tuning.general.advice import SHARE_OF_BUDGET, add_general_advice
+from plancast.tuning.general.advice import add_general_advice, seconds_for_general
 from plancast.tuning.indexes.recommend import IndexAdvisor, seconds_for_indexes
 from plancast.tuning.journal import Finished, Journal, Share, journal_names, open_journal
 from plancast.tuning.moves.proposer import Proposer
@@ -85,7 +85,7 @@ class ServerRun:
             shown = progress and (lambda at, _: progress(at, int(budget)))
             tuner = Tuner(session, proposer, settings, shown)
             for_profiles = reserved_seconds(settings.budget)
-            tuner.reserved = for_profiles + SHARE_OF_BUDGET * settings.budget
+            tuner.reserved = for_profiles + seconds_for_general(settings.budget, targets)
             outcomes = tuner.tune(targets)
             tuner.reserved = for_profiles
             add_general_advice(tuner.prover, self.catalog, (each.entry for each in outcomes))

@@ -30,23 +30,36 @@ from plancast.tuning.journal import Verdict
 from plancast.tuning.moves.layouts import LayoutMoves
 from plancast.tuning.moves.rules import replayed, without_layout
 from plancast.tuning.races import Racer, Unproven
+from plancast.tuning.targets import Target
 from plancast.tuning.trials import outline
 from plancast.tuning.values.reach import reach
 
-SHARE_OF_BUDGET = 0.05
-_MOST_OF_THE_REST = 0.5  # for any one query
+_MOST_OF_THE_REST = 0.5  # for any one query but the last
 _AS_FAST = 1.5  # the most that another plan may take of the proven one's time
 _ROLES: tuple[Role, ...] = ("page", "date", "list", "cast")  # The later are given up first.
 _FAILURES = (QueryError, TimedOut, Interrupted, Unproven)
+
+
+def seconds_for_general(budget: float, targets: Iterable[Target]) -> float:
+    """What the search leaves for it, if any query can have it: 6 s of 1 min, 22 s of 10."""
+    is_due = any(each.origin.drawn or _has_roles(each.sql, [*each.uses]) for each in targets)
+    return min(0.1 * budget, 4 + 0.03 * budget) * is_due
+
+
+def _has_roles(sql: str, values: list[Values]) -> bool:
+    with suppress(QueryError, IndexError):
+        return bool(roles_in(sql, values[0] if values else ()))
+    return False
 
 
 def add_general_advice(racer: Racer, catalog: Catalog, entries: Iterable[Entry]) -> None:
     """While time lasts, first for the entries that save most for the time that they take."""
     advised = [each for each in entries if each.advice]
     advised.sort(key=lambda e: -e.weight * (e.default_ms or 0) / max(e.advised_ms or 0, 1))
+    last = next((each for each in reversed(advised) if _has_roles(each.query, each.values)), None)
     for entry in advised:
         with suppress(*_FAILURES):
-            entry.general = _general(_hurried(racer), catalog, entry)
+            entry.general = _general(racer if entry is last else _hurried(racer), catalog, entry)
         with suppress(*_FAILURES):
             entry.general = (
                 for_any_types(catalog, entry) if entry.drawn else None
