@@ -6,9 +6,7 @@ settings distort.
 """
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 from zlib import crc32
@@ -22,9 +20,8 @@ from plancast.planner.planner import Search
 from plancast.plans.node_types import GATHERS
 from plancast.plans.tree import PlanNode
 from plancast.sql.catalog import Table
-from plancast.sql.query import Query, declared
-from plancast.sql.tree import Call, Cast, Column, Expr, Form, Op, Range, Select, Sublink
-from plancast.sql.walk import columns_of, walk
+from plancast.sql.query import Query
+from plancast.vectorizers.usage import UNREAD, Usage, usage_of
 
 # A stored model's inputs are in this order: to change any, change the version of its format.
 KINDS = (
@@ -37,11 +34,7 @@ _ALIKE = {"Group": "Unique", "Mixed": "Hashed", "Sample Scan": "Seq Scan"}
 _KIND = {name: KINDS.index(_ALIKE.get(name, name)) for name in (*KINDS, *_ALIKE)}
 _READS_ALL_FIRST = ("Sort", "Hash", "Plain", "Hashed", "Mixed", "Bitmap Heap Scan")
 _KEEPS_ROWS = ("Materialize", "Hash")
-_PATTERNS = ("~~", "!~~", "~~*", "!~~*", "~", "!~", "~*", "!~*", "@@")
-_TRAITS = ("aggregate", "distinct", "ordered", "window", "call", "pattern", "case", "cast")
-_TRAITS += ("operator", "subquery", "list", "text key", "key", "numeric")
 _COST_SETTINGS = ("seq_page_cost", "random_page_cost", "cpu_tuple_cost", "cpu_operator_cost")
-_TEXTS = ("text", "varchar", "bpchar")
 # Where learning starts from: nanoseconds to start a node, for a row in, and for a row out.
 _NANOSECONDS = {
     "Seq Scan": (500, 70, 20),
@@ -77,8 +70,11 @@ class PlanFeatures(NamedTuple):
     nodes: NDArray[np.float32]  # [node, feature]
     work: NDArray[np.float32]  # [node], the logarithm of a first guess at its milliseconds
     links: NDArray[np.int32]  # [node, 3], its outer input, inner input and parent, or else -1
+    ends: NDArray[np.int32]  # [node], the position after the last node below it
     places: NDArray[np.int64]  # [node], equal in plans of one query where the same tables lie below
     whole: NDArray[np.float32]  # [feature], of the query and its settings
+    # [node, 2], logarithms of its true rows and runs over those expected: only to learn from.
+    surprises: NDArray[np.float32]  # NaN unless the plan comes from EXPLAIN ANALYZE
     cost: float  # without the penalties of disabled methods
     modelled: bool
 
@@ -92,8 +88,7 @@ def plan_features(
     """`settings` are those beside the server's. A `modelled` plan is the planner model's own."""
     server = query.catalog.settings
     chosen = {**server, **settings} if settings else server
-    traits, scans = _expressions(query)
-    walker = _Walker(query, scans)
+    walker = _Walker(query, usage := usage_of(query))
     compiled = [
         chosen.get("jit", "on") != "off" and 0 <= float(chosen.get(name, default)) < plan.cost
         for name, default in (("jit_above_cost", 1e5), ("jit_optimize_above_cost", 5e5))
@@ -102,9 +97,9 @@ def plan_features(
     walker.add_overhead("Planning", _PLANNING_NS * (1 + relations))
     compiling = _COMPILING_NS * (1 + relations) * (1 + _OPTIMIZING * compiled[1])
     walker.add_overhead("JIT", compiled[0] * compiling)
-    walker.visit(plan, -1, 1.0, 1.0, 1.0, "")
+    walker.visit(plan, -1, _Demand())
     cost = _undisabled(plan.cost)
-    whole = [cost, sum(walker.work) / 1000, plan.rows, relations, len(walker.work), *traits]
+    whole = [cost, sum(walker.work) / 1000, plan.rows, relations, len(walker.work), *usage.counts]
     whole += [compiled[0], all(compiled), modelled, plan.cost >= DISABLED]
     whole += [chosen.get("join_collapse_limit") == "1", _kilobytes(chosen.get("work_mem", "4096"))]
     whole += [_ratio(chosen.get(name), server.get(name)) for name in _COST_SETTINGS]
@@ -113,8 +108,10 @@ def plan_features(
         np.log1p(np.array(walker.rows).clip(0, _MOST)).astype(np.float32),
         np.log(np.array(walker.work).clip(1, _MOST) / 1e6).astype(np.float32),
         np.array(walker.links, np.int32),
+        np.array(walker.ends, np.int32),
         np.array(walker.places),
         np.log1p(np.array(whole, float).clip(0, _MOST)).astype(np.float32),
+        np.array(walker.surprises, np.float32),
         cost,
         modelled,
     )
@@ -127,10 +124,21 @@ def own_plan_features(
     return plan_features(CandidatePlan(search.cheapest, {}).plan(), query, settings, modelled=True)
 
 
+class _Demand(NamedTuple):
+    """What the nodes above ask of a node."""
+
+    runs: float = 1.0
+    share: float = 1.0  # of its rows, that is read each time
+    processes: float = 1.0
+    role: str = ""
+    rows: float = 0.0  # that each probe must give, for the join above to have its own
+    misses: float = 1.0  # the share of probes that a Memoize passes on
+
+
 class _Below(NamedTuple):
     """What lies under a node, which tells how far its estimate may be off."""
 
-    tables: int
+    aliases: frozenset[str]
     largest: float  # table's rows
     kept: float  # the product of the filters' selectivities
     width: float
@@ -139,17 +147,19 @@ class _Below(NamedTuple):
 
 
 class _Walker:
-    _NO_SCAN = (0.0,) * 14
-    _FEATURES = 24 + len(_NO_SCAN)
+    _NO_SCAN = (0.0,) * (8 + len(UNREAD))
+    _FEATURES = 29 + len(_NO_SCAN)
 
-    def __init__(self, query: Query, scans: dict[Range, list[float]]) -> None:
+    def __init__(self, query: Query, usage: Usage) -> None:
         self.kinds: list[int] = []
         self.rows: list[tuple[float, ...]] = []
         self.work: list[float] = []
         self.links: list[list[int]] = []
+        self.ends: list[int] = []
         self.places: list[int] = []
+        self.surprises: list[tuple[float, float]] = []
         self._largest = max([0, *[r.table.rows for r in query.relations if r.table]])
-        self._catalog, self._scans = query.catalog, scans
+        self._catalog, self._usage = query.catalog, usage
         self._ranges = {alias: each for each, alias in query.aliases.items()}
 
     def add_overhead(self, kind: str, work: float) -> int:
@@ -157,46 +167,55 @@ class _Walker:
         self.rows.append((0.0,) * self._FEATURES)
         self.work.append(work)
         self.links.append([-1, -1, -1])
+        self.ends.append(len(self.kinds))
         self.places.append(0)
+        self.surprises.append((math.nan, math.nan))
         return len(self.kinds) - 1
 
-    def visit(
-        self, node: PlanNode, parent: int, runs: float, share: float, processes: float, role: str
-    ) -> _Below:
-        """Add a node that starts `runs` times, and of whose rows a `share` is read each time."""
+    def visit(self, node: PlanNode, parent: int, demand: _Demand) -> _Below:
         kind = node.strategy or node.type if node.type in ("Aggregate", "SetOp") else node.type
         at = self.add_overhead(kind, 0.0)
         self.links[at][2] = parent
-        inputs = [each.rows for each in node.inputs]
+        runs, share, processes, role = demand[:4]
+        rows, inputs = max(node.rows, demand.rows), [each.rows for each in node.inputs]
         read = 1.0 if kind in _READS_ALL_FIRST else share
         if kind == "Limit" and inputs:
-            read *= min(node.rows / max(inputs[0], 1), 1)
+            read *= min(rows / max(inputs[0], 1), 1)
         cost = _undisabled(node.cost)
         own_cost, loops = cost, 1.0
         below: list[_Below] = []
         for place, child in enumerate(node.inputs):
             if place < 2:
                 self.links[at][place] = len(self.kinds)
-            again, part, repeats = 1.0 if kind in _KEEPS_ROWS else runs, read, 1.0
+            inside = _PROCESSES if kind in GATHERS else processes
+            asked = _Demand(
+                1.0 if kind in _KEEPS_ROWS else runs, read, inside, "inner" * (place > 0)
+            )
+            child_cost = _undisabled(child.cost)
             if kind == "Nested Loop" and place:
                 loops = self._hedged(inputs[0], below[0])
-                again, part = runs * max(loops * read, 1), 1.0
-                repeats = 1.0 if child.type in ("Materialize", "Memoize") else inputs[0]
-            elif kind == "Memoize":  # PostgreSQL chose it because it expects many hits.
-                again = max(runs / 4, 1)
-            inside = _PROCESSES if kind in GATHERS else processes
-            below.append(self.visit(child, at, again, part, inside, "inner" if place else ""))
-            own_cost -= _undisabled(child.cost) * repeats
+                # A join's estimate knows of foreign keys, and that of its probe does not.
+                inputs[1] = max(inputs[1], rows / max(inputs[0], 1))
+                # Its cost is the only sign of how often a cache is expected to miss.
+                misses = min(max(own_cost, 0) / max(inputs[0] * child_cost, 0.01), 1)
+                asked = _Demand(
+                    runs * max(loops * read, 1), 1.0, inside, "inner", inputs[1], misses
+                )
+                child_cost *= 1.0 if child.type in ("Materialize", "Memoize") else inputs[0]
+            elif kind == "Memoize":
+                asked = asked._replace(runs=max(runs * demand.misses, 1), rows=rows)
+            below.append(self.visit(child, at, asked))
+            own_cost -= child_cost
         own_cost = self._visit_subplans(node, at, runs * read, processes, own_cost)
 
         table, facts = self._table(node)
         size = max(table.rows, 0) if table else 0.0
         divided = processes if node.parallel else 1.0
-        kept = min(node.rows * divided / size, 1) if size and runs <= 1 else 1.0
+        kept = min(rows * divided / size, 1) if size and runs <= 1 else 1.0
         sizes = _sizes(table, node, kept) if table else []
         is_sure = all([each.is_sure for each in below]) if below else bool(sizes and sizes[4])
         under = _Below(
-            sum([each.tables for each in below]) + bool(table),
+            frozenset([node.alias] if node.alias else ()).union(*[e.aliases for e in below]),
             max([size, *[each.largest for each in below]]),
             math.prod([each.kept for each in below]) * kept,
             sum([each.width for each in below]) + facts[1],
@@ -209,32 +228,47 @@ class _Walker:
         elif kind in ("Seq Scan", "Sample Scan"):
             taken = size / divided
         elif kind == "CTE Scan":  # Its cost is the only sign of the rows before its filter.
-            taken = self._hedged(max(own_cost / _CTE_ROW_COST, node.rows), under)
+            taken = self._hedged(max(own_cost / _CTE_ROW_COST, rows), under)
         start, row_in, row_out = _NANOSECONDS.get(kind, _OTHER_NANOSECONDS)
         row_in *= math.log2(2 + taken) if kind == "Sort" else 1
-        work = start + row_in * taken * read + row_out * node.rows * share
+        work = start + row_in * taken * read + row_out * rows * share
         work += _COST_NS * own_cost * read if node.index and runs <= 1 else 0
         self.work[at], self.places[at] = (work := work * runs), under.place
+        self.ends[at] = len(self.kinds)
+        if node.actual_rows is not None and node.loops is not None:
+            true_runs = node.loops / processes
+            self.surprises[at] = (
+                math.log((1 + node.actual_rows * true_runs) / (1 + rows * runs * share)),
+                math.log((1 + true_runs) / (1 + runs)),
+            )
         outer, inner = [*inputs, 0, 0][:2]
         self.rows[at] = (
-            *(
-                node.rows,
-                outer,
-                inner,
-                runs,
-                1 / max(read, 1e-9),
-                work / 100,
-                node.rows * runs,
-                cost,
-            ),
-            *(own_cost, own_cost * runs * read, 100 * own_cost / (1 + taken + node.rows)),
-            *(under.tables, under.largest, 1 / max(under.kept, 1e-9), under.width),
-            *(node.rows <= 1, node.parallel, processes > 1, node.partial_mode == "Partial"),
+            *(rows, outer, inner, runs, 1 / max(read, 1e-9), work / 100, rows * runs),
+            *(cost, own_cost, own_cost * runs * read, 100 * own_cost / (1 + taken + rows)),
+            *(len(under.aliases), under.largest, 1 / max(under.kept, 1e-9), under.width),
+            *(rows <= 1, node.parallel, processes > 1, node.partial_mode == "Partial"),
             *(node.join_type in ("Semi", "Anti"), node.join_type in ("Left", "Right", "Full")),
-            *(role == "inner", role == "SubPlan", len(node.subplans)),
+            *(role == "inner", role == "SubPlan", len(node.subplans), rows / max(node.rows, 1)),
+            *self._joined_by(below),
             *(sizes + facts if table else self._NO_SCAN),
         )
         return under
+
+    def _joined_by(self, sides: list[_Below]) -> tuple[float, ...]:
+        """How many columns link two sides, how often a value repeats in each, and their skew."""
+        if len(sides) != 2:
+            return 0, 0, 0, 0
+        links = [
+            [[key for key in keys if key.alias in side.aliases] for side in sides]
+            for keys in self._usage.equal_columns
+        ]
+        if not (links := [each for each in links if all(each)]):
+            return 0, 0, 0, 0
+        outer, inner = (min([max(k.repeats for k in link[i]) for link in links]) for i in (0, 1))
+        skew = min(
+            [max(k.skew for k in left) * max(k.skew for k in right) for left, right in links]
+        )
+        return len(links), outer, inner, skew
 
     def _hedged(self, rows: float, below: _Below) -> float:
         """The rows to reckon with. An estimate of very few is often far too low, and never high."""
@@ -249,9 +283,8 @@ class _Walker:
         calls = max((own_cost - once) / each, 1) if each > 0 else 1.0
         for child in node.subplans:
             role = child.subplan_kind or ""
-            self.visit(
-                child, at, max(runs * calls, 1) if role == "SubPlan" else 1, 1, processes, role
-            )
+            again = max(runs * calls, 1) if role == "SubPlan" else 1
+            self.visit(child, at, _Demand(again, 1, processes, role))
         return max(own_cost - once - calls * each, 0)
 
     def _table(self, node: PlanNode) -> tuple[Table | None, list[float]]:
@@ -260,13 +293,10 @@ class _Walker:
         # EXPLAIN numbers the partitions after their table's alias.
         relation = self._ranges.get(alias) or self._ranges.get(alias.rpartition("_")[0])
         if not (node.table and relation and (table := relation.table)):
-            return None, _UNREAD
+            return None, UNREAD
         if table.name != node.table:
             table = self._catalog.find(node.table, table.schema) or table
-        return table, self._scans.get(relation, _UNREAD)
-
-
-_UNREAD = [0.0] * 7
+        return table, self._usage.scans.get(relation, UNREAD)
 
 
 def _sizes(table: Table, node: PlanNode, kept: float) -> list[float]:
@@ -278,66 +308,8 @@ def _sizes(table: Table, node: PlanNode, kept: float) -> list[float]:
         *(table.rows, table.pages, row_bytes, 1 / max(kept, 1e-9), bool(index and index.unique)),
         abs(statistics.correlation) if statistics else 0,
         table.rows / max(statistics.distinct_among(table.rows), 1) if statistics else 0,
+        len(index.columns) if index else 0,
     ]
-
-
-@lru_cache(8)  # The plans of one query come together.
-def _expressions(query: Query) -> tuple[list[float], dict[Range, list[float]]]:
-    """What costs time beyond its cost: counts for the query, and widths for each table.
-
-    A table has its columns read, their bytes, the last one's position, how many are numeric, and
-    the bytes that go through patterns, through functions and into keys.
-    """
-    counts = Counter[str]()
-    scans: dict[Range, list[float]] = defaultdict(_UNREAD.copy)
-
-    def add_bytes(place: int, expr: Expr) -> None:
-        for column in map(query.origin, columns_of(expr, into_blocks=False)):
-            scans[column.range][place] += _width(column)
-
-    for node in walk(query.root):
-        if type(node) is Column:
-            continue
-        if type(node) is Op:
-            counts["operator"] += 1
-            if node.name in _PATTERNS:
-                counts["pattern"] += 1
-                add_bytes(4, node)
-        elif type(node) is Call:
-            counts["window" if node.over else "aggregate" if node.is_aggregate else "call"] += 1
-            counts["distinct"] += node.distinct
-            counts["ordered"] += bool(node.order)
-            if not (node.over or node.is_aggregate) or node.distinct:
-                add_bytes(6 if node.distinct else 5, node)
-        elif type(node) is Form:
-            counts["case"] += node.kind.startswith("case")
-            counts["list"] += len(node.args) * node.kind.endswith("in")
-        elif type(node) is Cast:
-            counts["numeric" if node.type == "numeric" else "cast"] += 1
-        elif type(node) is Sublink:
-            counts["subquery"] += 1
-        elif type(node) is Select:
-            distinct = [each.expr for each in node.outputs] if node.distinct == () else []
-            for key in (*node.group, *distinct, *(each.expr for each in node.order)):
-                column = declared(query.origin(key)) if type(key) is Column else None
-                counts["text key" if column and column.type in _TEXTS else "key"] += 1
-                add_bytes(6, key)
-    for relation, names in query.used.items():
-        if table := relation.table:
-            read = [(i, c) for i, c in enumerate(table.columns, 1) if c.name in names]
-            scans[relation][:4] = (
-                len(read),
-                sum([each.statistics.width if each.statistics else 8 for _, each in read]),
-                read[-1][0] if read else 0,
-                sum([each.type == "numeric" for _, each in read]),
-            )
-    totals = [sum([each[place] for each in scans.values()]) for place in (1, 4, 5, 6)]
-    return [*[counts[name] for name in _TRAITS], *totals], scans
-
-
-def _width(column: Column) -> int:
-    found = declared(column)
-    return found.statistics.width if found and found.statistics else 8
 
 
 def _undisabled(cost: float) -> float:

@@ -47,6 +47,7 @@ class RunTimeModel:
     calibration: Calibration
     measured: int  # the timings that it learned from
     history: History
+    steered: int = 0  # the templates that it saw run with settings of their own
 
     def estimate(self, plans: Sequence[PlanFeatures]) -> list[Estimate]:
         found = []
@@ -71,12 +72,12 @@ class RunTimeModel:
 
     def save(self, folder: Path | str) -> None:
         data = {"calibration": self.calibration, "measured": self.measured, "history": self.history}
-        write_folder(folder, KIND, _VERSION, data, self.weights)
+        write_folder(folder, KIND, _VERSION, data | {"steered": self.steered}, self.weights)
 
     @classmethod
     def load(cls, folder: Path | str) -> "RunTimeModel":
         data, weights = read_folder(folder, KIND, _VERSION)
-        return cls(weights, Calibration(*data["calibration"]), data["measured"], data["history"])
+        return cls(weights, Calibration(*data.pop("calibration")), **data)
 
 
 def scale_of(logs: Any, scales: Any) -> Any:

@@ -25,6 +25,8 @@ class Batch(NamedTuple):
     work: Any  # [node]
     links: Any  # [node, 3]
     linked: Any  # [node, 3, 1], 0 where there is no such neighbour
+    lasts: Any  # [node], the last of the nodes below it, which all follow it
+    shrink: Any  # [node, 1], of their sum
     members: Any  # [plan, node]
 
 
@@ -33,6 +35,7 @@ def batch_of(plans: Sequence[PlanFeatures]) -> Batch:
     owners = np.repeat(np.arange(len(plans)), sizes)
     links = np.concatenate([each.links for each in plans])
     starts = np.cumsum([0, *sizes], dtype=np.int32)[owners, None]
+    lasts = np.concatenate([each.ends for each in plans]) + starts[:, 0] - 1
     nodes = np.concatenate([each.nodes for each in plans])
     return Batch(
         np.eye(len(KINDS), dtype=np.float32)[np.concatenate([each.kinds for each in plans])],
@@ -40,6 +43,8 @@ def batch_of(plans: Sequence[PlanFeatures]) -> Batch:
         np.concatenate([each.work for each in plans]),
         np.maximum(links, 0) + starts,
         (links >= 0).astype(np.float32)[:, :, None],
+        lasts,
+        (1 / (2 + lasts - np.arange(len(lasts)))).astype(np.float32)[:, None],
         (owners == np.arange(len(plans))[:, None]).astype(np.float32),
     )
 
@@ -48,8 +53,8 @@ def shapes(members: int, features: int, width: int, rounds: int) -> dict[str, tu
     """The weights that are learned. `forward` also reads the features' `mean` and `deviation`."""
     found = {"kind": (len(KINDS), width), "input": (features, width)}
     for turn in range(rounds):
-        found |= {f"own_{turn}": (width, width), f"near_{turn}": (3 * width, width)}
-    found |= {"kind_output": (len(KINDS), 2), "output": (width, 2)}
+        found |= {f"own_{turn}": (width, width), f"near_{turn}": (4 * width, width)}
+    found |= {"kind_output": (len(KINDS), 4), "output": (width, 4)}
     return {name: (members, *shape) for name, shape in found.items()}
 
 
@@ -58,7 +63,10 @@ def forward(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> tuple[An
 
     `ops` is `numpy` or `keras.ops`.
     """
-    outputs = node_outputs(weights, batch, ops)
+    return plan_outputs(node_outputs(weights, batch, ops), batch, ops)
+
+
+def plan_outputs(outputs: Any, batch: Batch, ops: Any = np) -> tuple[Any, Any]:
     times = ops.exp(batch.work + outputs[:, :, 0])
     to_plans = ops.transpose(batch.members)
     totals = ops.matmul(times, to_plans)
@@ -68,14 +76,17 @@ def forward(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> tuple[An
 
 
 def node_outputs(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> Any:
-    """The logarithms of each node's factor and of its uncertainty, as [member, node, 2]."""
+    """As [member, node, 4], the logarithms of its factor and its uncertainty, and its surprises."""
     nodes = (batch.nodes - weights["mean"]) / weights["deviation"]
     state = ops.matmul(nodes, weights["input"]) + ops.matmul(batch.kinds, weights["kind"])
     state = ops.maximum(state, 0)
     members, width = weights["output"].shape[:2]
     for turn in range(sum(name.startswith("near_") for name in weights)):
         near = ops.take(state, batch.links, axis=1) * batch.linked
-        near = ops.matmul(ops.reshape(near, (members, -1, 3 * width)), weights[f"near_{turn}"])
+        sums = ops.cumsum(state, axis=1)
+        below = (ops.take(sums, batch.lasts, axis=1) - sums) * batch.shrink
+        near = ops.concatenate([ops.reshape(near, (members, -1, 3 * width)), below], axis=2)
+        near = ops.matmul(near, weights[f"near_{turn}"])
         state = state + ops.maximum(ops.matmul(state, weights[f"own_{turn}"]) + near, 0)
     outputs = ops.matmul(state, weights["output"]) + ops.matmul(batch.kinds, weights["kind_output"])
     return _LARGEST_FACTOR * ops.tanh(outputs / _LARGEST_FACTOR)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FEWEST_TEMPLATES = 20  # that finished, to learn from
+_MOST_MODELLED = 800  # Planning one takes ten times as long as all else, and most plans are alike.
 
 
 class Timing(Struct, frozen=True, omit_defaults=True):
@@ -41,7 +42,7 @@ class Example(NamedTuple):
 
 
 def examples_of(timings: Iterable[Timing], catalog: Catalog) -> Iterator[Example]:
-    """Each timing with the server's plan, and again with the planner model's.
+    """Each timing with the server's plan, and many again with the planner model's.
 
     Without a server only the second is known, so the model must learn how far to trust it.
     """
@@ -51,10 +52,13 @@ def examples_of(timings: Iterable[Timing], catalog: Catalog) -> Iterator[Example
         return Planner(structs.replace(catalog, settings=catalog.settings | dict(settings)))
 
     bound = lru_cache(16)(lambda sql: bind(sql, catalog))
-    for timing in timings:
+    plain = 0
+    for timing in sorted(timings, key=lambda each: each.generated):
         with suppress(QueryError):  # The schema may have changed since it ran.
             query, settings = bound(timing.sql), timing.settings
             yield Example(timing, plan_features(read_plan(timing.plan), query, settings))
+            if not settings and (plain := plain + 1) > _MOST_MODELLED:
+                continue
             search = planner(frozenset(settings.items())).search(query)
             yield Example(timing, own_plan_features(search, query, settings))
 
