@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
-import yaml
 from click.testing import CliRunner
 from psycopg2.extensions import make_dsn
 
@@ -18,42 +17,20 @@ from plancast.cli import cli
 from plancast.errors import PlancastError
 from plancast.models.graph.network import GraphNetwork
 from plancast.models.graph.ranking import probabilities
-from plancast.models.graph.settings import GraphSettings
 from plancast.models.graph.targets import predict_targets
 from plancast.models.graph.training import train_graph_model
 from plancast.postgres.connection import read_only
-from plancast.postgres.explain import explain_queries
 from plancast.prediction.folder import save_model
 from plancast.prediction.predictor import UNMEASURED, Predictor
 from plancast.sql.binder import bind
 from plancast.vectorizers.graph import batch_of, vectorize
-from plancast.workloads.generator.generate import generate_queries
-from plancast.workloads.generator.settings import GeneratorSettings
 from plancast.workloads.readers.statements import Statement
 
-PARAMETERS = yaml.safe_load(
-    (Path(__file__).parents[2] / "conf/base/parameters_graph.yml").read_text()
-)
-SETTINGS = GraphSettings(**PARAMETERS["graph"] | {"max_epochs": 8, "batch_size": 16})
 SMALL = "SELECT namelast FROM people JOIN halloffame USING (playerid) WHERE votes > 500"
 TIMES = ["expected_ms", "expected_ms_low", "expected_ms_high"]
 STAR = ", ".join(f"managers m{i}" for i in range(12))
 LINKS = " AND ".join(f"m{i}.playerid = p.playerid AND m{i}.yearid = {1990 + i}" for i in range(12))
 WIDE = f"SELECT * FROM people p, {STAR} WHERE {LINKS}"
-
-
-def planned(dsn, catalog, count, tables, seed):
-    shape = {"size_decay": 0.7, "advanced_share": 0.1, "join_on_share": 1.0}
-    settings = GeneratorSettings(count=count, min_tables=1, max_tables=tables, **shape)
-    return explain_queries(dsn, catalog, generate_queries(catalog, settings, seed), 10)[0]
-
-
-@pytest.fixture(scope="module")
-def folder(lahman, tmp_path_factory):
-    plans = planned(*lahman, 300, 4, seed=1)
-    model = train_graph_model(plans[:240], plans[240:], lahman[1], SETTINGS, seed=0)
-    save_model(folder := tmp_path_factory.mktemp("model"), model, lahman[1])
-    return folder
 
 
 def run(folder, text, *options):
@@ -62,10 +39,10 @@ def run(folder, text, *options):
     return result
 
 
-def test_the_served_graph_is_the_keras_network(folder):
+def test_the_served_graph_is_the_keras_network(folder, graph_settings):
     predictor = plancast.load(folder)
     choices = [vectorize(predictor.planner, bind(sql, predictor.catalog)) for sql in (SMALL, WIDE)]
-    network = GraphNetwork(SETTINGS)
+    network = GraphNetwork(graph_settings)
     network.set_weights(predictor.model.weights)
     expected, _ = probabilities(
         np.array(network(batch_of(choices))), predictor.model.stored.calibration
@@ -83,7 +60,7 @@ def test_a_confidence_does_not_depend_on_the_other_queries_of_a_batch(folder):
         assert predictor.predict(sql).confidence == pytest.approx(beside_a_wider_one, abs=1e-6)
 
 
-def test_the_network_learns_where_the_formulas_are_wrong(lahman):
+def test_the_network_learns_where_the_formulas_are_wrong(lahman, planned, graph_settings):
     dsn, catalog = lahman
     plans = planned(
         make_dsn(dsn, options="-c enable_bitmapscan=off -c enable_indexscan=off"),
@@ -93,7 +70,11 @@ def test_the_network_learns_where_the_formulas_are_wrong(lahman):
         2,
     )
     model = train_graph_model(
-        plans[:250], plans[250:400], catalog, SETTINGS.model_copy(update={"learning_rate": 0.01}), 0
+        plans[:250],
+        plans[250:400],
+        catalog,
+        graph_settings.model_copy(update={"learning_rate": 0.01}),
+        0,
     )
     predicted = predict_targets(model, plans[400:], catalog, all_operators=False)
     by_index = predicted["operator_impl_by_cost"].isin(["index_scan", "bitmap_scan"])

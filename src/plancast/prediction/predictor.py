@@ -172,9 +172,12 @@ class Predictor:
             else:
                 plans.append(own_plan_features(ranking.search, ranking.query))
         estimates = iter(self.run_time.estimate([each for each in plans if each]))
+        corrected = self.run_time.corrected
         return [
-            _Time(next(estimates), not plan.modelled, refusal) if plan else _Time()
-            for plan, refusal in zip(plans, refusals, strict=True)
+            _Time(corrected(next(estimates), sql, plan), not plan.modelled, refusal)
+            if plan
+            else _Time()
+            for sql, plan, refusal in zip(texts, plans, refusals, strict=True)
         ]
 
 

@@ -12,13 +12,12 @@ from plancast.vectorizers.run_time import KINDS, PlanFeatures
 
 Times = NDArray[np.float64]
 
-_GENERATED_WEIGHT = 0.2
-
 
 def scaled_cost(training: Sequence[Example], plans: Sequence[PlanFeatures]) -> Times:
-    """A straight line from the logarithm of the cost to that of the time."""
+    """A straight line from the logarithm of the cost to that of the time, on the given queries."""
+    training = [each for each in training if not each.timing.generated] or training
     costs = np.log1p([each.plan.cost for each in training])
-    slope, offset = np.polyfit(costs, _logs(training), 1, w=np.sqrt(_weights(training)))
+    slope, offset = np.polyfit(costs, _logs(training), 1)
     return np.exp(offset + slope * np.log1p([each.cost for each in plans]))
 
 
@@ -45,7 +44,9 @@ def _logs(examples: Sequence[Example]) -> Times:
 
 
 def _weights(examples: Sequence[Example]) -> Times:
-    return np.array([_GENERATED_WEIGHT if each.timing.generated else 1 for each in examples])
+    """Generated queries together weigh no more than the given ones."""
+    generated = np.array([each.timing.generated for each in examples])
+    return np.where(generated, np.clip((~generated).sum() / max(generated.sum(), 1), 0.01, 1), 1)
 
 
 def _guesses(plans: Sequence[PlanFeatures]) -> Times:

@@ -1,20 +1,24 @@
-"""Size the interval by each timing's error under the network that never saw it."""
+"""What is learned from the networks' errors, once they are trained."""
 
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import median_high
 from typing import Any
 
 import numpy as np
 
 from plancast.models.run_time.batches import Targets
-from plancast.models.run_time.model import COVERAGE, Calibration, scale_of
+from plancast.models.run_time.model import COVERAGE, Calibration, RunTimeModel, plan_key, scale_of
 from plancast.models.run_time.network import batch_of, forward
 from plancast.models.run_time.timings import Example
 
 _FEWEST_TO_CALIBRATE = 40
+_PAST_LIMIT = 1.5
 
 
 def calibrate(weights: Any, parts: Iterable[tuple[list[Example], Targets]]) -> Calibration:
+    """Size the interval by each timing's error under the network that never saw it."""
     columns = []
     for part, targets in parts:
         logs, scales = forward(weights, batch_of([each.plan for each in part]))
@@ -43,6 +47,19 @@ def calibrate(weights: Any, parts: Iterable[tuple[list[Example], Targets]]) -> C
     # Nine in ten logistic errors lie within this many scales.
     within = math.log((1 + COVERAGE) / (1 - COVERAGE))
     return Calibration(reach, own_reach, pair_reach / within, math.exp(np.median(errors[views[1]])))
+
+
+def corrections(model: RunTimeModel, examples: Sequence[Example]) -> dict[str, float]:
+    """For each plan of the given queries, its median time over its estimate."""
+    given = [each for each in examples if not (each.timing.generated or each.timing.settings)]
+    factors = defaultdict(list)
+    for (timing, plan), estimate in zip(
+        given, model.estimate([e.plan for e in given]), strict=True
+    ):
+        # A cut-off run took some more than its limit.
+        ms = timing.ms if timing.finished else max(_PAST_LIMIT * timing.ms, estimate.ms)
+        factors[plan_key(timing.sql, plan)].append(max(ms, 0.01) / estimate.ms)
+    return {key: float(f"{median_high(each):.3g}") for key, each in factors.items()}
 
 
 def _quantile(scores: Any, weights: Any) -> float:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from plancast.folders import read_folder, write_folder
 from plancast.models.run_time.network import batch_of, forward, node_outputs
 from plancast.models.training import History
 from plancast.vectorizers.run_time import PlanFeatures
+from plancast.workloads.identity import template_id
 
 KIND, _VERSION = "run_time", 1
 COVERAGE, DEVIATIONS = 0.9, 1.645  # That share of a normal error is within so many deviations.
@@ -48,6 +50,8 @@ class RunTimeModel:
     measured: int  # the timings that it learned from
     history: History
     steered: int = 0  # the templates that it saw run with settings of their own
+    # By `plan_key`, the factor by which a timed plan differed from its estimate.
+    corrections: dict[str, float] = field(default_factory=dict)
 
     def estimate(self, plans: Sequence[PlanFeatures]) -> list[Estimate]:
         found = []
@@ -58,6 +62,11 @@ class RunTimeModel:
             middle, reach = logs.mean(axis=0), reaches * scale_of(logs, scales)
             found += map(Estimate, *np.exp([middle, middle - reach, middle + reach]).tolist())
         return found
+
+    def corrected(self, estimate: Estimate, sql: str, plan: PlanFeatures) -> Estimate:
+        """By the clock, if it has seen this plan of this template: some errors no input shows."""
+        factor = self.corrections.get(plan_key(sql, plan), 1)
+        return Estimate(*(factor * each for each in estimate))
 
     def node_logs(self, plan: PlanFeatures) -> NDArray[np.float64]:
         """The logarithm of each node's own milliseconds, for a caller that corrects them live."""
@@ -72,12 +81,19 @@ class RunTimeModel:
 
     def save(self, folder: Path | str) -> None:
         data = {"calibration": self.calibration, "measured": self.measured, "history": self.history}
-        write_folder(folder, KIND, _VERSION, data | {"steered": self.steered}, self.weights)
+        data |= {"steered": self.steered, "corrections": self.corrections}
+        write_folder(folder, KIND, _VERSION, data, self.weights)
 
     @classmethod
     def load(cls, folder: Path | str) -> "RunTimeModel":
         data, weights = read_folder(folder, KIND, _VERSION)
         return cls(weights, Calibration(*data.pop("calibration")), **data)
+
+
+def plan_key(sql: str, plan: PlanFeatures) -> str:
+    """The same for one template's plans of one shape, whatever their estimates."""
+    shape = plan.kinds.tobytes() + plan.places.tobytes() + bytes([plan.modelled])
+    return blake2b(template_id(sql).encode() + shape, digest_size=8).hexdigest()
 
 
 def scale_of(logs: Any, scales: Any) -> Any:

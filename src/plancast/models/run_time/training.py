@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from plancast.errors import PlancastError
 from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.run_time.batches import Dealer, Targets
-from plancast.models.run_time.calibration import calibrate
+from plancast.models.run_time.calibration import calibrate, corrections
 from plancast.models.run_time.model import RunTimeModel
 from plancast.models.run_time.network import Batch, batch_of, node_outputs, plan_outputs, shapes
 from plancast.models.run_time.settings import NetworkSettings
@@ -92,7 +92,9 @@ def fit_examples(
     weights = network.arrays()
     calibration = calibrate(weights, dealer.batches(settings.batch_size, to_train=False))
     steered = len({each.template for each in timings if each.settings})
-    return RunTimeModel(weights, calibration, len(timings), history, steered)
+    model = RunTimeModel(weights, calibration, len(timings), history, steered)
+    model.corrections = corrections(model, examples)
+    return model
 
 
 def _unlikeliness(errors: Any, scales: Any, finished: Any) -> Any:
