@@ -13,13 +13,13 @@ from harness import Setup, print_header, print_row
 from plancast.evaluation.examples import with_keys
 from plancast.evaluation.run_time import PLANNERS
 from plancast.models.interface import RUN_TIME
-from plancast.models.run_time.settings import NetworkSettings
 from plancast.pipelines.modeling.nodes import train
 from plancast.pipelines.modeling.run_time import fit_baselines, predict
 from plancast.pipelines.reporting.run_time import draw, score
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.statistics import read_catalog
 from plancast.runtime.console import step
+from plancast.runtime.launch import source_parameters
 from plancast.sql.catalog import Catalog
 from plancast.tuning.measuring import measure_for_study, measure_queries
 from plancast.workloads.generator.generate import generate_queries
@@ -61,7 +61,8 @@ def measure(setup: Setup, name: str) -> None:
         timings.to_parquet(kept)
     catalog = msgspec.json.decode(kept.with_suffix(".json").read_bytes(), type=Catalog)
     timings = pd.read_parquet(kept)
-    trained = train(MODEL, timings, catalog, False, NetworkSettings(), 0, 1, RUN_TIME)
+    settings = getattr(source_parameters(""), MODEL)
+    trained = train(MODEL, timings, catalog, False, settings, 0, 1, RUN_TIME)
     answers = predict(trained, timings, catalog, 0), fit_baselines(timings, catalog, 0)
     results, scores = score(MODEL, timings, *answers)
     results.to_parquet(setup.work / "results.parquet")

@@ -2,6 +2,13 @@
 measure:
   budget: 2m             # to time the workload's queries, and then generated ones
 
-# Its network, which `plancast train --measure` trains too. Any of these may be changed:
-# members, width, rounds, steps, batch_size, learning_rate, weight_decay, noise.
-tree_conv: {}
+# Its network, which `plancast train --measure` trains too.
+tree_conv:
+  members: 5             # networks that are averaged; each holds out one fold of the templates
+  width: 32
+  rounds: 2              # tree convolutions
+  steps: 4000            # at most; few timings get fewer
+  batch_size: 48
+  learning_rate: 0.006
+  weight_decay: 0.1
+  noise: 0.1             # added to the inputs, in their standard deviations

@@ -20,7 +20,7 @@ from plancast.models.training import Progress, run_epochs
 from plancast.sql.catalog import Catalog
 
 _EPOCHS = 15
-_MOST_PASSES = 100  # over a small set of timings
+_STEPS_FOR_A_BATCH = 300  # at most; more batches get more steps, by their square root
 _PAIR_SCALE = 0.3  # of the error in the logarithm of two plans' ratio
 _ROWS_WEIGHT = 0.3  # of each node's true rows, beside its plan's time
 _EVENNESS = 0.5  # The likelihood alone would give up on plans that it calls uncertain.
@@ -77,7 +77,7 @@ def fit_examples(
     parts = dealer.batches(settings.batch_size, to_train=True)
     batches = [(batch_of([each.plan for each in part]), targets) for part, targets in parts]
     network = _Network(np.concatenate([batch.nodes for batch, _ in batches]), settings)
-    steps = math.ceil(min(settings.steps, _MOST_PASSES * len(batches)) / _EPOCHS)
+    steps = math.ceil(min(settings.steps, _STEPS_FOR_A_BATCH * math.sqrt(len(batches))) / _EPOCHS)
     learn, optimizer = _compile(network, settings, steps * _EPOCHS, batches[0])
     tensors = [[*map(tf.constant, (*batch, *targets))] for batch, targets in batches]
     order = chain.from_iterable(map(rng.permutation, repeat(len(batches))))
