@@ -33,3 +33,5 @@ SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY n), string_agg(title, ', ' OR
 SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY n ORDER BY id) AS rn FROM sale) s WHERE rn = 1;
 WITH RECURSIVE r (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < 4) SELECT id FROM sale, r WHERE id = i;
 SELECT sale.id FROM sale JOIN shop ON shop.id = shop_id WHERE city = 'c2' AND country = 'k2' AND n = 1;
+SELECT title FROM totals WHERE total = 1.5 AND title = 'Sale 6';
+SELECT id FROM sale WHERE at BETWEEN to_timestamp(1704070800) AND to_timestamp(1704170800);

@@ -50,6 +50,7 @@ CREATE TABLE sale AS
     FROM generate_series(1, 400) i;
 CREATE FUNCTION nested() RETURNS bigint LANGUAGE plpgsql AS
     'BEGIN RETURN (SELECT max(id) FROM shop); END';
+CREATE VIEW totals AS SELECT title, sum(price) AS total, max(id) AS last FROM sale GROUP BY 1;
 CREATE ROLE watcher LOGIN;
 GRANT SELECT ON shop, sale TO watcher;
 ANALYZE

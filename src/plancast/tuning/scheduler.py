@@ -100,7 +100,7 @@ class Tuner:
     def costliest(self, targets: list[Target]) -> list[Trials]:
         """Rank by the time that the log gives, and else by frequency and the planner's cost."""
         journal, settings, budget = self.session.journal, self.settings, self.settings.budget
-        draw_missing(targets, self.session, settings)
+        self._failed.update(draw_missing(targets, self.session, settings))
         stop = journal.seconds + max(_RANKING_SHARE * budget, min(_SHORTEST_RANKING, budget / 2))
         beyond = f"it is not among the {settings.max_queries:,} costliest queries"
         found: list[Trials] = []

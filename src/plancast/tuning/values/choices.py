@@ -10,10 +10,10 @@ from contextlib import suppress
 from decimal import Decimal
 from random import Random
 
-from plancast.advice.spans import elements_of, position
+from plancast.advice.spans import elements_of
 from plancast.sql.tree import Range
 from plancast.sql.types import MOMENTS
-from plancast.tuning.values.places import Place, at, searches
+from plancast.tuning.values.places import Place, at, is_placed, searches
 from plancast.tuning.values.terms import Change
 
 _PAGE_SIZES = (1, 10, 20, 25, 50, 100, 1000)
@@ -104,7 +104,7 @@ class Chooser:
 
     def _range(self, place: Place, value: str) -> Change:
         rng = self._rng
-        if not (place.has_positions and position(value) is not None):
+        if not (place.has_positions and is_placed(value)):
             return place.change(*sorted([value, rng.choice(place.ordered)]))
         width = max(place.extent * Decimal(10 ** rng.uniform(-3.5, 0)), place.step)
         return place.span(at(value) - width * Decimal(rng.random()), width)

@@ -20,12 +20,13 @@ from plancast.tuning.values.places import Place, Places
 from plancast.tuning.values.terms import Change
 
 _VARIANTS, _FIRST_DRAWS, _FURTHER_DRAWS, _MOST_RUNS = 3, 24, 8, 40
+_RUNS_OWED, _ALWAYS_RUN_MS = 4, 500  # even past the time that is allowed
 _MS_PER_COST = 0.01  # until a run has shown better
 _NEAR = 0.6  # A distance of 0.7 is twice or half the time.
 _EMPTY, _UNFINISHED = 1.5, 1.0  # distances
 _BROAD = 0.5  # Where the means do not tell, a narrow range is likelier.
 _CUT_OFF_TAKES = 8  # times its limit
-_SAME_COST, _RARE = 0.01, 0.01
+_SAME_COST, _RARE, _RISKY = 0.01, 0.01, 0.2
 _NOISE_MS = 0.3
 # Each set is run for every plan of the search, so a slow query gets only one.
 _MOST_SETS, _SEVERAL_BELOW_MS = 3, 100
@@ -74,7 +75,7 @@ class _Search:
     ) -> None:
         self._end = time.monotonic() + ms / 1000
         self._sql, self._stopwatch, self._means = query.sql or "", watch, means
-        self._aim_ms = means.ms and min(means.ms, ms / 4)
+        self._aim_ms = means.ms and min(means.ms, max(ms / 2, _ALWAYS_RUN_MS))
         self._rng = Random(0)
         self._chooser = Chooser(self._rng, means.rows, lengths)
         places = Places(query, watch)
@@ -87,12 +88,18 @@ class _Search:
 
     def run(self) -> Fit:
         wanted = _MOST_SETS if (self._means.ms or 0) < _SEVERAL_BELOW_MS else 1
-        half = self._left_ms() / 2
+        half, least = self._left_ms() / 2, _FURTHER_DRAWS if self._aim_ms else 1
         for turn in range(_FIRST_DRAWS):
-            if not self._waiting or self._left_ms() > half:
-                self._draw(turn / _FIRST_DRAWS * 0.7)
-        for _ in range(_MOST_RUNS):
-            if not self._waiting or self._left_ms() <= 0 or len(self._near()) >= wanted:
+            if len(self._waiting) < least or self._left_ms() > half:
+                self._draw(turn % _FURTHER_DRAWS / _FURTHER_DRAWS * 0.7)
+        if not self._waiting:  # Some function does not take what its comparison suggests.
+            self._plan(0, [{} for _ in self._variants[0][1]])
+        for runs in range(_MOST_RUNS):
+            # A set that may never finish would waste far more of the search's time.
+            is_owed = self._aim_ms and runs < _RUNS_OWED and not self._finished()
+            if not self._waiting or len(self._near()) >= wanted:
+                break
+            if self._left_ms() <= 0 and not is_owed:
                 break
             self._waiting.remove(best := min(self._waiting, key=self._promise))
             self._measure(best)
@@ -103,14 +110,16 @@ class _Search:
                     )
         if not (self._ran or self._waiting):
             raise self._error
-        every = self._ran if any(e.rows is not None for e in self._ran) else []
-        best = min(every or [*self._ran, *self._waiting], key=self._distance)
+        best = min(self._finished() or [*self._ran, *self._waiting], key=self._distance)
         others = (e for e in self._near() if e is not best and (e.ms or 0) < _SEVERAL_BELOW_MS)
         measured = Means() if best.rows is None else Means(best.ms, best.rows)
         return Fit([each.values for each in (best, *others)][:wanted], measured)
 
     def _left_ms(self) -> float:
         return 1000 * (self._end - time.monotonic())
+
+    def _finished(self) -> list[_Drawn]:
+        return [each for each in self._ran if each.rows is not None]
 
     def _near(self) -> list[_Drawn]:
         return sorted((e for e in self._ran if self._distance(e) < _NEAR), key=self._distance)
@@ -119,12 +128,15 @@ class _Search:
         """Plan a new set, or one that differs from `like` in a place or two."""
         rng = self._rng
         variant = like.variant if like else rng.randrange(len(self._variants))
-        given, places = self._variants[variant]
-        changes = list(self._chooser.changes(places, boldness))
+        changes = list(self._chooser.changes(self._variants[variant][1], boldness))
         if like:
             free = [i for i, each in enumerate(changes) if each != like.changes[i]]
             varied = rng.sample(free, min(len(free), rng.choice((1, 1, 2))))
             changes = [changes[i] if i in varied else e for i, e in enumerate(like.changes)]
+        self._plan(variant, changes)
+
+    def _plan(self, variant: int, changes: list[Change]) -> None:
+        given, places = self._variants[variant]
         merged = given | {n: value for each in changes[::-1] for n, value in each.items()}
         values = tuple(merged.get(number) for number in range(1, max(merged) + 1))
         if values in self._seen:
@@ -140,15 +152,14 @@ class _Search:
             self._error = error
             return
         cost, rows = found["Plan"]["Total Cost"] + 1, found["Plan"]["Plan Rows"]
-        common, luck = sum(map(Place.commonness, places, changes)), rng.random() * 0.3
+        common, luck = sum(map(Place.commonness, places, changes)), self._rng.random() * 0.3
         breadth = max(map(Place.breadth, places, changes), default=0)
         self._waiting.append(
             _Drawn(values, variant, changes, outline(found), cost, rows, common, breadth, luck)
         )
 
     def _measure(self, drawn: _Drawn) -> None:
-        left = self._left_ms()
-        limit = min(left, 3 * self._aim_ms + 50 if self._aim_ms else left / 2)
+        limit = 2 * self._aim_ms + 50 if self._aim_ms else self._left_ms() / 2
         try:
             found = self._stopwatch.analyze(Run(self._sql, {}, drawn.values), limit)[1]
         except TimedOut:
@@ -174,9 +185,10 @@ class _Search:
         return ms, (drawn.planned_rows + 1) * scale - 1
 
     def _promise(self, drawn: _Drawn) -> float:
-        return (
-            self._misfit(*self._expected(drawn), self._aim_ms) + _BROAD * drawn.breadth + drawn.luck
-        )
+        """The distance that a set is expected at. Until one has finished, rare values go first."""
+        risk = 0 if self._finished() else _RISKY * math.log(1 + drawn.commonness / _RARE)
+        misfit = self._misfit(*self._expected(drawn), self._aim_ms)
+        return misfit + _BROAD * drawn.breadth + risk + drawn.luck
 
     def _distance(self, drawn: _Drawn) -> float:
         if drawn.ms is not None and drawn.rows is not None:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
-from plancast.advice.spans import Span, elements_of, position
+from plancast.advice.spans import Span, elements_of
 from plancast.advice.stored import Values
 from plancast.advice.usable import Bound
 from plancast.sql.tree import Cast, Expr, Param
 from plancast.sql.types import MOMENTS
-from plancast.tuning.values.places import Place, at, searches
+from plancast.tuning.values.places import Place, at, is_placed, searches
 from plancast.tuning.values.terms import Change, at_position
 
 T = TypeVar("T")
@@ -47,19 +47,24 @@ def ladders_of(place: Place, values: Values) -> Iterator[Ladder]:
     use, own = place.use, {n: values[n - 1] for n in sorted(place.use.numbers)}
     numbers = [*map(_number, use.terms)]
     first, last = (own.get(number or 0) or "" for number in (numbers[0], numbers[-1]))
-    match use.kind:
+    match use.kind if place.change(place.quantile(0.5)) else None:
         case "equal" | "array":
             yield from _by_frequency(place, own, all(numbers))
         case "above" | "below":
             bounds = [*map(place.quantile, _QUANTILES)][:: -1 if use.kind == "above" else 1]
-            is_placed = place.has_positions and position(first) is not None
-            yield _by_position(place, own, bounds) if is_placed else _listed(place, own, bounds)
+            has_position = place.has_positions and is_placed(first)
+            yield _by_position(place, own, bounds) if has_position else _listed(place, own, bounds)
         case "limit" | "offset":
             counts = [*map(str, _COUNTS[use.kind])]
             yield _by_position(place, own, counts) if first else _listed(place, own, counts)
         case "between" | "series":
-            is_placed = position(first) is not None and position(last) is not None
-            if place.has_positions and is_placed and numbers[0] and numbers[1]:
+            if (
+                place.has_positions
+                and is_placed(first)
+                and is_placed(last)
+                and numbers[0]
+                and numbers[1]
+            ):
                 yield from _of_range(place, own, numbers[0], numbers[1])
             else:
                 least, middle, most = map(place.quantile, (0, 0.5, 1))

@@ -8,6 +8,7 @@ from plancast.advice.stored import TOLERATED
 from plancast.postgres.timing import Interrupted
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
+from plancast.sql.query import Query
 from plancast.tuning.journal import DrawnValues
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target
@@ -19,32 +20,42 @@ _RUNS, _LEAST_MS, _LONGEST_RUN_MS = 8, 500, 2000  # what a template's part of th
 _CHANGED = 3  # A mean this many times as large or small has its values drawn anew.
 
 
-def draw_missing(targets: Sequence[Target], session: ServerSession, settings: TuneSettings) -> None:
-    """The costliest go first. A template that gets no values is given a `problem`."""
+def draw_missing(
+    targets: Sequence[Target], session: ServerSession, settings: TuneSettings
+) -> list[Target]:
+    """The costliest go first. Returns those that the server refused; they get a `problem`."""
     journal, budget = session.journal, settings.budget
     ranked = sorted(targets, key=lambda each: (-each.logged_ms, -each.weight))
     pending = [each for each in ranked if each.lacks_values and not each.problem]
+    for target in pending:
+        target.origin = target.origin._replace(drawn=None)
     for target in pending[settings.max_queries :]:
         target.problem = f"it is not among the {settings.max_queries:,} costliest queries"
     wants = [
         _RUNS * min(each.logged_ms / each.weight, _LONGEST_RUN_MS) + _LEAST_MS
         for each in pending[: settings.max_queries]
     ]
-    started = journal.seconds
+    started, refused = journal.seconds, []
     for i, target in enumerate(pending[: settings.max_queries]):
         spent = journal.seconds - started
         allowed_ms = 1000 * max(_SHARE * budget - spent, 0) * wants[i] / sum(wants[i:])
+        if not (drawn := _remembered(target, session)) and spent > _MOST_SHARE * budget:
+            target.problem = "the budget ran out before values were drawn for it"
+            continue
         try:
-            drawn = _remembered(target, session)
-            if not drawn and spent > _MOST_SHARE * budget:
-                raise QueryError("the budget ran out before values were drawn for it")
-            drawn = drawn or _drawn(target, session, min(allowed_ms, 3 * wants[i]))
+            query = bind(target.sql, session.catalog)
+            if reason := why_unsafe(query, TOLERATED):
+                target.problem = reason
+                continue
+            drawn = drawn or _drawn(target, query, session, min(allowed_ms, 3 * wants[i]))
         except (QueryError, Interrupted) as error:
             target.problem = str(error)
+            refused.append(target)
             continue
         target.uses = dict.fromkeys(drawn.sets, target.weight / len(drawn.sets))
         target.lacks_values = False
         target.origin = target.origin._replace(drawn=_sentence(drawn, _means(target)))
+    return refused
 
 
 def _means(target: Target) -> Means:
@@ -59,11 +70,8 @@ def _remembered(target: Target, session: ServerSession) -> DrawnValues | None:
     return drawn if most < _CHANGED * least else None
 
 
-def _drawn(target: Target, session: ServerSession, allowed_ms: float) -> DrawnValues:
-    query, means = bind(target.sql, session.catalog), _means(target)
-    if reason := why_unsafe(query, TOLERATED):
-        raise QueryError(reason)
-    blank = max(target.uses, key=target.uses.__getitem__)
+def _drawn(target: Target, query: Query, session: ServerSession, allowed_ms: float) -> DrawnValues:
+    means, blank = _means(target), max(target.uses, key=target.uses.__getitem__)
     lengths = {n: len(elements_of(each)) for n, each in enumerate(blank, start=1) if each}
     found = fitted(query, session.stopwatch, means, lengths, allowed_ms)
     session.journal.add(drawn := DrawnValues(target.sql, found.sets, means.ms, *found.measured))

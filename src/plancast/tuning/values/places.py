@@ -23,6 +23,7 @@ from plancast.tuning.values.samples import Sample, Sampler
 from plancast.tuning.values.terms import Change, at_position, solved
 from plancast.tuning.values.uses import Use, uses_of
 
+_LARGEST = 10**20
 _COUNTS = ("0", "1", "2", "5", "10", "100", "1000")  # for a number that no table holds
 
 
@@ -45,14 +46,14 @@ class Place:
         known = [*self.sample.common, *self.sample.others]
         if not self.has_positions:
             return sorted(rows or known)
-        known = sorted((each for each in known if position(each) is not None), key=at)
-        every = [*(each for each in rows if position(each) is not None), known[0], known[-1]]
+        known = sorted(filter(is_placed, known), key=at)
+        every = [*filter(is_placed, rows), known[0], known[-1]]
         return sorted(every if rows else known, key=at)
 
     @cached_property
     def has_positions(self) -> bool:
         known = (*self.sample.common, *self.sample.others)
-        return self.type in (*NUMBERS, *MOMENTS) and any(position(e) is not None for e in known)
+        return self.type in (*NUMBERS, *MOMENTS) and any(map(is_placed, known))
 
     @property
     def extent(self) -> Decimal:
@@ -137,6 +138,11 @@ class Places:
 
 def at(value: str | None) -> Decimal:
     return position(value or "") or Decimal(0)
+
+
+def is_placed(value: str) -> bool:
+    """Whether it is a number or a moment that can be reckoned with, unlike `infinity`."""
+    return (found := position(value)) is not None and abs(found) < _LARGEST
 
 
 def keys_in(documents: Sequence[str | None]) -> list[str]:

@@ -26,7 +26,7 @@ from plancast.tuning.values.places import Places
 from plancast.tuning.values.terms import Change
 
 _SLOWEST = 10  # times the advice's usual time; values that take longer are left as written
-_SIMILAR_ABOVE_MS, _SIMILAR_COST = 100, 1.2
+_SIMILAR_ABOVE_MS, _SIMILAR_COST = 30, 1.2
 
 
 def keep_to_reach(
@@ -81,7 +81,7 @@ def reach(
         _narrow(found, ladder.bound(low, high))
     for use in (each.use for each in places if each.use.chooses and each.use.kind != "limit"):
         given = {n for n in use.numbers - found.keys() if values[n - 1] is not None}
-        if given and test(dict.fromkeys(use.numbers)) in ("harm", "slow"):  # "do not filter"
+        if given and test(dict.fromkeys(use.numbers)) in ("harm", "unknown"):  # "do not filter"
             found |= dict.fromkeys(given, Span())
     return dict(sorted(found.items()))
 
@@ -123,14 +123,14 @@ def _narrow(found: Bound, more: Bound) -> None:
 
 
 class _Test:
-    """Says of some changed values: "fine", "harm", or "slow" if neither side finished."""
+    """Says of some changed values: "fine", "harm", or "unknown" if neither side ran to its end."""
 
     def __init__(self, racer: Racer, query: Query, verdict: Verdict) -> None:
         self._racer, self._query, self._verdict = racer, query, verdict
         self._runs = Run(query.sql or "", {}), Run(verdict.sql, verdict.settings)
         self._found = cache(self._find)
-        self._advised_ms = verdict.advised_ms or 0
-        longest = min(2 * (verdict.default_ms or 0), _SLOWEST * self._advised_ms + 500)
+        self._default_ms, self._advised_ms = verdict.default_ms or 0, verdict.advised_ms or 0
+        longest = min(2 * self._default_ms, _SLOWEST * self._advised_ms + 500)
         self._cut_ms = max(longest, SHORTEST_RACE_MS)
         self._usual = self._plans(verdict.values[0])
 
@@ -145,16 +145,19 @@ class _Test:
             if plans[0][0] == plans[1][0] or self._is_usual(plans):
                 return "fine"
             new = racer.timed(advised, self._cut_ms)
-            old = racer.timed(default, min(1.5 * new + 2, self._cut_ms / 1.1))
+            old = racer.timed(default, min(new + 2, self._cut_ms / 1.1))
             if new == math.inf:
-                return "slow" if old == math.inf else "harm"
+                return "unknown" if old == math.inf else "harm"
+            if old == math.inf and self._default_ms > SHORTEST_RACE_MS:
+                return "fine"  # The default is too slow for its rows to be waited for.
             if not racer.is_slower(([old], [new])):
                 is_other = agree(racer, self._query, default, advised, SHORTEST_RACE_MS) is False
                 return "harm" if is_other else "fine"
         except QueryError:
             pass
-        # This looks again at a loss, and at an error: one that the default has too is no harm.
-        return "harm" if harms(racer, self._query, default, advised, self._cut_ms / 2) else "fine"
+        # This looks again at a loss, and at an error, which the default may have too.
+        is_harmed = harms(racer, self._query, default, advised, self._cut_ms / 2)
+        return "unknown" if is_harmed is None else "harm" if is_harmed else "fine"
 
     def _plans(self, values: Values) -> list[tuple[object, float]]:
         runs = (each._replace(values=values) for each in self._runs)

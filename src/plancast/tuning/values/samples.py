@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from plancast.postgres.timing import Interrupted, Stopwatch, TimedOut
+from plancast.rewrites.building import ZERO
 from plancast.sql.catalog import Statistics, Table
 from plancast.sql.errors import QueryError
 from plancast.sql.printer import sql_of
@@ -83,18 +84,20 @@ class Sampler:
             elif isinstance(constant := getattr(each, "arg", each), Const):
                 found[each] = Sample(others=(constant.value,))
         for table, own in tables.items():
-            joined, alone = self._referred_rows(table, own), self._rows(_some_rows(table, own))
+            joined, alone = self._referred_rows(table, own), self._rows(self._some(table, own))
             for i, each in enumerate(own):
                 values = tuple(row[i] for row in (*joined, *alone))
                 found[each] = Sample(table, values, len(joined), *self._by_frequency(each, values))
         return [found.get(each, Sample()) for each in sources]
 
     def _source(self, expr: Expr, depth: int = 0) -> Expr:
-        """The expression in the columns of tables and views, as far as it can be followed."""
+        """The expression in the columns of tables, or of a view whose own may not be read."""
         match expr:
-            case Column() if not expr.range.table and depth < _DEEPEST:
+            case Column() if expr.range in self._facts.sources and depth < _DEEPEST:
                 behind = self._facts.behind(expr)
-                return self._source(behind[0], depth + 1) if behind else expr
+                source = self._source(behind[0], depth + 1) if behind else expr
+                is_shown = (table := _table_of(source)) and _own(table).readable
+                return source if is_shown or not expr.range.table else expr
             case Call(name, (inner, *_)) if name in _TYPICAL:
                 return self._source(inner, depth)
             case Sublink():
@@ -120,7 +123,7 @@ class Sampler:
         if not key or not other or _own(other.range).rows <= _own(table).rows:
             return []
         some = Range("some")
-        referring = Subquery(some, _some_rows(other.range, [other], as_text=False), ("v0",))
+        referring = Subquery(some, self._some(other.range, [other], as_text=False), ("v0",))
         condition = Op("=", (key, Column(some, "v0")))
         return self._rows(Select((), (referring, Scan(table, True)), (condition,), _texts(exprs)))
 
@@ -134,19 +137,17 @@ class Sampler:
             return []
         return self._read[sql]
 
-
-def _some_rows(table: Range, exprs: Sequence[Expr], as_text: bool = True) -> Select:
-    """A large table is read in a few of its pages, and a view from its start."""
-    own, sample, order = _own(table), None, tuple[SortKey, ...]()
-    if own.kind not in ("view", "foreign"):
-        order = (SortKey(Call("md5", (_text(Column(table, "ctid")),), "pg_catalog")),)
-        if own.pages > _PAGES:
-            share = Const("numeric", f"{100 * _PAGES / own.pages:.8f}")
+    def _some(self, table: Range, exprs: Sequence[Expr], as_text: bool = True) -> Select:
+        """A large table is read in a few of its pages, and a view from its start."""
+        own, order = _own(table), tuple[SortKey, ...]()
+        source = self._facts.query.relations[table]
+        if own.kind not in ("view", "foreign"):
+            share = Const("numeric", f"{100 * _PAGES / max(own.pages, _PAGES):.8f}")
             texts = "TABLESAMPLE system (", ") REPEATABLE (", ")"
-            sample = Opaque("sample", texts, (share, Const("integer", "0")))
-    outputs = _texts(exprs) if as_text else tuple(_named(exprs))
-    limit = Const("integer", str(_ROWS))
-    return Select((), (Scan(table, True, sample=sample),), (), outputs, order=order, limit=limit)
+            source = Scan(table, True, sample=Opaque("sample", texts, (share, ZERO)))
+            order = (SortKey(Call("md5", (_text(Column(table, "ctid")),), "pg_catalog")),)
+        outputs = _texts(exprs) if as_text else tuple(_named(exprs))
+        return Select((), (source,), (), outputs, order=order, limit=Const("integer", str(_ROWS)))
 
 
 def _table_of(expr: Expr) -> Range | None:

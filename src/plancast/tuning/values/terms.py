@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Decimal
 
 from plancast.advice.spans import position
 from plancast.sql.fingerprint import array_text
@@ -40,6 +40,8 @@ def solved(term: Expr, value: str, types: Mapping[int, str], known: Change | Non
         case Op("||") | Call("concat"):
             pieces = sorted(numbers_in(term))
             return dict.fromkeys(pieces, "") | {pieces[len(pieces) // 2]: value}
+        case Call("to_timestamp", (seconds,)):
+            return solved(seconds, f"{(position(value) or 0) * 86_400:.0f}", types, known)
         case Call(name, (first, *_)) | Form(name, (first, *_)) if name in _OF_FIRST:
             return solved(first, value, types, known)
         case Call(name, (*_, last)) if name in _OF_LAST or name.endswith("to_tsquery"):
@@ -67,7 +69,7 @@ def _as_type(value: str, kind: str) -> str:
     if kind.startswith("_") and not value.startswith("{"):
         return array_text([value])
     at = position(value) if kind in (*INTEGERS, "date") else None
-    return value if at is None else at_position(at // 1, kind)
+    return value if at is None else at_position(at.to_integral(ROUND_FLOOR), kind)
 
 
 def _is_set(expr: Expr, known: Change) -> bool:
