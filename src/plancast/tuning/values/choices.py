@@ -1,6 +1,6 @@
 """Draw one set of values for a template at random, such that rows are likely to come back.
 
-The conditions on one table mostly take their values from one of its rows, and so hold together.
+Conditions mostly take their values from one row and those it refers to, and so hold together.
 """
 
 import json
@@ -30,18 +30,18 @@ class Chooser:
 
     def changes(self, places: Sequence[Place], boldness: float) -> Iterator[Change]:
         """One for each place. `boldness` is how often one strays from its table's chosen row."""
+        rng, samples = self._rng, [each.sample for each in places]
         rows: dict[Range | None, int] = {}
-        for place in places:
-            sample = place.sample
-            if sample.table not in rows:
-                count = sample.joined if self._rng.random() > boldness / 2 else 0
-                own = [each.sample.rows for each in places if each.sample.table is sample.table]
-                some = [self._rng.randrange(count or len(sample.rows) or 1) for _ in range(5)]
-                rows[sample.table] = min(
-                    some, key=lambda i: sum(r[i : i + 1] == (None,) for r in own)
-                )
+        for driver in dict.fromkeys(each.driver for each in samples):
+            own = [each for each in samples if each.driver is driver]
+            some = [rng.randrange(min(e.joined for e in own) or 1) for _ in range(5)]
+            best = min(some, key=lambda i: sum(each.rows[i : i + 1] == (None,) for each in own))
+            for each in own:
+                is_apart = each.rows and rng.random() < boldness / 2
+                rows.setdefault(each.table, rng.randrange(len(each.rows)) if is_apart else best)
+        for place, sample in zip(places, samples, strict=True):
             row = sample.rows[rows[sample.table]] if sample.rows else None
-            strays = self._rng.random() < boldness
+            strays = rng.random() < boldness
             value = self._any(place) if row is None or place.use.is_negated else row
             yield self._change(place, value, strays)
 

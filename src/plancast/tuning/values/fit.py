@@ -103,11 +103,11 @@ class _Search:
                 break
             self._waiting.remove(best := min(self._waiting, key=self._promise))
             self._measure(best)
+            found = [each for each in self._ran if not each.is_empty]
+            like = min(found, key=self._distance, default=None)
             for turn in range(_FURTHER_DRAWS):
                 if self._left_ms() > 0:
-                    self._draw(
-                        0.5, min(self._ran, key=self._distance) if turn % 4 and self._ran else None
-                    )
+                    self._draw(0.5 if like else 0, like if turn % 4 else None)
         if not (self._ran or self._waiting):
             raise self._error
         best = min(self._finished() or [*self._ran, *self._waiting], key=self._distance)
@@ -133,9 +133,9 @@ class _Search:
             free = [i for i, each in enumerate(changes) if each != like.changes[i]]
             varied = rng.sample(free, min(len(free), rng.choice((1, 1, 2))))
             changes = [changes[i] if i in varied else e for i, e in enumerate(like.changes)]
-        self._plan(variant, changes)
+        self._plan(variant, changes, 0 if like else boldness)
 
-    def _plan(self, variant: int, changes: list[Change]) -> None:
+    def _plan(self, variant: int, changes: list[Change], boldness: float = 0) -> None:
         given, places = self._variants[variant]
         merged = given | {n: value for each in changes[::-1] for n, value in each.items()}
         values = tuple(merged.get(number) for number in range(1, max(merged) + 1))
@@ -152,7 +152,10 @@ class _Search:
             self._error = error
             return
         cost, rows = found["Plan"]["Total Cost"] + 1, found["Plan"]["Plan Rows"]
-        common, luck = sum(map(Place.commonness, places, changes)), self._rng.random() * 0.3
+        common, luck = (
+            sum(map(Place.commonness, places, changes)),
+            0.3 * (self._rng.random() + boldness),
+        )
         breadth = max(map(Place.breadth, places, changes), default=0)
         self._waiting.append(
             _Drawn(values, variant, changes, outline(found), cost, rows, common, breadth, luck)

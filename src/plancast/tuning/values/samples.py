@@ -1,8 +1,10 @@
 """The values that an expression takes, from the statistics and from some rows of its table."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from msgspec import structs
 
 from plancast.postgres.timing import Interrupted, Stopwatch, TimedOut
 from plancast.rewrites.building import ZERO
@@ -18,6 +20,7 @@ from plancast.sql.tree import (
     Column,
     Const,
     Expr,
+    Join,
     Op,
     Opaque,
     Output,
@@ -33,6 +36,7 @@ from plancast.sql.walk import (
     aggregates_in,
     columns_of,
     equality_of,
+    is_aggregated,
     mapped,
     parts_in,
     substituted,
@@ -52,8 +56,9 @@ class Sample(NamedTuple):
     """One expression's values. Those of one table's expressions come from the same rows."""
 
     table: Range | None = None
-    rows: tuple[str | None, ...] = ()  # The first `joined` are those that a larger table refers to.
-    joined: int = 0
+    rows: tuple[str | None, ...] = ()
+    driver: Range | None = None  # The first rows are those joined to that table's own, in order.
+    joined: int = 0  # how many
     common: tuple[str, ...] = ()  # the commonest first
     others: tuple[str, ...] = ()
 
@@ -84,20 +89,26 @@ class Sampler:
             elif isinstance(constant := getattr(each, "arg", each), Const):
                 found[each] = Sample(others=(constant.value,))
         for table, own in tables.items():
-            joined, alone = self._referred_rows(table, own), self._rows(self._some(table, own))
+            alone = self._rows(self._some(table, _texts(own)))
+            driver, joined = self._referred_rows(table, own)
             for i, each in enumerate(own):
                 values = tuple(row[i] for row in (*joined, *alone))
-                found[each] = Sample(table, values, len(joined), *self._by_frequency(each, values))
+                found[each] = Sample(
+                    *(table, values, driver if joined else table, len(joined or alone)),
+                    *self._by_frequency(each, values),
+                )
         return [found.get(each, Sample()) for each in sources]
 
     def _source(self, expr: Expr, depth: int = 0) -> Expr:
-        """The expression in the columns of tables, or of a view whose own may not be read."""
+        """The expression in the columns of tables, or else of a view that hides or groups them."""
         match expr:
             case Column() if expr.range in self._facts.sources and depth < _DEEPEST:
                 behind = self._facts.behind(expr)
                 source = self._source(behind[0], depth + 1) if behind else expr
-                is_shown = (table := _table_of(source)) and _own(table).readable
-                return source if is_shown or not expr.range.table else expr
+                block = self._facts.sources[expr.range][1]
+                is_plain = isinstance(block, Select) and not is_aggregated(block)
+                is_plain &= bool((table := _table_of(source)) and _own(table).readable)
+                return source if is_plain or not expr.range.table else expr
             case Call(name, (inner, *_)) if name in _TYPICAL:
                 return self._source(inner, depth)
             case Sublink():
@@ -115,17 +126,20 @@ class Sampler:
         others = dict.fromkeys((*(own.histogram if own else ()), *sorted(sampled)))
         return common, tuple(each for each in others if each not in set(common))
 
-    def _referred_rows(self, table: Range, exprs: Sequence[Expr]) -> list[Row]:
+    def _referred_rows(self, table: Range, exprs: Sequence[Expr]) -> tuple[Range, list[Row]]:
         """Most of a calendar's days, or of a site's users, may have no row in a joined table."""
         links = [(key, other) for key, other in self._joins if key.range is table]
         links = [(key, other) for key, other in links if (key.name,) in _own(table).keys]
         key, other = max(links, key=lambda link: _own(link[1].range).rows, default=(None, None))
         if not key or not other or _own(other.range).rows <= _own(table).rows:
-            return []
-        some = Range("some")
-        referring = Subquery(some, self._some(other.range, [other], as_text=False), ("v0",))
+            return table, []
+        some, rows = Range("some"), self._some(other.range, (Output(other, "v0"),))
+        order = [Output(each.expr, "place") for each in rows.order]
+        rows = structs.replace(rows, outputs=(*rows.outputs, *order))
         condition = Op("=", (key, Column(some, "v0")))
-        return self._rows(Select((), (referring, Scan(table, True)), (condition,), _texts(exprs)))
+        join = Join("left", Subquery(some, rows, rows.names), Scan(table, True), (condition,))
+        keys = tuple(SortKey(Column(some, each.name)) for each in order)
+        return other.range, self._rows(Select((), (join,), (), _texts(exprs), order=keys))
 
     def _rows(self, select: Select) -> list[Row]:
         try:
@@ -137,7 +151,7 @@ class Sampler:
             return []
         return self._read[sql]
 
-    def _some(self, table: Range, exprs: Sequence[Expr], as_text: bool = True) -> Select:
+    def _some(self, table: Range, outputs: tuple[Output, ...]) -> Select:
         """A large table is read in a few of its pages, and a view from its start."""
         own, order = _own(table), tuple[SortKey, ...]()
         source = self._facts.query.relations[table]
@@ -146,7 +160,6 @@ class Sampler:
             texts = "TABLESAMPLE system (", ") REPEATABLE (", ")"
             source = Scan(table, True, sample=Opaque("sample", texts, (share, ZERO)))
             order = (SortKey(Call("md5", (_text(Column(table, "ctid")),), "pg_catalog")),)
-        outputs = _texts(exprs) if as_text else tuple(_named(exprs))
         return Select((), (source,), (), outputs, order=order, limit=Const("integer", str(_ROWS)))
 
 
@@ -169,11 +182,7 @@ def _own(table: Range) -> Table:
 
 
 def _texts(exprs: Sequence[Expr]) -> tuple[Output, ...]:
-    return tuple(_named([*map(_text, exprs)]))
-
-
-def _named(exprs: Sequence[Expr]) -> Iterator[Output]:
-    return (Output(each, f"v{i}") for i, each in enumerate(exprs))
+    return tuple(Output(_text(each), f"v{i}") for i, each in enumerate(exprs))
 
 
 def _text(expr: Expr) -> Expr:
