@@ -1,10 +1,11 @@
 """Which statements a template serves, and the text that they are given."""
 
 import json
+from contextlib import suppress
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from plancast.advice.matching import Matcher
@@ -13,6 +14,7 @@ from plancast.advice.spans import Span
 from plancast.advice.stored import Entry
 from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import Argument, fingerprint
+from plancast.sql.repeats import Repeats
 from plancast.tuning.targets import targets_of
 
 
@@ -157,6 +159,48 @@ def test_a_template_serves_the_statements_that_it_was_made_from(conditions, page
     matcher = Matcher(Entry(sql, advice=Advice(sql, {}, "")) for sql, _ in targets(*logged))
     for sql, *values in logged:
         assert list(matcher.matches(sql, [*map(Argument, values)]))
+
+
+VALUES = st.sampled_from(
+    [
+        *[
+            "1",
+            "25",
+            "2.5",
+            "-1",
+            "1e3",
+            "3000000000",
+            "''",
+            "'a'",
+            "'a''b'",
+            "E'a'",
+            "'é'",
+            "'1'::int",
+            "$1",
+            "1+1",
+            "'",
+        ],
+        "'a'\n'b'",
+    ]
+)
+
+
+@given(st.sampled_from(PLACES.split()), VALUES, VALUES, VALUES)
+@example("a_=_#", "1", "25", "'a'")
+def test_a_repeat_is_read_as_the_lexer_would(place, first, second, last):
+    old, new = (
+        f"SELECT 1 WHERE {place.replace('#', each)} OR b = {last}".replace("_", " ")
+        for each in (first, second)
+    )
+    with suppress(QueryError):
+        found = Repeats(old, fingerprint(old)).read(new)
+        assert found or (place, first, second) != ("a_=_#", "1", "25")
+        if found:
+            assert (found.words, facts(found)) == (fingerprint(new).words, facts(fingerprint(new)))
+
+
+def facts(found):
+    return [(s.text, s.kind, s.value, s.type, s.is_whole_operand) for s in found.scalars()]
 
 
 PIECES = "( ) [ ] , :: - 1 'a' $1 cast as in not = any array interval day timestamp with extract"

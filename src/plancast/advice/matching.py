@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from plancast.advice.usable import General, NeededIndex, Usable
 from plancast.advice.values import are_same, has_type, is_served
 from plancast.sql.errors import QueryError
-from plancast.sql.fingerprint import Argument, Slot, bound, fingerprint
+from plancast.sql.fingerprint import Argument, Fingerprint, Slot, bound, fingerprint
 from plancast.sql.quoting import sql_string
+from plancast.sql.repeats import Repeats
 from plancast.sql.templates import Filler
 
 if TYPE_CHECKING:
@@ -43,9 +44,20 @@ class _Template:
     ) -> None:
         self.rank, self.number, self.entry, self.texts = rank, number, entry, texts
         self.until = until
+        self._last: Repeats | None = None
         self.words, self.slots = fingerprint(texts.query)
         runs = groupby(self.words, key=lambda word: word is not None and " " not in word)
         self.runs = [_squeezed("".join(filter(None, run))) for is_text, run in runs if is_text]
+
+    def fingerprint_of(self, sql: str, is_bound: bool) -> Fingerprint:
+        """That of a statement which resembles this template, and so likely the last such one."""
+        if len(sql) >= _REMEMBERED_CHARACTERS:
+            return fingerprint(sql)
+        if is_bound:
+            return _remembered_fingerprint(sql)
+        if not (found := self._last and self._last.read(sql)):
+            self._last = Repeats(sql, found := fingerprint(sql))
+        return found
 
     def advice_for(self, given: list[Slot]) -> str | None:
         """The advised text, if it serves a statement with these slots."""
@@ -101,8 +113,7 @@ class Matcher:
         if not (templates := self._resembling(sql)):
             return
         try:
-            is_remembered = arguments and len(sql) < _REMEMBERED_CHARACTERS
-            words, given = _remembered_fingerprint(sql) if is_remembered else fingerprint(sql)
+            words, given = templates[0].fingerprint_of(sql, bool(arguments))
             given = [bound(each, arguments) for each in given]
         except (QueryError, IndexError):
             return

@@ -1,11 +1,12 @@
 """Run one piece of advice so that its settings and its failures leave no trace on the session."""
 
-from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 
 from plancast.advice.matching import Match
 from plancast.postgres.executions import FAILED, IDLE, Execution
 from plancast.postgres.schema_check import SchemaCheck
+from plancast.sql.names import quoted
 from plancast.sql.quoting import sql_string
 
 _SAVEPOINT = "plancast_advice"
@@ -32,9 +33,7 @@ class Applier:
             return self._note or "what it assumes is not stored"
         if execution.is_bound:
             settings = _CUSTOM_PLAN | settings
-        shown = "".join(f", current_setting({sql_string(name)})" for name in settings)
-        # A select list is computed in order, and so reads the settings before it sets them.
-        opening = f"{check.lock}SELECT {check.stamp}{shown}{_set(settings)}"
+        opening = _opening(check, *settings.items())
         if "\0" in opening:  # The driver would cut it short, and so fail the transaction.
             raise AdviceFailed("it is damaged")
         # SET LOCAL needs a transaction.
@@ -45,7 +44,7 @@ class Applier:
             stamp, *before = rows[0]
             if not (problem := await check.problem(execution.aside, stamp)):
                 await execution.run(sql)
-            restore = f"SELECT 1{_set(dict(zip(settings, before, strict=False)))};" * bool(settings)
+            restore = "" if is_alone else _restoring(*zip(settings, before, strict=False))
             await execution.aside("COMMIT" if is_alone else f"{restore}RELEASE {_SAVEPOINT}")
         except BaseException as error:
             is_ours = _is_ours(error) and execution.can_run_again()
@@ -78,6 +77,15 @@ def _state(error: BaseException) -> str:
     return getattr(error, "pgcode", None) or getattr(error, "sqlstate", None) or ""
 
 
-def _set(settings: Mapping[str, str]) -> str:
-    pairs = (", ".join(map(sql_string, each)) for each in settings.items())
-    return "".join(f", set_config({pair}, true)" for pair in pairs)
+@lru_cache(maxsize=1024)
+def _opening(check: SchemaCheck, *settings: tuple[str, str]) -> str:
+    """A select list is computed in order, and so reads the settings before it sets them."""
+    pairs = [(sql_string(name), sql_string(value)) for name, value in settings]
+    shown = "".join(f", current_setting({name})" for name, _ in pairs)
+    changed = "".join(f", set_config({name}, {value}, true)" for name, value in pairs)
+    return f"{check.lock}SELECT {check.stamp}{shown}{changed}"
+
+
+@lru_cache(maxsize=1024)
+def _restoring(*settings: tuple[str, str]) -> str:
+    return "".join(f"SET LOCAL {quoted(name)} = {sql_string(value)};" for name, value in settings)

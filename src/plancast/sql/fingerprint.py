@@ -146,6 +146,12 @@ class _Reader:
         within, i = [""], 0  # "outputs", "keys" or neither, for each open parenthesis
         while i < len(tokens):
             mark, found = marks[i], None
+            if mark in (".", ",") or (
+                mark[0] == '"' and marks[i + 1] != _STRING
+            ):  # most of an ORM's
+                words.append(intern(mark))
+                i += 1
+                continue
             if mark in ("in", "not", "=", "<>", "!=") and (found := self._clause(i)):
                 words.append(found[0].clause and found[0].clause[2])
             elif mark == "(" and marks[i - 1] == "extract" and (found := self._field(i)):
