@@ -37,6 +37,11 @@ PARTS = {
     "advisor": ("advisor_speed", "measure"),
     **{f"causes-{name}": ("causes", "measure", name) for name in ("app", "demo")},
     **{f"indexes-{name}": ("index_advice", "measure", name) for name in ("app", "tpcds")},
+    **{f"forecasts-{name}": ("forecasts", "measure", name) for name in ("app", "tpcds")},
+    **{
+        f"unseen-{name}": ("unseen_queries", "measure", name)
+        for name in ("lahman", "sede", "tpcds")
+    },
     "tuning-busy": ("busy_server", "measure"),
     **{f"tuning-{name}": ("tuning", f"measure_{name}") for name in ("workloads", "slow", "tpch")},
     "tuning-recorded": ("tuning_recorded", "measure"),

@@ -2,11 +2,12 @@
 tune:
   budget: 1m             # for the search and the proofs together; 10m under --env source
   out: data/09_advice    # advice, report and measurements; a local folder
-  model: null            # a folder from `plancast train`, to propose plans and to be fine-tuned
+  model: null            # a folder from `plancast train`, to propose plans and to learn run times
   max_work_mem: null     # such as 64MB; null never goes above the server's work_mem
   max_queries: 500       # the costliest are tuned, and the rest left alone
   patience: 300          # plans in a row with no gain, after which a query's search ends
-  practice_share: 0.2    # of the budget, with a model: generated queries are run to teach it
+  forecast: true         # choose each run by what it should save; false takes turns in a fixed order
+  practice_share: 0.2    # of the budget, with a model: yours and generated queries are run to teach it
   ties: same             # or any: advice may return other rows among those that tie
   sandbox: false         # true declares the server disposable: indexes are built, measured and rolled back
   max_indexes: 10        # that are recommended; 0 looks for none

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from plancast.planner.candidates import CandidatePlan
 from plancast.planner.planner import Planner
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
 from plancast.rewrites.layouts import Among, Layout, Layouts
 from plancast.sql.catalog import Catalog
-from plancast.sql.properties import Facts
 from plancast.sql.query import Query
-from plancast.vectorizers.graph import Choice, vectorize
 
 Settings = dict[str, str]
 
@@ -35,7 +34,7 @@ CACHED = {"random_page_cost": "1.1"} | off("mergejoin")
 
 class Recipe(NamedTuple):
     settings: Settings
-    is_pinned: bool  # to the order of `Planners.choice`; otherwise PostgreSQL picks one
+    is_pinned: bool  # to the order of `Planners.order`; otherwise PostgreSQL picks one
     aggregates: Among | None = None  # early, if the query allows it
 
 
@@ -53,19 +52,19 @@ RECIPES = (
 class QueryRecipes:
     """The recipes as they apply to one query, with its joins in the order of `plan`."""
 
-    def __init__(self, query: Query, plan: PlanNode) -> None:
-        self._joins, self._layouts = JoinTree(query, plan).joins, Layouts(Facts(query))
+    def __init__(self, layouts: Layouts, plan: PlanNode) -> None:
+        query = layouts.facts.query
+        self._joins, self._layouts = JoinTree(query, plan).joins, layouts
         # Early aggregation takes one wide join, and no `%s` that it could reorder.
-        is_simple = sum(len(g.own) > 2 for g in self._layouts.graphs) < 2 and not query.spellings
-        self._places = {
-            among: self._layouts.places(self._joins, among) if among and is_simple else {}
-            for among in {recipe.aggregates for recipe in RECIPES}
-        }
+        self._is_simple = sum(len(g.own) > 2 for g in layouts.graphs) < 2 and not query.spellings
 
     def layout(self, recipe: Recipe) -> Layout | None:
         """A recipe's layout, unless it leaves the text as it is."""
-        places = frozenset(self._places[recipe.aggregates])
-        return Layout(self._joins, places) if recipe.is_pinned else None
+        if not recipe.is_pinned:
+            return None
+        among = self._is_simple and recipe.aggregates
+        places = self._layouts.places(self._joins, among) if among else {}
+        return Layout(self._joins, frozenset(places))
 
 
 class Planners:
@@ -82,6 +81,7 @@ class Planners:
             self._planners[key] = Planner(changed, heuristic=True)
         return self._planners[key]
 
-    def choice(self, query: Query) -> Choice:
-        """The one search that all the recipes share."""
-        return vectorize(self.under(CACHED | SERIAL), query, any_order=True)
+    def order(self, query: Query) -> PlanNode:
+        """The plan whose join order all the recipes share."""
+        search = self.under(CACHED | SERIAL).search(query, any_order=True)
+        return CandidatePlan(search.cheapest, {}).plan()

@@ -25,7 +25,7 @@ import click
 @click.option(
     "--model",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="From `plancast train`. It proposes plans, and a fine-tuned copy goes to DIR/model.",
+    help="From `plancast train`. A copy that learns to advise on new queries goes to DIR/model.",
 )
 @click.option("--budget", metavar="TIME", help="For search, proof and indexes.  [default: 10m]")
 @click.option("--timeout", metavar="TIME", help="For any one statement.  [default: 60s]")

@@ -1,5 +1,6 @@
 """A user's model folder: the graph model, its catalog, and any run-time model with its timings."""
 
+import logging
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -114,6 +115,12 @@ def load_model(folder: Path | str) -> tuple[GraphModel, Catalog]:
 def load_run_time(folder: Path | str) -> RunTimeModel | None:
     """The part that `train --measure` or `tune` adds, if either has."""
     source = _source(folder)
+    if (source / "speed.json").exists():
+        logging.getLogger(__name__).warning(
+            "%s was tuned by release 0.1.0. It predicts plans as `train` left it. To advise on new"
+            " queries again, it must learn run times: give it to `plancast tune --model`.",
+            folder,
+        )
     return RunTimeModel.load(source) if any(source.glob(f"{KIND}.*")) else None
 
 

@@ -41,15 +41,23 @@ def as_json(prediction: Prediction) -> str:
 
 def as_sql(prediction: Prediction) -> str:
     if prediction.advice:
-        return f"-- Note: {printable(prediction.note)}\n{prediction.advice.transaction()}\n"
+        return f"{_notes(prediction)}{prediction.advice.transaction()}\n"
     return _left_alone(prediction)
 
 
 def as_hints(prediction: Prediction) -> str:
     if advice := prediction.advice:
         # The extension reads only the first comment.
-        return f"{advice.hints}\n-- Note: {printable(prediction.note)}\n{advice.sql};\n"
+        return f"{advice.hints}\n{_notes(prediction)}{advice.sql};\n"
     return _left_alone(prediction)
+
+
+def _notes(prediction: Prediction) -> str:
+    lines = [f"Note: {prediction.note}"]
+    if prediction.assumes:
+        lines += ["It gives the original's result only as long as:"]
+        lines += [f"  {line}" for line in prediction.assumes.lines()]
+    return "".join(f"-- {printable(line)}\n" for line in lines)
 
 
 def _left_alone(prediction: Prediction) -> str:

@@ -15,6 +15,7 @@ from plancast.sql.query import Query
 Advise = Literal["auto", "always"]
 
 NOTHING_TO_PIN = "pinning the join order would save no planning time"
+NOT_SURE = "not confident that any advice would make it faster"
 NO_BETTER_ORDER = "no other order of this JOIN chain is estimated to be much better"
 
 # Predicting and pinning cost about a third of this much server effort for each table.

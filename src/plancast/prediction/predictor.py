@@ -9,15 +9,17 @@ from typing import Any, NamedTuple, overload
 
 import msgspec
 
+from plancast.advice.assumptions import Assumptions
 from plancast.advice.pinning import Advice
 from plancast.advice.safety import TiePolicy, left_open
 from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel, Ranking
 from plancast.models.run_time.model import Estimate, RunTimeModel
+from plancast.models.run_time.timings import FEWEST_TEMPLATES
 from plancast.planner.blind_spots import blind_spot
 from plancast.planner.planner import Planner
 from plancast.plans.tree import PlanNode
-from plancast.prediction.policy import NO_BETTER_ORDER, NOTHING_TO_PIN, Advise, advice_for
+from plancast.prediction.policy import NO_BETTER_ORDER, NOT_SURE, NOTHING_TO_PIN, Advise, advice_for
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
@@ -45,6 +47,7 @@ class Prediction:
     expected_ms_low: float | None = None
     expected_ms_high: float | None = None
     timed_by_server_plan: bool = False
+    assumes: Assumptions | None = None  # of the schema, if the advice is a rule's rewrite
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `plancast predict --format json` prints."""
@@ -58,6 +61,8 @@ class Prediction:
             "expected_ms_low": self.expected_ms_low,
             "expected_ms_high": self.expected_ms_high,
         }
+        if self.assumes:
+            result["assumes"] = msgspec.to_builtins(self.assumes)
         if self.alternatives:
             result["alternatives"] = [
                 {"plan": plan.to_dict(), "confidence": round(confidence, 4)}
@@ -84,6 +89,11 @@ class Predictor:
     ) -> None:
         self.model, self.catalog, self.run_time = model, catalog, run_time
         self.planner = Planner(catalog)
+        self._chooser = None
+        if run_time and run_time.steered >= FEWEST_TEMPLATES:
+            from plancast.prediction.choice import Chooser  # The rules are slow to import.
+
+            self._chooser = Chooser(run_time, catalog)
         self.server = None
         if dsn is not None:
             from plancast.prediction.server_plans import ServerPlans
@@ -152,9 +162,23 @@ class Predictor:
                 continue
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
             (plan, confidence), *alternatives = plans
-            advice, note = advice_for(self.planner, ranking, plan, advise, ties)
+            advice, note, assumes = self._advice(ranking, plan, advise, ties)
             prediction = Prediction(statement.text, plan, confidence, note, advice, alternatives)
+            prediction.assumes = assumes
             yield _with_time(as_far_as_known(prediction, ranking.query, advise, ties), time)
+
+    def _advice(
+        self, ranking: Ranking, plan: PlanNode, advise: Advise, ties: TiePolicy
+    ) -> tuple[Advice | None, str | None, Assumptions | None]:
+        """A tuned model's choice, and else a join order that saves planning time."""
+        choice = self._chooser and self._chooser.choose(ranking.query, plan, advise, ties)
+        if choice and choice.advice:
+            assumes, server = choice.assumes, self.server
+            if assumes and server and (change := assumes.broken_in(server.catalog)):
+                return None, f"the schema has changed since the model was made: {change}", None
+            return choice
+        advice, note = advice_for(self.planner, ranking, plan, advise, ties)
+        return advice, choice.note if choice and not advice else note, None
 
     def _times(self, texts: list[str], rankings: list[Ranking | QueryError]) -> list[_Time]:
         """From the server's plan where it gives one, and else from the planner model's."""
@@ -183,7 +207,7 @@ class Predictor:
 
 def _with_time(prediction: Prediction, time: _Time) -> Prediction:
     notes, estimate = [prediction.note], time.estimate
-    if prediction.note in (NOTHING_TO_PIN, NO_BETTER_ORDER):
+    if prediction.note in (NOTHING_TO_PIN, NO_BETTER_ORDER, NOT_SURE):
         if not estimate:
             notes.append("if it runs slowly, `plancast tune` looks for a faster form")
         elif estimate.ms >= _SLOW_MS:
@@ -207,7 +231,10 @@ def as_far_as_known(
         note = "; ".join(
             filter(None, [f"a guess, since {reason}", prediction.note if advice else None])
         )
-        prediction = Prediction(prediction.query, prediction.plan, None, note, advice)
+        assumes = prediction.assumes if advice else None
+        prediction = Prediction(
+            prediction.query, prediction.plan, None, note, advice, assumes=assumes
+        )
     if prediction.advice:
         tied = _ANY_TIES if ties == "any" and "ties" in left_open(query) else None
         prediction.note = "; ".join(filter(None, [prediction.note, tied, UNMEASURED]))

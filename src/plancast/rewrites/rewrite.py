@@ -13,7 +13,7 @@ from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query
 from plancast.sql.tree import Block, Node, Param, Select, Subquery
-from plancast.sql.walk import children, columns_of, substituted
+from plancast.sql.walk import children, columns_of, relations_of, substituted
 
 
 class CannotRewrite(QueryError):
@@ -34,6 +34,11 @@ class Change(NamedTuple):
     rule: Rule
     block: Block
     rewrite: Rewrite
+
+    @property
+    def step(self) -> "Step":
+        relations = relations_of(*self.block.from_items) if isinstance(self.block, Select) else []
+        return Step(self.rule.__name__, tuple(each.range.name for each in relations))
 
 
 class Step(NamedTuple):

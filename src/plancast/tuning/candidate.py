@@ -10,8 +10,6 @@ from plancast.postgres.timing import Run
 from plancast.rewrites.rewrite import Change, Step, changed
 from plancast.sql.printer import explainable, sql_of
 from plancast.sql.query import Query
-from plancast.sql.tree import Select
-from plancast.sql.walk import relations_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +33,8 @@ class Candidate:
     def after(self, changes: Sequence[Change]) -> Candidate:
         """The candidate with more steps. Raises QueryError if no text can be vouched for."""
         query, settings, steps = changed(self.query, changes), self.settings, self.steps
-        for rule, block, rewrite in changes:
-            relations = relations_of(*block.from_items) if isinstance(block, Select) else []
-            steps += (Step(rule.__name__, tuple(each.range.name for each in relations)),)
-            settings = {**settings, **rewrite.settings}
+        for each in changes:
+            steps, settings = (*steps, each.step), {**settings, **each.rewrite.settings}
         return Candidate(query, sql_of(query), settings, steps)
 
     def run(self, values: Values) -> Run:

@@ -67,7 +67,7 @@ def measure_queries(
         measurer = _Measurer(watch, catalog, seconds, progress)
         measurer.time_given(queries, seed)
         examples = queries[[template_id(sql) not in held_out for sql in queries["sql"]]]
-        generated = _generated(catalog, examples.sample(frac=1, random_state=seed), seed)
+        generated = generated_like(catalog, examples.sample(frac=1, random_state=seed), seed)
         measurer.time_generated(islice(generated, most_generated), held_out)
     timings = pd.DataFrame(measurer.rows.values(), columns=list(_COLUMNS)).astype(_COLUMNS)
     missed = queries.loc[~queries["query_id"].isin(measurer.rows), "query_id"]
@@ -176,7 +176,7 @@ def _why_not_run(query: Query) -> str:
     return why_unsafe(query, TOLERATED) or ""
 
 
-def _generated(catalog: Catalog, given: pd.DataFrame, seed: int) -> Iterator[Any]:
+def generated_like(catalog: Catalog, given: pd.DataFrame, seed: int) -> Iterator[Any]:
     """Queries of the given ones' sizes, over the tables and views that those name themselves."""
     queries = {}
     for index, sql in enumerate(given["sql"]):

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from plancast.advice.stored import Entry
+from plancast.models.run_time.timings import Timing
 from plancast.tuning.indexes.found import Indexes
 
 _NOISE_MS = 2.0  # Our times include planning and round trips, and a server's own may not.
@@ -47,6 +48,7 @@ class Tuned(msgspec.Struct):
     server_version: int
     role_limit_ms: float | None = None  # for one statement, where it is less than --timeout
     indexes: Indexes | None = None
+    timings: list[Timing] = []  # for the model to learn from, if there is one
     database: str = ""  # as the report names it
 
     @property

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.node_types import AGGREGATES, GATHERS, JOINS
@@ -10,6 +11,7 @@ from plancast.sql.query import Query
 from plancast.tuning.contents import contents_of
 
 _READS_ALL = ("Sort", "Hash")
+_PROCESSES = 2.4  # as `parallel_divisor` counts two workers and their leader
 
 # Rough times for one row in memory, relative to each other.
 _SCAN, _FETCH, _DESCENT, _BUILD, _PROBE, _EMIT, _COMPARE, _REPLAY = 6, 12, 90, 10, 5, 6, 1.5, 3
@@ -31,12 +33,15 @@ def complete_nodes(node: PlanNode, whole: bool = True) -> dict[PlanNode, float]:
         else:
             complete = whole and node.type not in ("Merge Join", "Limit", "Append", "Merge Append")
         found |= complete_nodes(child, complete)
+    for child in node.subplans:
+        if child.subplan_kind == "InitPlan":
+            found |= complete_nodes(child, whole and child.loops == 1)
     return found
 
 
 def estimated_rows(node: PlanNode) -> float:
     """PostgreSQL's estimate for all processes together."""
-    return node.rows * (2.4 if _is_partial(node) else 1)
+    return node.rows * (_PROCESSES if _is_partial(node) else 1)
 
 
 class KeyedTree(JoinTree):
@@ -73,6 +78,34 @@ class KnownRows:
         known = sorted((each for each in self._aliases if each <= ranges.keys()), key=sorted)
         keys = {each: contents.key(frozenset(ranges[alias] for alias in each)) for each in known}
         return {each: self.seen[key] for each, key in keys.items() if key in self.seen}
+
+    def corrected(self, tree: KeyedTree) -> PlanNode:
+        """A plan with the rows that are known, and with the estimates above those scaled to fit."""
+        return self._corrected(tree, tree.plan, False)
+
+    def _corrected(self, tree: KeyedTree, node: PlanNode, is_probed: bool) -> PlanNode:
+        """The rows of a node that `is_probed` are those for one outer row, which no key names."""
+        probes = node.type == "Nested Loop" and _is_probe(node.inputs[1])
+        inputs = [
+            self._corrected(tree, child, is_probed or (probes and i == 1))
+            for i, child in enumerate(node.inputs)
+        ]
+        subplans = [self._corrected(tree, s, s.subplan_kind == "SubPlan") for s in node.subplans]
+        before, after = ([max(n.rows, 1) for n in each] for each in (node.inputs, inputs))
+        rows = node.rows
+        if not is_probed and (known := self.seen.get(tree.keys.get(node))) is not None:
+            rows = known / (_PROCESSES if _is_partial(node) else 1)
+        elif node.type in JOINS:
+            counted = 1 if node.join_type in ("Semi", "Anti") else 2
+            rows *= math.prod(after[:counted]) / math.prod(before[:counted])
+        elif node.type == "Limit" or (_merges_rows(node) and rows < 0.7 * before[0]):
+            rows = min(rows, after[0])
+        elif inputs and node.strategy != "Plain":
+            rows *= sum(after) / sum(before)
+        if probes and not is_probed:
+            for each in inputs[1].postorder():
+                each.rows *= max(rows / (after[0] * after[1]), 1)
+        return replace(node, inputs=inputs, subplans=subplans, rows=rows)
 
     def effort(self, tree: KeyedTree) -> float:
         """A guess at a plan's time, to choose which of several to run first."""
@@ -118,6 +151,11 @@ class KnownRows:
 
 def _merges_rows(node: PlanNode) -> bool:
     return node.type in AGGREGATES and node.strategy != "Plain"
+
+
+def _is_probe(inner: PlanNode) -> bool:
+    """Whether the inner side of a nested loop seems to look up each outer row."""
+    return inner.type != "Materialize" and any(each.index for each in inner.postorder())
 
 
 def _is_partial(node: PlanNode) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from plancast.advice.recipes import Planners
 from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel
+from plancast.models.run_time.model import RunTimeModel
 from plancast.models.training import Progress
 from plancast.postgres.copies import Server
 from plancast.postgres.timing import stopwatch
@@ -24,6 +25,7 @@ from plancast.tuning.journal import Finished, Journal, Share, journal_names, ope
 from plancast.tuning.moves.proposer import Proposer
 from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Tuned
+from plancast.tuning.practice import practise
 from plancast.tuning.processes import run_side_by_side
 from plancast.tuning.profiles import add_profiles, reserved_seconds
 from plancast.tuning.scheduler import Tuner
@@ -52,6 +54,7 @@ class ServerRun:
     settings: TuneSettings
     model: GraphModel | None
     seed: int
+    run_time: RunTimeModel | None = None
 
     @property
     def search_path(self) -> Sequence[str]:
@@ -83,10 +86,11 @@ class ServerRun:
         proposer, settings = self.proposer(), self.settings.model_copy(update=own)
         with self.session() as session:
             shown = progress and (lambda at, _: progress(at, int(budget)))
-            tuner = Tuner(session, proposer, settings, shown)
+            tuner = Tuner(session, proposer, settings, shown, self.run_time)
             for_profiles = reserved_seconds(settings.budget)
             tuner.reserved = for_profiles + seconds_for_general(settings.budget, targets)
-            outcomes = tuner.tune(targets)
+            outcomes = tuner.tune(targets, spared=settings.practice_share if self.model else 0)
+            timings = practise(tuner, self.queries, self.seed) if self.model else []
             tuner.reserved = for_profiles
             add_general_advice(tuner.prover, self.catalog, (each.entry for each in outcomes))
             tuner.reserved = 0
@@ -98,7 +102,7 @@ class ServerRun:
             limit = tuner.prover.timeout_ms
             role_limit = limit if limit < 1000 * settings.proof.timeout else None
             return Tuned(
-                outcomes, journal.seconds, journal.resumed_at, version, role_limit, indexes
+                outcomes, journal.seconds, journal.resumed_at, version, role_limit, indexes, timings
             )
 
 
@@ -111,6 +115,7 @@ def tune_workload(
     seed: int,
     progress: Progress | None = None,
     say: Callable[[str], None] = lambda _: None,
+    run_time: RunTimeModel | None = None,
 ) -> Tuned:
     """`servers` are distinct, and each has the whole budget. `progress` counts its seconds.
 
@@ -119,7 +124,9 @@ def tune_workload(
     check_folder(settings.folder, with_model=bool(model))
     names = journal_names(settings.folder, [each.identity for each in servers])
     runs = [
-        ServerRun(server, name, catalog, queries, settings, model, seed + i * _SEEDS_APART)
+        ServerRun(
+            server, name, catalog, queries, settings, model, seed + i * _SEEDS_APART, run_time
+        )
         for i, (server, name) in enumerate(zip(servers, names, strict=True))
     ]
     targets = targets_of(as_templates(queries, catalog, _SPELLINGS * settings.max_queries))
@@ -201,6 +208,7 @@ def _tune_in_shares(
         first.catalog.server_version,
         min(filter(None, (part.role_limit_ms for part in parts)), default=None),
         indexes,
+        [each for part in parts for each in part.timings],
     )
 
 

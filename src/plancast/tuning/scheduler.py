@@ -6,12 +6,15 @@ from contextlib import suppress
 
 from plancast.advice.safety import Hazard, why_unsafe
 from plancast.advice.stored import TOLERATED, Entry
+from plancast.models.run_time.model import RunTimeModel
 from plancast.plans.tree import explained_nodes
 from plancast.postgres.timing import Interrupted
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.finalists import Finalists
+from plancast.tuning.forecast import Forecaster
+from plancast.tuning.guided import GuidedSearch
 from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.proof import Prover
@@ -40,11 +43,13 @@ class Tuner:
         proposals: Proposals,
         settings: TuneSettings,
         progress: Callable[[int, int], None] | None = None,
+        run_time: RunTimeModel | None = None,
     ) -> None:
         self.session, self.proposals, self.settings = session, proposals, settings
         self.prover = Prover(session.stopwatch, settings.proof, self.left_ms, settings.ties)
         self.trials: list[Trials] = []
         self.reserved = 0.0  # seconds at the budget's end, for work that follows the proofs
+        self._forecaster = Forecaster(run_time) if settings.forecast else None
         self._progress = progress
         self._notes: dict[Target, str] = {}
         self._failed: set[Target] = set()
@@ -131,7 +136,8 @@ class Tuner:
         budget_ms, timeout = 1000 * self.settings.budget, self.prover.timeout_ms
         shortest = min(_SHORTEST_FIRST_LIMIT_MS, budget_ms / 2)
         first = max(budget_ms * _FIRST_RUNS_SHARE / len(self.trials), shortest)
-        return TargetSearch(trials, self.proposals, min(first, timeout), timeout)
+        terms = trials, self.proposals, min(first, timeout), timeout
+        return GuidedSearch(*terms, self._forecaster) if self._forecaster else TargetSearch(*terms)
 
     def _step(self, search: TargetSearch, left_ms: float) -> bool:
         """Run one more plan, and return whether the search should go on."""

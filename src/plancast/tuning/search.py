@@ -32,6 +32,7 @@ class TargetSearch:
         self.seconds = 0.0  # spent on it
         self.fruitless = 0  # runs since the last clear gain
         self.exhausted = False
+        self.promise: float | None = None  # what its next step should save, over what it takes
         self._limit_ms, self._timeout_ms = first_limit_ms, timeout_ms
         self._first_limit_ms, self._proposals = first_limit_ms, proposals
         self._openings = self._opening()

@@ -48,6 +48,7 @@ class TuneSettings(BaseModel):
     max_work_mem: Kilobytes | None
     max_queries: int = Field(ge=1, le=100_000)
     patience: int = Field(ge=1)
+    forecast: bool = True
     practice_share: float = Field(ge=0, le=0.9)
     ties: TiePolicy = "same"
     sandbox: bool = False

@@ -60,7 +60,7 @@ class Turns:
         while active := {own: s for own, s in self._searches.items() if own not in resting}:
             if (free_ms := self.left_ms() - self._kept_ms()) <= 0:
                 break
-            search = active[own := self._next_in_turn(active)]
+            search = active[own := self._next_in_turn(_contenders(active))]
             if self._can_rest(own, search):
                 resting.add(own)
                 continue
@@ -185,3 +185,11 @@ class Turns:
             if own.may_try_another:
                 self._searches[own] = search = self.new_search(own.trials)
                 search.seconds, self._latest[own] = self._latest[own].seconds, search
+
+
+def _contenders(searches: dict[Finalists, TargetSearch]) -> dict[Finalists, TargetSearch]:
+    """The search that is forecast to save the workload most, and those that have no forecast."""
+    weights = {own: own.trials.target.weight for own in searches}
+    even = _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(weights.values()) / len(weights)
+    first = max(searches, key=lambda own: (weights[own] + even) * (searches[own].promise or 0))
+    return {own: s for own, s in searches.items() if own is first or s.promise is None}

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from plancast.runtime.reuse import reusable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from plancast.models.run_time.settings import NetworkSettings
     from plancast.runtime.mlflow_run import Report
     from plancast.runtime.parameters import WorkloadSettings
     from plancast.runtime.servers import Servers
@@ -63,17 +65,27 @@ def measure(
 ) -> Tuned:
     """Search for faster plans within the budget, and prove the best against the clock."""
     from plancast.postgres.standby import standby_cost
-    from plancast.prediction.folder import load_model
+    from plancast.prediction.folder import earlier_times, load_model
     from plancast.tuning.run import tune_workload
 
-    model = load_model(Path(settings.model).expanduser())[0] if settings.model else None
+    model = run_time = None
+    if settings.model:
+        model, _ = load_model(folder := Path(settings.model).expanduser())
+        run_time, _ = earlier_times(folder, statistics)
     copies = servers.copies(tables, workload, statistics)
     for each in copies:
         if cost := standby_cost(each.dsn, settings.proof.timeout):
             say(f"{each} {cost}")
+    if model and settings.practice_share:
+        say(
+            f"For up to {settings.practice_share:.0%} of the budget, generated queries will be"
+            " running too, on the workload's tables. --params tune.practice_share=0 turns that off."
+        )
     where = f" on {len(copies)} servers" if copies[1:] else ""
     with step(f"Tuning{where} (seconds)") as progress:
-        tuned = tune_workload(copies, statistics, queries, settings, model, seed, progress, say)
+        tuned = tune_workload(
+            copies, statistics, queries, settings, model, seed, progress, say, run_time
+        )
     tuned.database = f"{copies[0].database} on {copies[0]}" if workload == "source" else workload
     if tuned.resumed_at:
         say(f"This run went on from one that had stopped after {tuned.resumed_at:,.0f} s.")
@@ -106,21 +118,44 @@ def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> 
     }
 
 
-def fine_tune(
-    tuned: Tuned, scores: dict[str, float], statistics: Catalog, settings: TuneSettings, seed: int
+def learn(
+    tuned: Tuned,
+    scores: dict[str, float],
+    statistics: Catalog,
+    settings: TuneSettings,
+    network: NetworkSettings,
+    seed: int,
 ) -> Report:
-    """Record the run in MLflow."""
-    from plancast.prediction.folder import load_model, save_model
+    """Teach the given model the run times that were measured, and record the run in MLflow."""
+    from plancast.models.run_time.timings import FEWEST_TEMPLATES
+    from plancast.prediction.folder import earlier_times, load_model, save_model
     from plancast.runtime.mlflow_run import Report
     from plancast.tuning.summary import coverage
 
     # The console's other lines may quote a query or an error, and so stay out of MLflow.
     about = f"{len(tuned.advised):,} queries have advice, for {scores['speedup']:.2f}x."
     run = partial(Report, description=f"{about} {coverage(tuned)}", seconds=tuned.seconds)
-    if settings.model:
-        base, _ = load_model(Path(settings.model).expanduser())
-        save_model(settings.folder / "model", base, statistics)
-    return run("tune", "graph" if settings.model else "none", {}, scores, [], {}, _nothing)
+    if not settings.model:
+        return run("tune", "none", {}, scores, [], {}, _nothing)
+    source, out = Path(settings.model).expanduser(), settings.folder / "model"
+    (base, _), (run_time, earlier) = load_model(source), earlier_times(source, statistics)
+    latest = {(t.sql, frozenset(t.settings.items())): t for t in (*earlier, *tuned.timings)}
+    timings = list(latest.values())
+    if (count := len({each.template for each in timings if each.finished})) < FEWEST_TEMPLATES:
+        save_model(out, base, statistics, run_time, timings)
+        say(
+            f"The model has learned nothing yet: {count} different queries ran to their end, and"
+            f" it takes {FEWEST_TEMPLATES}. Raise --budget or tune.practice_share."
+        )
+        return run("tune", "graph", {}, scores, [], {}, _nothing)
+    from plancast.models.run_time.training import fit
+
+    with step(f"Learning run times from {len(timings):,} runs of {count:,} queries") as progress:
+        run_time = fit(timings, statistics, seed, network, progress)
+    save_model(out, base, statistics, run_time, timings)
+    say(f"Model:    plancast predict --model {shlex.quote(str(out))} FILE")
+    scores = scores | {"timings": len(timings), "q_error_median": run_time.calibration.median_error}
+    return run("tune", "graph", {}, scores, run_time.history, {}, run_time.save)
 
 
 def _nothing(folder: Path) -> None:

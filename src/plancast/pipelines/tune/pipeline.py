@@ -1,10 +1,11 @@
 from kedro.pipeline import Node, Pipeline
 
-from plancast.pipelines.tune.nodes import choose_queries, export_advice, fine_tune, measure
+from plancast.pipelines.tune.nodes import choose_queries, export_advice, learn, measure
 
 
 def create_pipeline() -> Pipeline:
     server = ["statistics", "tables", "servers", "params:workload.name"]
+    learning = ["params:tune", "params:tree_conv", "params:seed"]
     return Pipeline(
         [
             Node(
@@ -26,10 +27,10 @@ def create_pipeline() -> Pipeline:
                 name="export_advice",
             ),
             Node(
-                fine_tune,
-                ["tune/outcomes", "tune/scores", "statistics", "params:tune", "params:seed"],
+                learn,
+                ["tune/outcomes", "tune/scores", "statistics", *learning],
                 "tune/run",
-                name="fine_tune",
+                name="learn",
             ),
         ]
     )

@@ -151,8 +151,8 @@ class Proposer:
         base = _Base(written := trials.default.candidate, self.rules)
         with suppress(QueryError):
             if base.has_no_joining_view:
-                plan = self.planners.choice(trials.example(written)).candidates[0].plan()
-                layouts = map(QueryRecipes(written.query, plan).layout, RECIPES)
+                plan = self.planners.order(trials.example(written))
+                layouts = map(QueryRecipes(base.layouts, plan).layout, RECIPES)
                 return [
                     base.moves.candidate(layout, each.settings)
                     if layout
