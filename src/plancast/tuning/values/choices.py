@@ -64,7 +64,7 @@ class Chooser:
                 return place.change(self._part(place, value))
             case "limit":
                 least = math.ceil(self._rows or 0)
-                sizes = [each for each in _PAGE_SIZES if each > least] or [least]
+                sizes = [each for each in _PAGE_SIZES if each > least][:2] or [least]
                 is_short = strays and rng.random() < 0.3  # Most pages are full.
                 return place.change(str(rng.choice(sizes) if is_short else least or 20))
             case "offset":

@@ -44,8 +44,8 @@ def draw_values(query: Query, logged: Values, stopwatch: Stopwatch) -> Draws:
 def _ends_and_middle(place: Place, logged: Values) -> list[Change]:
     """Nothing, where the rungs are mere guesses: the log's own values are the better ones."""
     found: list[Change] = []
-    is_counted = place.use.kind in ("limit", "offset")
-    for ladder in ladders_of(place, logged) if place.is_known or is_counted else ():
+    needs_no_table = place.use.kind in ("limit", "offset", "switch")
+    for ladder in ladders_of(place, logged) if place.is_known or needs_no_table else ():
         rungs = [each for i, each in enumerate(ladder.rungs) if each and i != ladder.start]
         found += [rungs[i] for i in sorted({0, len(rungs) // 2, len(rungs) - 1}) if rungs]
     return found
