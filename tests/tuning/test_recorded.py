@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -210,6 +211,8 @@ def test_advice_from_drawn_values_serves_the_real_ones_and_spares_the_others(
         cursor = connection.cursor()
         assert advisor.execute(cursor, FIRST, [251, 1]) and cursor.fetchall() == [(97051, 251)]
         assert not advisor.execute(cursor, FIRST, [3, 1]) and cursor.fetchall() == [(3, 3)]
+    with psycopg.connect(dsn) as connection:  # It binds its values on the server.
+        assert advisor.execute(connection.cursor(), FIRST, [252, 1])
     with stopwatch(dsn, ["public"]) as watch:
         prover = Prover(watch, own.proof, lambda: 20_000)
         assert prover.prove_again(bind(entry.query, catalog), entry, 2).only_for == entry.only_for

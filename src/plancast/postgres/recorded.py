@@ -107,7 +107,7 @@ def _why_empty(server: dict[str, Any]) -> str:
 
 
 def _total_ms(row: dict[str, Any]) -> float:
-    return float(row.get("total_exec_time", row.get("total_time")))
+    return float(row["total_exec_time" if "total_exec_time" in row else "total_time"])
 
 
 def _reads_any(sql: str, names: set[str]) -> bool:

@@ -124,8 +124,8 @@ class _Inference:
             case Join():
                 self._want(node.on, "bool")
             case Window(offsets=offsets) if offsets:
-                is_timed = node.frame.startswith("RANGE") and node.order
-                is_timed = is_timed and self._type(node.order[0].expr) in _SHIFTED
+                keys = node.order if node.frame.startswith("RANGE") else ()
+                is_timed = any(self._type(each.expr) in _SHIFTED for each in keys)
                 self._want(offsets, "interval" if is_timed else "int8")
             case Opaque("subscript", _, (whole, *places)) if self._type(whole) != "jsonb":
                 self._want(places, "int4")
@@ -169,8 +169,8 @@ class _Inference:
             return
         if all(opens):
             if op.name in _ARITHMETIC:  # Nobody divides by a constant to drop the remainder.
-                kind = self._number(op.args[-1], "numeric" if op.name == "/" else "int4")
-                self._want(op.args[-1:], kind, False)
+                number = self._number(op.args[-1], "numeric" if op.name == "/" else "int4")
+                self._want(op.args[-1:], number, False)
             return
         value, other = op.args if opens[0] else op.args[::-1]
         if not (kind := self._type(other)):

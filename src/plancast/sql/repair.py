@@ -62,7 +62,7 @@ def _with_keys_alike(sql: str, catalog: Catalog) -> str:
         # Keys that kept their constants come first, and each is given to a repeat in turn.
         keys.sort(key=lambda each: bool(parts_in(Param, each)))
         names: dict[Node, str] = {each.expr: each.name.lower() for each in select.outputs}
-        pending: list[Node] = [*terms_of(select)][::-1] if keys else []
+        pending: list[Node] = [*reversed(terms_of(select) if keys else [])]
         while pending:
             if (part := pending.pop()) in select.group or getattr(part, "is_aggregate", False):
                 continue

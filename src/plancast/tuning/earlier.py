@@ -77,7 +77,7 @@ def _for_other_values(earlier: Entry, now: Entry) -> Entry | None:
 
     If it is the same advice, `now` takes those values over.
     """
-    if now.only_for is None:
+    if now.only_for is None or (now.drawn and earlier.drawn):  # The new spans replace the old.
         return None
     if earlier.only_for is None:  # The same advice has just been found to harm some values.
         return None if _is_same(earlier, now) else earlier

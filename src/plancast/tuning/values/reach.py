@@ -80,9 +80,9 @@ def reach(
     for ladder, (low, high) in zip(ladders, ends, strict=True):
         _narrow(found, ladder.bound(low, high))
     for use in (each.use for each in places if each.use.chooses and each.use.kind != "limit"):
-        given = {n for n in use.numbers - found.keys() if values[n - 1] is not None}
-        if given and test(dict.fromkeys(use.numbers)) in ("harm", "unknown"):  # "do not filter"
-            found |= dict.fromkeys(given, Span())
+        unbound = {n for n in use.numbers - found.keys() if values[n - 1] is not None}
+        if unbound and test(dict.fromkeys(use.numbers)) in ("harm", "unknown"):  # "do not filter"
+            found |= dict.fromkeys(unbound, Span())
     return dict(sorted(found.items()))
 
 

@@ -38,11 +38,10 @@ from plancast.sql.walk import (
     equality_of,
     is_aggregated,
     mapped,
-    parts_in,
     substituted,
     walk,
+    windows_in,
 )
-from plancast.tuning.values.uses import numbers_in
 
 _ROWS, _PAGES, _LIMIT_MS = 300, 200, 2000
 _LONGEST = 2000  # characters of a value
@@ -165,8 +164,8 @@ class Sampler:
 
 def _table_of(expr: Expr) -> Range | None:
     ranges = {each.range for each in columns_of(expr)}
-    is_computed = aggregates_in(expr) or any(each.over for each in parts_in(Call, expr))
-    if len(ranges) != 1 or is_computed or parts_in(Sublink, expr) or numbers_in(expr):
+    is_computed = any(isinstance(each, Sublink | Param) for each in walk(expr))
+    if len(ranges) != 1 or is_computed or aggregates_in(expr) or windows_in(expr):
         return None
     return only if (only := ranges.pop()).table else None
 

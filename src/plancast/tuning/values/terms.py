@@ -13,7 +13,7 @@ from plancast.tuning.values.uses import numbers_in
 Change = dict[int, str | None]  # values for some of the placeholders
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FIRST_DAY, _LAST_DAY = -700_000, 2_900_000  # within Python's years
+_EARLIEST, _LATEST = -6 * 10**10, 25 * 10**10  # seconds, within Python's years
 _LARGEST = {"int2": 2**15 - 1, "int4": 2**31 - 1, "int8": 2**63 - 1}
 _OF_LAST = ("upper", "lower", "unaccent", "btrim", "date", "date_trunc", "timezone")
 _OF_FIRST = ("like_escape", "similar_to_escape", "to_date", "to_timestamp", "replace", "coalesce")
@@ -39,7 +39,7 @@ def solved(term: Expr, value: str, types: Mapping[int, str], known: Change | Non
             return solved(first, value, types, known) | neutral
         case Op("||") | Call("concat"):
             pieces = sorted(numbers_in(term))
-            return dict.fromkeys(pieces, "") | {pieces[len(pieces) // 2]: value}
+            return {n: value if i == len(pieces) // 2 else "" for i, n in enumerate(pieces)}
         case Call("to_timestamp", (seconds,)):
             return solved(seconds, f"{(position(value) or 0) * 86_400:.0f}", types, known)
         case Call(name, (first, *_)) | Form(name, (first, *_)) if name in _OF_FIRST:
@@ -61,7 +61,7 @@ def at_position(at: Decimal, kind: str) -> str:
         return str(max(min(round(at), _LARGEST[kind]), -_LARGEST[kind]))
     if kind not in MOMENTS:
         return f"{at:.6g}" if abs(at) < 1 else f"{at:.2f}"
-    moment = _EPOCH + timedelta(seconds=round(max(min(at, _LAST_DAY), _FIRST_DAY) * 86_400))
+    moment = _EPOCH + timedelta(seconds=max(min(round(at * 86_400), _LATEST), _EARLIEST))
     return moment.isoformat(" ")[: {"date": 10, "timestamp": 19}.get(kind)]
 
 

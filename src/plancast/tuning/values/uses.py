@@ -79,7 +79,7 @@ def _uses(node: Node, chooses: bool, root: Block) -> Iterator[Use]:
         yield Use("plain", (node,), chooses=chooses)
     elif isinstance(node, Op) and all(getattr(each, "kind", "") == "row" for each in node.args):
         for i, pair in enumerate(zip(*map(children, node.args), strict=False)):
-            yield from _uses(Op("=" if i else node.name, pair), chooses, root)  # type: ignore[arg-type]
+            yield from _uses(Op("=" if i else node.name, pair), chooses, root)
     else:
         use = _use(node)
         if use := use and use._replace(terms=tuple(filter(numbers_in, use.terms))):
@@ -95,9 +95,9 @@ def _of_block(block: Select | SetOp, root: Block) -> Iterator[Use]:
     yield from _of_conjuncts(where, True, root)
     for each in children(block):
         if each in counts:
-            yield Use(counts[each], (each,), chooses=True)  # type: ignore[arg-type,index]
+            yield Use(counts[each], (each,), chooses=True)  # type: ignore[arg-type]
         elif each in having:  # All plans compute the aggregates that the result is chosen by.
-            yield from _uses(each, block is not root or not aggregates_in(each), root)  # type: ignore[arg-type]
+            yield from _uses(each, block is not root or not aggregates_in(each), root)
         elif each not in where:
             yield from _uses(each, each in getattr(block, "from_items", ()), root)
 
