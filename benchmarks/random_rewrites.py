@@ -24,8 +24,12 @@ REWRITTEN, SEEDS = 100_000, 20
 def compared(server: str, count: int, seed: int) -> tuple[Counter, str | None]:
     with create_database(server, f"rules{seed}") as (dsn, cursor):
         harness = Harness(dsn, cursor.connection)
-        difference = harness.random_difference(RULES, count, seed)
-    print(f"seed {seed}: {difference or 'no difference'}", file=sys.stderr, flush=True)
+        try:
+            difference = harness.random_difference(RULES, count, seed)
+        except AssertionError as error:  # A rewrite has no text.
+            difference = str(error)
+    found = difference or "no difference"
+    print(f"seed {seed}, {harness.used.total():,} rewrites: {found}", file=sys.stderr, flush=True)
     return harness.used, difference
 
 

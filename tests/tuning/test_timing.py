@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 from psycopg2.extensions import make_dsn
 
+from plancast.advice.recipes import EAGER_PARALLEL
 from plancast.postgres.connection import ServerError
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, Stopwatch, TimedOut, stopwatch
@@ -58,6 +59,18 @@ def test_nothing_is_written(watch, dsn, execute, sql):
     with pytest.raises(QueryError):
         watch.analyze(Run(sql, {}), 5000)
     assert execute(dsn, "SELECT count(*) FROM a") == [(4000,)]
+
+
+def test_parallel_plans_are_timed_in_a_session_that_never_compiled(watch):
+    ((pid,),) = watch.rows("SELECT pg_backend_pid()", 5000)
+    count = f"SELECT count(*) FROM a HAVING count(*) * 0 + pg_backend_pid() = {pid}"
+
+    def is_in_first(settings):
+        return bool(watch.analyze(Run(count, settings), 5000)[1]["Plan"]["Actual Rows"])
+
+    assert is_in_first(EAGER_PARALLEL)
+    can_compile = "JIT" in watch.explain(Run(count, {"jit_above_cost": "0"}), 5000)
+    assert is_in_first(EAGER_PARALLEL) != can_compile and is_in_first({})
 
 
 def test_ctrl_c_cancels_the_query_on_the_server(watch, dsn, execute):

@@ -6,7 +6,7 @@ second build. Under `hidden` the transaction is read-only, and every query runs 
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
 import psycopg2
@@ -15,7 +15,7 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 
 from plancast.postgres.connection import message_of, writable
-from plancast.postgres.timing import SESSION_TIMEOUTS, Stopwatch
+from plancast.postgres.timing import SESSION_TIMEOUTS, Run, Stopwatch
 
 _SHOW = "SAVEPOINT hidden; SET LOCAL transaction_read_only = on; SAVEPOINT shown"
 _PARTS = """
@@ -99,6 +99,9 @@ class Sandbox(Stopwatch):
             self._is_changing = False
 
         self._transaction(run)
+
+    def _session_for(self, *runs: Run) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # No other session sees what it has built.
 
     def _open(self) -> Connection:
         connection = self._session.enter_context(writable(self._dsn))

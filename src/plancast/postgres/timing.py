@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from operator import methodcaller
 from types import SimpleNamespace
@@ -18,6 +18,7 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 from psycopg2.extras import register_default_json
 
+from plancast.plans.tree import explained_nodes
 from plancast.postgres.connection import (
     ServerError,
     message_of,
@@ -40,7 +41,7 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Reader)
 Explained = dict[str, Any]  # EXPLAIN's document: "Plan", and "JIT" if code is compiled
 
-_LOCK_TIMEOUT_MS = 2000
+_LOCK_TIMEOUT_MS, _PLANNING_MS = 2000, 1000
 # The server then ends the query of a killed run, where it would otherwise run to its limit.
 _WATCH_CLIENT = {"client_connection_check_interval": "1s"}
 # Our runs would else count as the application's, or push its statements out.
@@ -99,6 +100,8 @@ class Stopwatch:
     ) -> None:
         self._dsn, self._session, self._worker = dsn, session, worker
         self._connect()
+        self._spare: Connection | None = None
+        self._has_compiled, self._kinds = False, dict[Hashable, str]()
         self.limits = role_limits(self._connection)
         self._guards = {
             "search_path": ", ".join(map(quoted, search_path)),
@@ -111,21 +114,28 @@ class Stopwatch:
                 self._guards |= guard
 
     def explain(self, run: Run, limit_ms: float) -> Explained:
-        return self._execute("EXPLAIN (FORMAT JSON) ", run, limit_ms)[1]
+        explained: Explained = self._execute("EXPLAIN (FORMAT JSON) ", run, limit_ms)[1]
+        kind = "parallel" if has_workers(explained) else "serial"
+        self._kinds[_key(run)] = "compiled" if "JIT" in explained else kind
+        self._has_compiled |= "JIT" in explained
+        return explained
 
     def analyze(self, run: Run, limit_ms: float, buffers: bool = False) -> tuple[float, Explained]:
         """Run the query and count each node's rows. The result stays on the server."""
         options = "ANALYZE, TIMING OFF" + ", BUFFERS" * buffers
-        return self._execute(f"EXPLAIN ({options}, FORMAT JSON) ", run, limit_ms)
+        with self._session_for(run):
+            return self._execute(f"EXPLAIN ({options}, FORMAT JSON) ", run, limit_ms)
 
     def profile(self, run: Run, limit_ms: float, analyze: bool = True) -> Explained:
         """The plan in full and its planning time; with `analyze`, each node's time and buffers."""
         options = "ANALYZE, BUFFERS" if analyze else "SUMMARY"
-        return self._execute(f"EXPLAIN ({options}, VERBOSE, FORMAT JSON) ", run, limit_ms)[1]
+        with self._session_for(run) if analyze else nullcontext():
+            return self._execute(f"EXPLAIN ({options}, VERBOSE, FORMAT JSON) ", run, limit_ms)[1]
 
     def fetch(self, run: Run, limit_ms: float) -> float:
         """Run the query as an application does. The result must be known to be small."""
-        return self._execute("", run, limit_ms)[0]
+        with self._session_for(run):
+            return self._execute("", run, limit_ms)[0]
 
     def rows(self, sql: str, limit_ms: float) -> list[tuple[Any, ...]]:
         """The result of a query that is not timed."""
@@ -160,10 +170,37 @@ class Stopwatch:
                 cursor.execute("ROLLBACK TO copying")
 
         try:
-            self._transaction(copy)
+            with self._session_for(*runs):
+                self._transaction(copy)
         except TimedOut:
             raise TimedOut([each.ms for each in outcomes]) from None
         return outcomes
+
+    @contextmanager
+    def _session_for(self, *runs: Run) -> Iterator[None]:
+        """Time a parallel plan in a session that has never compiled one.
+
+        Each worker loads the libraries that its session has, and LLVM takes it 10 ms or more.
+        """
+        for run in (e for e in runs if self._has_compiled and _key(e) not in self._kinds):
+            with suppress(TimedOut):
+                self.explain(run, _PLANNING_MS)
+        kinds = {self._kinds.get(_key(run), "compiled") for run in runs}
+        if not self._has_compiled or "compiled" in kinds or "parallel" not in kinds:
+            yield
+            return
+        first = self._connection
+        if self._spare:
+            self._connection = self._spare
+        else:
+            with suppress(ServerError):  # The role may be allowed just one.
+                self._connect()
+        is_own = self._connection is not first
+        try:
+            yield
+        finally:
+            self._spare = self._connection
+            self._connection = first if is_own else self._connection
 
     def _execute(self, prefix: str, run: Run, limit_ms: float) -> tuple[float, Any]:
         text = single_select(run.sql).text
@@ -263,6 +300,14 @@ class Stopwatch:
 
 class _Conflict(Interrupted):
     """An interruption that is over at once, unlike a lock."""
+
+
+def has_workers(explained: Explained) -> bool:
+    return any("Workers Planned" in each for each in explained_nodes(explained["Plan"]))
+
+
+def _key(run: Run) -> Hashable:
+    return hash((run.sql, *run.settings.items(), *run.values))
 
 
 def _since(started: float) -> float:

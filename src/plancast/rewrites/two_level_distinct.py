@@ -36,7 +36,8 @@ def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
         return
     own, (value,) = ranges_of(*node.from_items), counted
     keys = tuple(dict.fromkeys([*node.group, value]))
-    if not all(moves_freely(key, facts) and ranges_read(key) & own for key in keys):
+    filters = [each.filter for each in calls if each.distinct and each.filter]
+    if not all(moves_freely(e, facts) and ranges_read(e) & own for e in (*keys, *filters)):
         return
     rows = Select(from_items=node.from_items, where=node.where, group=keys)
     partials = [step for call in calls if not call.distinct for step in steps_of(call)]

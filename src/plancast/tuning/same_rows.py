@@ -7,14 +7,16 @@ from typing import NamedTuple
 from plancast.advice.safety import left_open, ordered_columns
 from plancast.advice.stored import Values
 from plancast.advice.ties import how_to_settle
-from plancast.postgres.timing import Run, TimedOut
+from plancast.postgres.timing import Run, TimedOut, has_workers
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.tuning.compare import Result, tolerances
 from plancast.tuning.journal import Verdict
-from plancast.tuning.races import FAR_SLOWER, Racer, Unproven
+from plancast.tuning.races import FAR_SLOWER, SLOW_MS, Racer, Unproven
 from plancast.tuning.targets import written_out
 from plancast.tuning.ties import meets_no_tie, only_ties_differ
+
+_MORE_FOR_TIES = 2
 
 
 class _DefaultCutOff(Unproven):
@@ -39,7 +41,12 @@ def first_runs(
 ) -> tuple[float, float, bool]:
     """Compare with the default's rows, or with the reference's if it is cut off."""
     if not reference:
-        return _compare(racer, query, baseline, advised, values)
+        first = _compare(racer, query, baseline, advised, values)
+        # Parallel workers settle ties by who comes first, so rows may agree once by luck.
+        if first[0] < SLOW_MS and racer.ties == "same" and "ties" in left_open(query):
+            for _ in range(_MORE_FOR_TIES * _is_parallel(racer, (baseline, advised), values)):
+                _compare(racer, query, baseline, advised, values)
+        return first
     limit = min(reference.after_ms, racer.limit_ms())
     if limit < racer.timeout_ms and racer.ties == "same" and "ties" in left_open(query):
         run = Run(written_out(baseline.sql, values), reference.settings)
@@ -66,6 +73,11 @@ def agree(racer: Racer, query: Query, default: Run, advised: Run, most_ms: float
     except (TimedOut, QueryError):  # Written out, a value may not fit where a bound one does.
         return None
     return True
+
+
+def _is_parallel(racer: Racer, runs: tuple[Run, Run], values: Values) -> bool:
+    plans = (racer.stopwatch.explain(e._replace(values=values), racer.limit_ms()) for e in runs)
+    return any(map(has_workers, plans))
 
 
 def _compare(

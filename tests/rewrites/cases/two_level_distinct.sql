@@ -49,3 +49,7 @@ SELECT item_id, count(DISTINCT client_id) FILTER (WHERE price > 0), avg(quantity
 -->   GROUP BY sale.item_id, sale.client_id
 --> ) distinct_rows
 --> GROUP BY distinct_rows.item_id
+
+-- An aggregate of that FILTER would be the outer query's.
+SELECT (SELECT count(DISTINCT item_id) FILTER (WHERE c.score < 1) FROM visit) FROM client c
+--> no match
