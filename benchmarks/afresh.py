@@ -5,6 +5,7 @@ import json
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import NamedTuple
@@ -75,7 +76,8 @@ def afresh(
 ) -> list[dict]:
     """The median of alternating runs after a first one. A slow first run is the only one.
 
-    The file `slow_defaults` keeps those single runs, for other parts that time the same workload.
+    Each query and method has a new session, since one that has ever compiled a query starts its
+    parallel workers slowly. The file `slow_defaults` keeps the single runs, for other parts.
     """
     folders = {name: each.folder for name, each in methods.items() if each.folder}
     advisors = {name: Advisor(folder) for name, folder in folders.items()}
@@ -84,17 +86,19 @@ def afresh(
     slow = json.loads(slow_defaults.read_text()) if slow_defaults and slow_defaults.exists() else {}
     measured = []
     with ExitStack() as stack:
-        connections = {each: stack.enter_context(read_only(each)) for each in set(dsns.values())}
+        connection = cache(lambda name: stack.enter_context(read_only(dsns[name])))
 
         def timed(name: str, sql: str, cut_off_ms: float = CUT_OFF_MS) -> tuple[float, list | str]:
-            return run(connections[dsns[name]], sql, advisors.get(name), cut_off_ms)
+            return run(connection(name), sql, advisors.get(name), cut_off_ms)
 
         def is_replanned(name: str, sql: str) -> bool:
             """Whether a copy's indexes change the plan. If not, the default's time stands."""
-            both = (connections[each] for each in (dsn, dsns[name]) if dsns[name] != dsn)
+            both = (connection(each) for each in (DEFAULT, name) if dsns[name] != dsn)
             return len({repr(run(each, f"EXPLAIN {sql}", None)[1]) for each in both}) > 1
 
         for sql in queries:
+            stack.close()
+            connection.cache_clear()
             found = {name: next(iter(each.matches(sql)), None) for name, each in matchers.items()}
             arms = [
                 name

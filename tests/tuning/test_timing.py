@@ -63,7 +63,8 @@ def test_nothing_is_written(watch, dsn, execute, sql):
 
 def test_parallel_plans_are_timed_in_a_session_that_never_compiled(watch):
     ((pid,),) = watch.rows("SELECT pg_backend_pid()", 5000)
-    count = f"SELECT count(*) FROM a HAVING count(*) * 0 + pg_backend_pid() = {pid}"
+    total = "(SELECT sum(x * y) FROM a OFFSET 0) s"
+    count = f"SELECT FROM {total} WHERE sum * 0 + pg_backend_pid() = {pid}"
 
     def is_in_first(settings):
         return bool(watch.analyze(Run(count, settings), 5000)[1]["Plan"]["Actual Rows"])

@@ -133,8 +133,8 @@ class Finalists:
         sets, searched = len(trials.values) * (2 if trials.target.uses else 1), len(trials.searched)
         return 50 + race + sets * expected_ms(baseline / searched, ms / searched)
 
-    def urgency(self) -> tuple[int, bool, bool, float]:
-        """A proof that noise left open goes last, and the others go by saving for each millisecond.
+    def urgency(self) -> tuple[bool, bool, float]:
+        """Proofs go by saving for each millisecond, and later each time that noise left one open.
 
         A default that has never finished comes late, since its proof may take all that is left.
         """
@@ -142,7 +142,7 @@ class Finalists:
         attempts = self._attempt(waiting[0].signature if waiting else _EARLIER)
         saving = self.unproven_ms or trials.target.weight * self.saving_ms * self.is_open_ended
         rate = saving / (self.proof_ms() + 1)
-        return -attempts, not self.is_open_ended, not trials.earlier, rate
+        return not self.is_open_ended, not trials.earlier, rate / attempts**2
 
     def prove(
         self, gain: float = _SMALL_GAIN, allowed_ms: float = math.inf, fair_ms: float = 0

@@ -50,6 +50,7 @@ _REDERIVED_UNDER: tuple[Settings, ...] = (
 _MOVES_BETWEEN_REDERIVING = 40
 _WINS_AT = 0.85  # of the best time before it: such a plan is treated in its turn, at once
 _PLACES_RANKED, _LONG_SHOTS = 4, 6
+_WORTH_WORKERS_MS = 20
 _EARLY = early_aggregation.__name__
 _BY_A_RULE = 0.25  # of the proposals, where a rule applies
 _BY_ANOTHER = 0.4  # A step that gains nothing may open the way for one that does.
@@ -131,6 +132,8 @@ class Proposer:
             for each in self.settings.treating(symptoms)
         ]
         likely, others = ranked(trials, planned, symptoms, rewrites, settings)
+        if _WORTH_WORKERS_MS < trials.best_ms < math.inf:
+            likely.append(patient.under(NO_JIT | patient.settings | EAGER_PARALLEL))
         if not trials.finished and (first := next((c for c in likely if c.steps), None)):
             # With no time to go by, one step may not be enough to finish.
             further, _ = ranked(trials, trials.planned(first), symptoms, self._rewrites(first), [])
