@@ -14,8 +14,8 @@ import numpy as np
 from plancast.models.run_time.timings import Example
 
 _PLANS_TOGETHER = 8  # of one query in a batch
-# The given queries are repeated until they have this share, since later ones will be like them.
-_GIVEN_SHARE, _MOST_REPEATS = 0.3, 8
+# The given queries are repeated up to this share. More repeats would have them learned by heart.
+_GIVEN_SHARE, _MOST_REPEATS = 0.3, 2
 _SHORTEST_MS = 0.01
 
 
