@@ -21,6 +21,7 @@ from harness import Setup
 PARTS = {
     **{f"accuracy-{name}": ("experiments", "measure", name) for name in RUNS},
     "whole-runs": ("experiments", "whole_runs"),
+    **{f"run-time-{name}": ("run_times", "measure", name) for name in ("lahman", "sede")},
     "coverage": ("sql_coverage", "measure"),
     "normalized": ("normalized_text", "measure"),
     "printing": ("printing", "measure"),

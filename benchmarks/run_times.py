@@ -27,7 +27,7 @@ from plancast.workloads.generator.settings import GeneratorSettings
 from plancast.workloads.readers.workload import read_workload
 
 MODEL = "tree_conv"
-SECONDS = {"lahman": 300, "sede": 240}
+SECONDS = {"lahman": 300, "sede": 45}
 UNSEEN_SECONDS = 45  # to time Lahman's unseen.sql, which is only ever tested on
 DEMO = GeneratorSettings(
     count=3000, min_tables=1, max_tables=8, size_decay=0.7, advanced_share=0.2, join_on_share=0.5
