@@ -9,10 +9,12 @@ import pytest
 
 from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.rewrites.grouped_join import grouped_join
+from plancast.rewrites.limit_branches import limit_branches
 from plancast.rewrites.rewrite import changes_by
 from plancast.rewrites.rules import RULES
 from plancast.rewrites.two_level_distinct import two_level_distinct
 from plancast.sql.properties import Facts
+from plancast.tuning.targets import written_out
 
 CASES, MARK = Path(__file__).with_name("cases"), "--> "
 MOST_RUN = 8  # of one case's rewrites
@@ -96,3 +98,11 @@ def test_a_sum_whose_type_a_driver_decides_is_not_split(harness, rule, sql):
     """With 1.5 for the placeholder it is no bigint."""
     assert rewrites(harness, rule, sql.format("$1::numeric"))
     assert not rewrites(harness, rule, sql.format("$1"))
+
+
+@pytest.mark.parametrize("values", [("2", "1"), (None, "1"), ("2", None), (str(2**63 - 1), "1")])
+def test_a_page_that_placeholders_choose_is_cut_in_each_branch(harness, values):
+    sql = "SELECT id FROM sale UNION ALL SELECT id FROM item ORDER BY 1 LIMIT $1 OFFSET $2"
+    (new,) = rewrites(harness, limit_branches, sql)
+    old, new = (harness.candidate(written_out(each, values)) for each in (sql, new.sql))
+    assert not (difference := harness.difference(old, [new])), difference

@@ -16,10 +16,14 @@ from plancast.errors import PlancastError
 from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.statistics import read_catalog
+from plancast.postgres.timing import stopwatch
+from plancast.sql.binder import bind
 from plancast.tuning.export import export
 from plancast.tuning.journal import FILE, Trial, open_journal, read_journal
 from plancast.tuning.proof import Prover
 from plancast.tuning.summary import summary
+from plancast.tuning.targets import Target
+from plancast.tuning.trials import OutOfTime, ServerSession, Trials
 
 LEFT_ALONE = {
     "SELECT nextval('counter')": "volatile",
@@ -218,3 +222,15 @@ def test_measurements_of_a_changed_database_are_set_aside(tmp_path, dsn):
     with open_journal(tmp_path, changed) as journal:
         assert not journal.trials
     assert b'"trial"' in (tmp_path / "measurements.outdated.jsonl").read_bytes()
+
+
+def test_nothing_is_planned_or_run_past_the_budget(tmp_path, dsn):
+    catalog, left = read_catalog(dsn), [50.0]
+    with stopwatch(dsn, ["public"]) as watch, open_journal(tmp_path, catalog) as journal:
+        session, sql = ServerSession(watch, catalog, journal), "SELECT pg_sleep(60)"
+        trials = Trials(session, Target(sql, 1), bind(sql, catalog))
+        with session.limited_to(lambda: left[0]):
+            assert trials.run(trials.default, 60_000).ms == 50
+            left[0] = 0
+            with pytest.raises(OutOfTime):
+                trials.planned(trials.default.candidate.under({"jit": "off"}))
