@@ -14,9 +14,10 @@ from plancast.tuning.indexes.cases import NOTHING, Case, Wider, is_gain
 from plancast.tuning.indexes.definition import Definition, Design
 
 # What the gain of the queries as they are written counts for, beside that under advice.
-_AS_WRITTEN = 0.6
+_AS_WRITTEN = 0.4
 _SLOWER = 100.0  # for each query that gets slower: more than any design can gain
 _QUICK_MS = 20  # A query this quick counts for half in the mean, and a quicker one for less.
+_AROUND_A_QUERY_MS = 2  # The round trip and the application's own work hide a gain below this.
 _MOST_BUNDLES, _ROUNDS = 300, 2
 
 Sums = tuple[float, float, float, float, float]
@@ -146,7 +147,7 @@ class Chooser:
         if (part := self._parts.get(key)) is None:
             written, best, is_slower = case.times(key[1], self._wider)
             weight, share = case.entry.weight, self._shares[case]
-            logs = share * math.log1p(written), share * math.log1p(best)
+            logs = (share * math.log(ms + _AROUND_A_QUERY_MS) for ms in (written, best))
             part = self._parts[key] = (weight * written, weight * best, *logs, float(is_slower))
         return part
 

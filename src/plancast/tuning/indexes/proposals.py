@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from plancast.planner.distribution import column_width
 from plancast.sql.catalog import Table
 from plancast.sql.types import MOMENTS, NUMBERS
+from plancast.sql.walk import columns_of
 from plancast.tuning.indexes.access import Access
 from plancast.tuning.indexes.definition import Definition, Key, Place
 
@@ -67,7 +68,11 @@ def merged(definitions: Iterable[Definition], tables: dict[Place, Table]) -> lis
 def _key_lists(access: Access) -> Iterator[tuple[Key, ...]]:
     equal = sorted(access.equal, key=lambda key: -_distinct(access.table, key))[:_MOST_EQUAL]
     joined = [*dict.fromkeys(key for key, _ in access.joined)]
-    endings: list[Sequence[Key]] = [*access.orders, *([key] for key in access.ranged), []]
+    # A rewrite may bound a column and keep its expression's test, which then says the same.
+    tested = (access.expressions[key.text].expr for key in equal if not key.column)
+    implied = {column.name for each in tested for column in columns_of(each)}
+    ranged = [key for key in access.ranged if key.column not in implied]
+    endings: list[Sequence[Key]] = [*access.orders, *([key] for key in ranged), []]
     beginnings = [equal, *([key] for key in (*equal, *joined))]
     for partner in dict.fromkeys(other for _, other in access.joined):
         keys = [key for key, other in access.joined if other == partner]
@@ -76,7 +81,7 @@ def _key_lists(access: Access) -> Iterator[tuple[Key, ...]]:
     lists += [[*equal, key] for key in joined]
     lists += [[*equal, *_after(equal, each)] for each in access.groups]
     lists += [[key, *order] for key in access.ranged[:1] for order in access.orders]
-    lists += [[*each] for each in endings] + [[key] for key in access.either]
+    lists += [[*each] for each in endings] + [[key] for key in (*access.ranged, *access.either)]
     for keys in lists:
         firsts = {key.text: key for key in reversed(keys)}
         if distinct := tuple(firsts[text] for text in dict.fromkeys(key.text for key in keys)):
