@@ -24,6 +24,11 @@ from plancast.sql.binder import bind
 TABLES, COLUMNS, ROUNDS = 200, 15, 300
 # None of these changes the work of planning, which would hide the difference.
 SETTINGS = {"jit": "off", "cursor_tuple_fraction": "0.2", "plan_cache_mode": "force_custom_plan"}
+CONDITIONS = {
+    "in a transaction": (False, True),
+    "under autocommit": (True, True),
+    "while nothing commits": (False, False),
+}
 
 ROOT = Path(__file__).parents[1]
 STARTS = 7
@@ -47,12 +52,14 @@ def statement(first: int, tables: int, value: str, key: str = "c1") -> str:
     return f'SELECT {columns} FROM {own}{joins} WHERE {own}."{key}" = {value} ORDER BY 1 LIMIT 21'
 
 
-def own_ms(advisor: Advisor, cursor, sql: str, is_advised: bool) -> float:
+def own_ms(advisor: Advisor, cursor, sql: str, is_advised: bool, writer) -> float:
     """The median with `Advisor`, less the median without. The advice is the same text."""
     times = {advisor.execute: [], lambda cursor, *arguments: cursor.execute(*arguments): []}
     assert advisor.execute(cursor, sql, [0]) == is_advised
     for value in range(ROUNDS):
         for execute, own in times.items():
+            if writer:
+                writer.execute("SELECT pg_current_xact_id()")
             started = time.perf_counter()
             execute(cursor, sql, [value])
             own.append(1000 * (time.perf_counter() - started))
@@ -97,12 +104,13 @@ def measure(setup: Setup) -> None:
             "no advice: an UPDATE": ("UPDATE t1 SET c1 = 1 WHERE c0 = %s", False),
         }
         for driver in (psycopg2, psycopg):
-            print_header(f"own ms, {driver.__name__}", "in a transaction", "under autocommit")
+            print_header(f"own ms, {driver.__name__}", *CONDITIONS)
             for name, case in cases.items():
                 figures = []
-                for autocommit in (False, True):
+                for autocommit, is_written in CONDITIONS.values():
                     with closing(driver.connect(dsn)) as connection:
                         connection.autocommit = autocommit
-                        figures.append(f"{own_ms(advisor, connection.cursor(), *case):.3f}")
+                        ms = own_ms(advisor, connection.cursor(), *case, is_written and cursor)
+                        figures.append(f"{ms:.3f}")
                 print_row(name, *figures)
         footprint(setup.work, dsn, statement(0, 1, "%s"))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -111,6 +112,38 @@ def test_a_migration_on_the_same_connection_stops_the_advice(
 def test_a_harmless_change_keeps_the_advice(viewed, cursor, change):
     cursor.execute(change)
     assert applied(Advisor(viewed), cursor, VIEWED)
+
+
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_the_catalog_is_read_only_after_a_commit(viewed, library, cursor, execute, autocommit):
+    def reads_the_catalog():
+        sent.clear()
+        assert applied(advisor, own, VIEWED)
+        return any("pg_attribute" in each for each in sent)
+
+    class Recording(type(cursor)):
+        def execute(self, sql, values=None):
+            sent.append(sql)
+            super().execute(sql, values)
+
+    class Connection(type(cursor.connection)):
+        def cursor(self, cursor_factory=None):
+            return super().cursor(cursor_factory=Recording)
+
+    advisor, sent = Advisor(viewed), []
+    with closing(Connection(library)) as connection:
+        connection.autocommit = autocommit
+        own = connection.cursor()
+        assert [reads_the_catalog() for _ in range(3)] == [True, False, False]
+        execute(library, "SELECT pg_current_xact_id()")
+        assert [reads_the_catalog() for _ in range(3)] == [True, True, False]
+        execute(library, "ALTER FUNCTION doubled VOLATILE")
+        try:
+            assert not applied(advisor, own, VIEWED)
+            own.execute("SHOW jit")
+            assert own.fetchall() == [("on",)]
+        finally:
+            execute(library, "ALTER FUNCTION doubled IMMUTABLE")
 
 
 def test_a_migration_that_is_under_way_is_waited_for(released, library, cursor, execute):

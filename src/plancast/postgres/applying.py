@@ -33,7 +33,7 @@ class Applier:
             return self._note or "what it assumes is not stored"
         if execution.is_bound:
             settings = _CUSTOM_PLAN | settings
-        opening = _opening(check, *settings.items())
+        opening = _opening(check, check.is_quiet, *settings.items())
         if "\0" in opening:  # The driver would cut it short, and so fail the transaction.
             raise AdviceFailed("it is damaged")
         # SET LOCAL needs a transaction.
@@ -41,7 +41,11 @@ class Applier:
         begin = "BEGIN" if is_alone else f"SAVEPOINT {_SAVEPOINT}"
         try:
             rows, has_begun = await execution.aside(f"{begin};{opening}"), True
-            stamp, *before = rows[0]
+            while not (stamp := check.stamp_at(*rows[0][:2])):
+                # The advice's settings are undone first, as they might slow the stamp's own plan.
+                again = "ROLLBACK;BEGIN" if is_alone else f"ROLLBACK TO {_SAVEPOINT}"
+                rows = await execution.aside(f"{again};{_opening(check, False, *settings.items())}")
+            before = rows[0][2:]
             if not (problem := await check.problem(execution.aside, stamp)):
                 await execution.run(sql)
             restore = "" if is_alone else _restoring(*zip(settings, before, strict=False))
@@ -78,12 +82,14 @@ def _state(error: BaseException) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _opening(check: SchemaCheck, *settings: tuple[str, str]) -> str:
+def _opening(check: SchemaCheck, is_quiet: bool, *settings: tuple[str, str]) -> str:
     """A select list is computed in order, and so reads the settings before it sets them."""
     pairs = [(sql_string(name), sql_string(value)) for name, value in settings]
     shown = "".join(f", current_setting({name})" for name, _ in pairs)
     changed = "".join(f", set_config({name}, {value}, true)" for name, value in pairs)
-    return f"{check.lock}SELECT {check.stamp}{shown}{changed}"
+    return (
+        f"{check.lock}SELECT {check.moment}, {'NULL' if is_quiet else check.stamp}{shown}{changed}"
+    )
 
 
 @lru_cache(maxsize=1024)

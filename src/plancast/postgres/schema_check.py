@@ -17,6 +17,11 @@ HAS_INDEXES = "the indexes that take its place exist"
 
 _MOST_REMEMBERED = 256
 _VERSION = "concat(xmin, ':', xmax, ctid)"  # of a row; quicker to print than a record
+_MOMENT = (
+    "pg_current_snapshot(), pg_current_xact_id_if_assigned() IS NULL,"
+    " current_setting('transaction_isolation'), pg_postmaster_start_time(),"
+    " quote_ident(current_database()), quote_ident(current_user)"
+)
 
 # A transaction that keeps its snapshot reads catalog rows that the planner no longer goes by.
 _OUTDATED = """
@@ -32,6 +37,7 @@ class SchemaCheck:
 
     `lock` locks the relations as the query would, so that no migration comes between the two.
     `stamp` gives the versions of their catalog rows, and the schema is read only for a new stamp.
+    `moment` is far cheaper to select, and tells that no transaction has ended since the last stamp.
     """
 
     def __init__(
@@ -54,6 +60,22 @@ class SchemaCheck:
             f"(SELECT (pg_postmaster_start_time(), current_database(), oids{versions})::text"
             f" FROM (SELECT {self._oids} AS oids OFFSET 0) AS named)"
         )
+        self.moment = f"concat_ws(' ', {_MOMENT}, {self._oids})"
+        self.is_quiet = False  # whether the next moment is likely to be the last one again
+        self._last: tuple[str, str] | None = None
+
+    def stamp_at(self, moment: str, stamp: str | None) -> str | None:
+        """The stamp that was selected with a moment, or else the one that it is known to have."""
+        last = self._last
+        if stamp is None:
+            return last[1] if last and last[0] == moment else None
+        snapshot, _, rest = moment.partition(" ")
+        oldest, newest, _ = snapshot.split(":")
+        # A standby does not list the transactions that are under way, so there must be none.
+        is_settled = oldest == newest and rest.startswith("t read ")
+        self.is_quiet = is_settled and (not last or last[0] == moment)
+        self._last = (moment if is_settled else ""), stamp
+        return stamp
 
     async def problem(self, ask: Ask, stamp: str) -> str | None:
         """The assumption that is broken, if any, in the transaction that selected `stamp`."""
