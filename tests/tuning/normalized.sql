@@ -35,3 +35,5 @@ WITH RECURSIVE r (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < 4) SEL
 SELECT sale.id FROM sale JOIN shop ON shop.id = shop_id WHERE city = 'c2' AND country = 'k2' AND n = 1;
 SELECT title FROM totals WHERE total = 1.5 AND title = 'Sale 6';
 SELECT id FROM sale WHERE at BETWEEN to_timestamp(1704070800) AND to_timestamp(1704170800);
+SELECT id FROM sale WHERE (id, title) IN ((7, 'Sale 7'), (8, 'Sale 8')) AND '2024-01-01' BETWEEN day AND day + 2 AND uid = coalesce(NULL, uid);
+SELECT array_agg(DISTINCT n % 2 ORDER BY n % 2), 1 << 2 AS four, xmlelement(name a, 'x')::text FROM sale WHERE title SIMILAR TO 'Sale%' AND tstzrange('2020-01-01', NULL, '[)') IS NOT NULL;

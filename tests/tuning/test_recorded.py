@@ -27,6 +27,7 @@ from plancast.sql.binder import bind
 from plancast.sql.normalized import parsable
 from plancast.sql.parser import parse_select
 from plancast.sql.printer import explainable
+from plancast.sql.repair import plannable
 from plancast.tuning.export import export
 from plancast.tuning.general.advice import for_any_types
 from plancast.tuning.proof import Prover
@@ -137,6 +138,12 @@ def test_a_squashed_list_is_a_list_and_joins_the_others(recording):
     queries = pd.DataFrame({"sql": texts, "weight": 2.0, "problem": None})
     (target,) = targets_of(as_templates(queries, recording[1], 2))
     assert (target.sql, target.weight) == ("SELECT n FROM sale WHERE id = ANY ($1) LIMIT $2", 4)
+
+
+def test_a_squashed_list_in_a_key_is_spelled_as_group_by_has_it(recording):
+    sql = "SELECT n IN ({}), count(*) FROM sale GROUP BY n IN (1, -2, 3)"
+    repaired = plannable(sql.format("$1 /*, ... */"), recording[1])
+    assert repaired.split() == sql.format("1, -2, 3").split()
 
 
 def test_values_are_near_the_recorded_rows(recording, watch):

@@ -11,8 +11,7 @@ from plancast.sql.parser import Token, tokenize
 
 OWN_MARK = "/* plancast */"  # ends each statement that plancast runs on a user's tables
 
-_SQUASHED = " /*, ... */"  # what PostgreSQL 18 leaves of a list's other values
-_LIST_LENGTH = 3
+_SQUASHED = " /*, ... */"  # what PostgreSQL 18 leaves of a list of two or more values
 _TYPE_WORDS = {"interval", "timestamp", "time", "int", "integer", "bigint", "smallint", "real"}
 _TYPE_WORDS |= {"float", "decimal", "dec", "numeric", "boolean", "char", "character", "nchar"}
 _TYPE_WORDS |= {"varchar", "bit", "json", "text", "xml", "path", "name"}
@@ -31,7 +30,7 @@ def parsable(sql: str) -> str:
     """The same statement in words that take a placeholder. Any other text is left as it is.
 
     >>> parsable("SELECT extract($1 FROM d) FROM t WHERE d > date $2 AND a IN ($3 /*, ... */)")
-    'SELECT pg_catalog.extract($1, d) FROM t WHERE d > $2::date AND a IN ($3, $4, $5)'
+    'SELECT pg_catalog.extract($1, d) FROM t WHERE d > $2::date AND a IN ($3, $4)'
     """
     if "$" not in sql:
         return sql
@@ -40,8 +39,8 @@ def parsable(sql: str) -> str:
     edits: list[Edit] = []
     for i, token in enumerate(tokens):
         if token.kind == "placeholder" and sql.startswith(_SQUASHED, token.stop):
-            more = "".join(f", ${next(unused)}" for _ in range(_LIST_LENGTH - 1))
-            edits.append((token.start, token.stop + len(_SQUASHED), token.text + more))
+            stop = token.stop + len(_SQUASHED)
+            edits.append((token.start, stop, f"{token.text}, ${next(unused)}"))
         elif token.kind == "placeholder" and i:
             edits += _repairs(sql, tokens, i)
         elif token.text.startswith("N$") and token.text[2:].isdigit():
@@ -78,7 +77,7 @@ def respelled(sql: str, texts: Mapping[int, str]) -> str:
         elif before == "pg_catalog.extract(" and text.strip("'").isalpha():
             edits.append((tokens[i - 4].start, tokens[i + 1].stop, f"extract({text[1:-1]} FROM"))
         else:
-            edits.append((token.start, token.stop, f"({text})" if text[0] == "-" else text))
+            edits.append((token.start, token.stop, f" {text}" if text[0] == "-" else text))
     return edited(sql, edits)
 
 

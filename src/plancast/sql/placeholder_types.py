@@ -37,7 +37,7 @@ from plancast.sql.types import COMPARISONS, INTEGERS, MOMENTS, NUMBERS, results_
 from plancast.sql.walk import branches_of, walk
 
 _MOST_PASSES = 8  # A cast settles the type of what is around it, for the next pass.
-_ARITHMETIC = ("+", "-", "*", "/", "%", "^", "&", "|")
+_ARITHMETIC = ("+", "-", "*", "/", "%", "^", "&", "|", "#", "<<", ">>")
 _LIKELIEST = ("int4", "numeric", "text", "timestamptz", "interval", "float8", "int8")
 _PASS_ON = ("min", "max", "unnest", "array_agg", "first_value", "last_value")
 _TEXTS = ("text", "varchar", "bpchar")
@@ -131,6 +131,8 @@ class _Inference:
                 self._want(places, "int4")
             case Opaque("sample", _, args):
                 self._want(args, "float4")
+            case Opaque(kind, _, args) if kind.startswith(("Xml", "JsonObject", "JsonArray")):
+                self._want([each for each in args if isinstance(each, Param)], "text", False)
             case Call():
                 self._call(node)
             case Form():

@@ -55,7 +55,11 @@ def _with_keys_alike(sql: str, catalog: Catalog) -> str:
     It normalizes only the first, so `date_trunc($1, d)` is grouped by `date_trunc('month', d)`.
     """
     texts: dict[int, str] = {}
-    for select in (each for each in bind(sql, catalog).blocks() if isinstance(each, Select)):
+    query = bind(sql, catalog)
+    for call in (each for each in walk(query.root) if isinstance(each, Call) and each.distinct):
+        for pairs in ([*_pairs(arg, key.expr)] for arg in call.args for key in call.order):
+            texts |= {} if None in pairs else dict(filter(None, pairs))
+    for select in (each for each in query.blocks() if isinstance(each, Select)):
         keys = [*grouping_keys(*select.group), *(select.distinct or ())]
         keys += [each.expr for each in select.order if select.distinct is not None]
         keys = [each for each in dict.fromkeys(keys) if not isinstance(each, Column | Param)]
@@ -88,6 +92,9 @@ def _pairs(part: object, key: object) -> Iterator[Spelling | None]:
         yield part.number, _text(key)
     elif isinstance(part, Const) and isinstance(key, Param):
         yield key.number, _text(part)
+    elif isinstance(part, tuple) and isinstance(key, tuple) and _is_squashed(part, key):
+        yield from _pairs(part[:-1], key[: len(part) - 1])
+        yield part[-1].number, ", ".join(map(_text, key[len(part) - 1 :]))
     elif type(part) is type(key) and isinstance(part, Node) and isinstance(key, Node):
         yield from _pairs(astuple(part), astuple(key))
     elif isinstance(part, tuple) and isinstance(key, tuple) and len(part) == len(key):
@@ -95,6 +102,13 @@ def _pairs(part: object, key: object) -> Iterator[Spelling | None]:
             yield from _pairs(*pair)
     else:
         yield None
+
+
+def _is_squashed(short: tuple, whole: tuple) -> bool:
+    """Whether the last placeholder of a list stands for all the last constants of another."""
+    if not 1 < len(short) < len(whole) or not all(isinstance(e, Param) for e in short[-2:]):
+        return False
+    return all(isinstance(each, Const) for each in whole[len(short) - 2 :])
 
 
 def _text(value: Param | Const) -> str:

@@ -81,7 +81,9 @@ class Chooser:
         if place.use.kind == "array":
             count = self._lengths.get(min(place.use.numbers), _USUAL_LENGTH)
             # A list may be longer than its text shows, and is often as long as the result.
-            count = rng.choice([count, count, min(round(self._rows or 0) or count, _LONGEST_LIST)])
+            count = rng.choice(
+                [count, count, 2 * count, min(round(self._rows or 0) or count, _LONGEST_LIST)]
+            )
         rows = [each for each in place.sample.rows if each is not None] or [value]
         if not strays:
             return [value, *rng.choices(rows, k=count - 1)]

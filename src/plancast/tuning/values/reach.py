@@ -6,6 +6,7 @@ kept to the rungs around the drawn value on which it does no harm.
 
 import math
 from collections.abc import Callable, Set
+from contextlib import suppress
 from functools import cache
 
 from msgspec import structs
@@ -26,6 +27,7 @@ from plancast.tuning.values.places import Places
 from plancast.tuning.values.terms import Change
 
 _SLOWEST = 10  # times the advice's usual time; values that take longer are left as written
+_CLEAR_LOSS, _CLEAR_LOSS_MS = 1.3, 30  # needs no second look
 _SIMILAR_ABOVE_MS, _SIMILAR_COST = 30, 1.2
 
 
@@ -69,7 +71,7 @@ def reach(
     for side in (0, 1):
         while (moved := [i for i in firsts if ends[i][side] != ladders[i].start])[1:]:
             together = {n: v for i in moved for n, v in ladders[i].rungs[ends[i][side]].items()}
-            if test(together) != "harm":
+            if not test.is_harm(together):
                 break
             farthest = max(moved, key=lambda i: abs(ends[i][side] - ladders[i].start))
             start = ladders[farthest].start
@@ -123,20 +125,30 @@ def _narrow(found: Bound, more: Bound) -> None:
 
 
 class _Test:
-    """Says of some changed values: "fine", "harm", or "unknown" if neither side ran to its end."""
+    """Says of some changed values: "fine", "harm", or "unknown" if the advice is cut off."""
 
     def __init__(self, racer: Racer, query: Query, verdict: Verdict) -> None:
         self._racer, self._query, self._verdict = racer, query, verdict
         self._runs = Run(query.sql or "", {}), Run(verdict.sql, verdict.settings)
         self._found = cache(self._find)
         self._default_ms, self._advised_ms = verdict.default_ms or 0, verdict.advised_ms or 0
-        longest = min(2 * self._default_ms, _SLOWEST * self._advised_ms + 500)
-        self._cut_ms = max(longest, SHORTEST_RACE_MS)
+        longest = min(self._default_ms, _SLOWEST * self._advised_ms + 500)
+        self._cut_ms = max(longest, 2 * self._advised_ms, SHORTEST_RACE_MS)
         self._usual = self._plans(verdict.values[0])
 
     def __call__(self, change: Change) -> str:
-        values = self._verdict.values[0]
-        return self._found(tuple(change.get(n, each) for n, each in enumerate(values, start=1)))
+        return self._found(self._changed(change))
+
+    def is_harm(self, change: Change) -> bool:
+        """Where the advice takes too long to tell, whether the default finishes."""
+        if (found := self(change)) == "unknown":
+            with suppress(QueryError):
+                default = self._runs[0]._replace(values=self._changed(change))
+                return self._racer.timed(default, self._cut_ms / 1.1) < math.inf
+        return found == "harm"
+
+    def _changed(self, change: Change) -> Values:
+        return tuple(change.get(n, each) for n, each in enumerate(self._verdict.values[0], start=1))
 
     def _find(self, values: Values) -> str:
         racer, (default, advised) = self._racer, (e._replace(values=values) for e in self._runs)
@@ -145,9 +157,11 @@ class _Test:
             if plans[0][0] == plans[1][0] or self._is_usual(plans):
                 return "fine"
             new = racer.timed(advised, self._cut_ms)
-            old = racer.timed(default, min(new + 2, self._cut_ms / 1.1))
             if new == math.inf:
-                return "unknown" if old == math.inf else "harm"
+                return "unknown"
+            old = racer.timed(default, new + 2)
+            if new > _CLEAR_LOSS * old + _CLEAR_LOSS_MS:
+                return "harm"
             if old == math.inf and self._default_ms > SHORTEST_RACE_MS:
                 return "fine"  # The default is too slow for its rows to be waited for.
             if not racer.is_slower(([old], [new])):

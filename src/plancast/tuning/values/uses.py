@@ -77,9 +77,12 @@ def _uses(node: Node, chooses: bool, root: Block) -> Iterator[Use]:
         yield from _of_conjuncts(node.args, chooses, root)
     elif isinstance(node, Param):
         yield Use("plain", (node,), chooses=chooses)
-    elif isinstance(node, Op) and all(getattr(each, "kind", "") == "row" for each in node.args):
+    elif isinstance(node, Op) and all(map(_is_row, node.args)):
         for i, pair in enumerate(zip(*map(children, node.args), strict=False)):
             yield from _uses(Op("=" if i else node.name, pair), chooses, root)
+    elif isinstance(node, Form) and node.kind == "in" and all(map(_is_row, node.args)):
+        for column in zip(*map(children, node.args), strict=False):
+            yield from _uses(Form("in", column), chooses, root)
     else:
         use = _use(node)
         if use := use and use._replace(terms=tuple(filter(numbers_in, use.terms))):
@@ -126,6 +129,8 @@ def _use(node: Node) -> Use | None:
             has_low, has_high = (bool(numbers_in(e)) and not _varies(e) for e in (low, high))
             own: Kind = "between" if has_low == has_high else "above" if has_low else "below"
             return Use(own, (low,) * has_low + (high,) * has_high, subject)
+        case Form("in" | "between" | "coalesce", (Param() | Cast(Param()) as value, column, *_)):
+            return Use("equal", (value,), column) if _varies(column) else None
         case Form("is distinct from" | "is not distinct from" as kind, args):
             return _use(Op("=" if "not" in kind else "<>", args))
         case Form("is null" | "is not null", (Param() | Cast(Param()) as tested,)):
@@ -150,11 +155,16 @@ def _of_operator(op: Op, left: Expr, right: Expr) -> Use | None:
         if op.quantifier:  # `$1 = ANY (tags)`
             return Use("alike", (left,), right)
         return None if kind == "key" else Use(_MIRRORED.get(kind, kind), (left,), right)
+    kind = "like" if getattr(right, "name", "") == "similar_to_escape" else kind
     inner = right.arg if isinstance(right, Cast) else right
     if op.quantifier and isinstance(inner, Form) and inner.kind == "array":
         return Use(kind, inner.args, left, is_negated=is_negated)
     kind = "array" if op.quantifier and kind == "equal" else kind
     return Use(kind, (right,), left, is_negated=is_negated)
+
+
+def _is_row(expr: Expr) -> bool:
+    return isinstance(expr, Form) and expr.kind == "row"
 
 
 def _varies(expr: Expr) -> bool:
