@@ -44,6 +44,7 @@ def advised(template, sent, *arguments, advice=None, only_for=None):
         ),
         ("a - $1::interval", "a - interval '1' day", "a - CAST(interval '1' day AS interval)"),
         ("$1::interval day", "interval '2' day", "CAST('2 day' AS interval day)"),
+        ("concat(a, $1::text)", "concat(a, 'b')", "concat(a, CAST('b' AS text))"),
         ("count($1::int)", "count(1)", "count(CAST(1 AS int))"),
         ("pg_catalog.extract($1, d)", "extract(YEAR FROM d)", "pg_catalog.extract(('year'), d)"),
         ("coalesce(a, $1) * $2", "coalesce(a, -1) * -2.5", "coalesce(a, (-1)) * (-2.5)"),
@@ -71,6 +72,11 @@ def test_a_statement_is_served_however_it_spells_its_values(template, sent, expe
         ("a > '2020-01-01 12:00+02'::timestamp", "a > '2020-01-01 10:00+00'::timestamp"),
         ("a * $1::int", "a * 5000000000"),
         ("a * 2", "a * 2.0"),
+        ("a || $1::text", "a || '[1]'"),  # For a jsonb, this appends to an array.
+        ("concat(coalesce(a, $1::text))", "concat(coalesce(a, 'b'))"),
+        ("a = $1::char", "a = char 'abc'"),  # The cast would keep one letter.
+        ("a = $1", "a = 9007199254740992::float8"),  # Two bigints equal it.
+        ("$1 = a", "'b'::char(2) = a"),
         ("a = 1", "a = '1'"),
         ("a = $1::varchar(2)", "a = 'abc'::varchar(3)"),
         ("$1 FROM t", "'2020-01-01'::date FROM t"),  # The column would have another name.
@@ -94,6 +100,31 @@ def test_bound_values_stay_bound_and_are_judged_by_their_types():
     # The server gives a placeholder one type, and a literal one at each use.
     assert advised("a = $1, b = $1", "a = $1, b = $2", ("x",), ("x",)) == "a = ('x'), b = ('x')"
     assert not advised("a = $1, b = $2", "a = $1, b = $1", ("x",))
+
+
+def test_a_value_that_is_bound_with_no_type_keeps_the_one_that_the_server_would_give_it():
+    noon = ("2020-01-01 12:00",)
+    both, each = "a = ANY ($1), b = ANY ($1)", "a IN ($1), b IN ($2)"
+    assert advised(both, each, noon, noon) == f"a IN ('{noon[0]}'), b IN ('{noon[0]}')"
+    assert not advised("a = ANY ($1), b = $2", "a IN ($1), b = $1", noon)
+    assert not advised("a = $1::date, b = $2", "a = $1::date, b = $1", noon)
+    assert not advised(f"a = '{noon[0]}', b = '{noon[0]}'", "a = $1, b = $1", noon)
+    assert advised("a = $1::date, b = $2::date", "a = $1::date, b = $1::date", noon)
+
+
+def test_a_cast_of_a_bound_value_is_not_always_the_cast_of_its_text():
+    assert advised("a = 2.5::int", "a = $1::int", ("2.5", "numeric"))
+    assert not advised("a = 2.5::int", "a = $1::int", ("2.5", "float8"))  # 3, and 2
+    late = "2020-01-01 23:00:00-05:00"
+    assert not advised(f"a = '{late}'::date", "a = $1::date", (late, "timestamptz"))
+
+
+def test_advice_for_indexes_serves_only_the_spelling_whose_tables_it_checks():
+    query, bare = "SELECT a FROM north.t", "SELECT a FROM t"
+    indexed = Entry(query, advice=Advice(query, {}, ""))
+    matcher = Matcher([Entry(query, sent=bare, with_indexes=indexed)])
+    assert list(matcher.matches(query))
+    assert not list(matcher.matches(bare))  # Another session's `t` is not north's.
 
 
 def test_a_list_becomes_an_array_only_where_that_is_the_same():

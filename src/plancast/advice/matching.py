@@ -62,15 +62,9 @@ class _Template:
     def advice_for(self, given: list[Slot]) -> str | None:
         """The advised text, if it serves a statement with these slots."""
         found: dict[int, Slot] = {}
-        inferred: dict[int, int | None] = {}  # our placeholder for each of theirs with no type
-        if not (pairs := _paired(self.slots, given)) and given:
+        if (not (pairs := _paired(self.slots, given)) and given) or not _keeps_types(pairs):
             return None
         for ours, theirs in pairs:
-            # One that is used twice has the type of its first use, which the advice has kept only
-            # if its own is used in the same way.
-            is_inferred = theirs.number and not theirs.type
-            if is_inferred and inferred.setdefault(theirs.number or 0, ours.number) != ours.number:
-                return None
             if not ours.number:
                 if not are_same(ours, theirs):
                     return None
@@ -82,9 +76,8 @@ class _Template:
             first = found.setdefault(ours.number, theirs)
             if first is not theirs and not are_same(first, theirs):
                 return None
-            if first.number != theirs.number and not theirs.type:  # A literal is typed at each use.
-                text = "NULL" if theirs.constant is None else sql_string(theirs.constant)
-                found[ours.number] = first._replace(text=text)
+            if first.text != theirs.text:
+                found[ours.number] = first._replace(text=_typed_at_each_use(first))
         return self._filler.filled(found) if is_served(found, self.texts.only_for) else None
 
     @cached_property
@@ -159,20 +152,20 @@ def _choices(entry: AnyEntry) -> Iterator[tuple[AnyEntry, General, tuple[NeededI
     """What may be run for one line's statements, and until when. A write is never advised."""
     if entry.write:
         return
-    query = entry.sent or entry.query
-    own = list(_texts_of(entry, query))
+    own = list(_texts_of(entry))
     if indexed := entry.with_indexes:
-        yield from ((indexed, each, ()) for each in _texts_of(indexed, query))
-        if indexed.advice and entry.advice and indexed.advice.sql == entry.advice.sql:
+        yield from ((indexed, each, ()) for each in _texts_of(indexed))
+        is_same = indexed.advice and entry.advice and indexed.advice.sql == entry.advice.sql
+        if is_same and indexed.sent == entry.sent:
             yield from ((indexed, each, ()) for each in own[1:])
     # Today's advice was not measured with the indexes, and may keep a plan from using them.
     yield from ((entry, each, indexed.needs if indexed else ()) for each in own)
 
 
-def _texts_of(entry: AnyEntry, query: str) -> Iterator[General]:
+def _texts_of(entry: AnyEntry) -> Iterator[General]:
     """The advice as it was proven, and then for other values."""
     if entry.advice:
-        yield General(query, entry.advice.sql, entry.only_for, entry.rests_on)
+        yield General(entry.sent or entry.query, entry.advice.sql, entry.only_for, entry.rests_on)
         yield from filter(None, [entry.general])
 
 
@@ -189,6 +182,32 @@ def _paired(ours: list[Slot], theirs: list[Slot]) -> list[tuple[Slot, Slot]]:
         else:
             pairs += zip(one.items, other.items, strict=True)
     return pairs
+
+
+def _keeps_types(pairs: list[tuple[Slot, Slot]]) -> bool:
+    """Whether each value that is bound with no type gets the same one in the advice.
+
+    That of its first use holds for all, and the advice has kept the order only among the uses of
+    one placeholder of its own.
+    """
+    firsts: dict[int, tuple[int, str]] = {}
+    for ours, theirs in pairs:
+        for each in theirs.items or (theirs,):
+            if each.number and not (each.uncast or each).type:
+                place = ours.number or -ours.start
+                first, cast = firsts.setdefault(each.number, (place, each.type))
+                if first != place and not (cast and cast == each.type):
+                    return False
+    return True
+
+
+def _typed_at_each_use(slot: Slot) -> str:
+    """A value's text, with a literal for each placeholder that has no type."""
+    if slot.kind == "in":
+        return ", ".join(map(_typed_at_each_use, slot.items))
+    if slot.type or not slot.number:
+        return slot.text
+    return "NULL" if slot.constant is None else sql_string(slot.constant)
 
 
 def _squeezed(text: str) -> str:

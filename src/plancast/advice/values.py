@@ -11,13 +11,18 @@ from plancast.advice.usable import Bound
 from plancast.sql.fingerprint import INTEGER_TYPES, Slot
 
 _EXACT = (*INTEGER_TYPES, "numeric")
+_FLOATS = ("float4", "float8")
+# One of these may equal two keys: bigints that round alike, or varchars that differ in blanks.
+_BLURRING = (*_FLOATS, "bpchar", "char")
 _TRUTHS = {"t": "true", "f": "false"}  # as a log spells them
 
 
 def has_type(given: Slot, placeholder: Slot) -> bool:
-    """Whether the rules allowed for a value's type. A placeholder with no cast takes any."""
-    if placeholder.names_column and _column_name(given) != _column_name(placeholder):
+    """Whether the rules allowed for a value's type. One with no cast takes nearly any."""
+    if not _is_named_alike(placeholder, given):
         return False
+    if placeholder.is_equated and not placeholder.type:
+        return given.type.partition("(")[0] not in _BLURRING
     if given.kind == "in":
         return all(_fits(each, placeholder.type.removesuffix("[]")) for each in given.items)
     return placeholder.takes == "any" or _fits(given, placeholder.type)
@@ -28,7 +33,7 @@ def are_same(one: Slot, other: Slot) -> bool:
     if one.is_list or other.is_list:
         forms = {(each.kind, each.type, len(each.items)) for each in (one, other)}
         return len(forms) == 1 and all(map(are_same, one.items, other.items))
-    if one.names_column and _column_name(one) != _column_name(other):
+    if not _is_named_alike(one, other) or _converted_from(one) != _converted_from(other):
         return False
     if one.type != other.type:
         are_compared = one.is_whole_operand and other.is_whole_operand
@@ -58,9 +63,21 @@ def _fits(given: Slot, kind: str) -> bool:
         return True
     if kind == "interval":
         return given.type.startswith("interval ")
-    if given.is_whole_operand or given.takes:  # It gives the same for 5 of any of these types.
-        return given.type in INTEGER_TYPES and kind in _EXACT
-    return kind == "text" and not given.type
+    if given.takes == "text":
+        return kind == "text" and not given.type
+    # Such a place gives the same for 5 of any of these types.
+    is_by_value = given.is_whole_operand or bool(given.takes)
+    return is_by_value and given.type in INTEGER_TYPES and kind in _EXACT
+
+
+def _converted_from(slot: Slot) -> str:
+    """The type under a cast that rounds or shifts a value as reading its text would not."""
+    source = slot.uncast.type if slot.uncast else ""
+    return source if source != slot.type and source in (*_FLOATS, "timestamptz") else ""
+
+
+def _is_named_alike(ours: Slot, theirs: Slot) -> bool:
+    return not ours.names_column or _column_name(ours) == _column_name(theirs)
 
 
 def _column_name(slot: Slot) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import aggregate, ranges_of, substituted_outside_blocks
+from plancast.rewrites.preconditions import has_open_type
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_rearrange, moves_freely, returns_sets
 from plancast.sql.dependencies import Ties
@@ -50,7 +51,7 @@ def fewer_group_keys(node: Block, facts: Facts) -> Iterator[Rewrite]:
 def _least(key: Expr, facts: Facts) -> Expr | None:
     """The key's `min`, if that can be given the key's type and length."""
     least, kind = aggregate("min", key), facts.type_of(key)
-    if not moves_freely(key, facts) or not facts.is_built_in(least):
+    if not moves_freely(key, facts) or has_open_type(key, facts) or not facts.is_built_in(least):
         return None
     if kind in (*INTEGERS, "date", "text"):
         return least

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query
-from plancast.sql.tree import Block, Node, Param, Select, Subquery
-from plancast.sql.walk import children, columns_of, relations_of, substituted
+from plancast.sql.tree import Block, Const, Node, Param, Select, SetOp, Subquery
+from plancast.sql.walk import children, columns_of, grouping_keys, relations_of, substituted
 
 
 class CannotRewrite(QueryError):
@@ -68,6 +68,8 @@ def changed(query: Query, changes: Iterable[Change]) -> Query:
     """The query with some blocks replaced, outer ones first. Raises CannotRewrite."""
     root = query.root
     for _, block, rewrite in changes:
+        if _retypes_branch(query, block, rewrite.node):
+            raise CannotRewrite("a literal in a set operation would change its type")
         root = substituted(root, {block: rewrite.node})
     new = query.with_root(root)
     if query.has_placeholders:
@@ -77,6 +79,34 @@ def changed(query: Query, changes: Iterable[Change]) -> Query:
         if any(len(set(uses)) > 1 and after[each][:1] != uses[:1] for each, uses in before.items()):
             raise CannotRewrite("a placeholder that is used twice could change its type")
     return new
+
+
+def _retypes_branch(query: Query, old: Block, new: Block) -> bool:
+    """Whether a literal would take the other branch's type where it was text, or the reverse."""
+    if not (places := _made_text(old) ^ _made_text(new)):
+        return False
+    facts = Facts(query)
+    return any(
+        facts.type_of(facts.columns(each)[at]) != "text"
+        for each in query.blocks()
+        if isinstance(each, SetOp) and old in (each.left, each.right)
+        for at in places
+    )
+
+
+def _made_text(block: Block) -> set[int]:
+    """The outputs with no type that GROUP BY, DISTINCT or ORDER BY takes for text."""
+    if not isinstance(block, Select):
+        return set()
+    shown = [each.expr for each in block.outputs]
+    keys = [*grouping_keys(*block.group), *(each.expr for each in block.order)]
+    keys += shown if block.distinct == () else block.distinct or ()
+    return {
+        at
+        for at, each in enumerate(shown)
+        if isinstance(each, Param) or (isinstance(each, Const) and each.kind in ("string", "null"))
+        if each in keys
+    }
 
 
 def _placeholder_uses(query: Query) -> dict[Param, list[Node]]:

@@ -13,7 +13,7 @@ from plancast.rewrites.building import (
     names_every_column,
     negated,
 )
-from plancast.rewrites.preconditions import is_steady
+from plancast.rewrites.preconditions import has_open_type, is_steady
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import is_scalar, may_vary, rows_of
 from plancast.sql.properties import Facts
@@ -63,6 +63,7 @@ def _compare_alike(ours: Expr, theirs: Expr, facts: Facts) -> bool:
     """Whether they have one type, whose `=` is the equality that the set operation uses."""
     return (
         facts.type_of(ours) == facts.type_of(theirs)
+        and not (has_open_type(ours, facts) or has_open_type(theirs, facts))
         and is_scalar(ours, facts)
         and all(map(facts.equal_values_are_alike, (ours, theirs)))
         and not any(map(facts.lookalikes.has_own_collation, (ours, theirs)))

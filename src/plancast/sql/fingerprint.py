@@ -25,6 +25,9 @@ _ENDS_OUTPUTS = {"from", "where", "group", "having", "order", "limit", "offset",
 _ENDS_OUTPUTS |= {"union", "intersect", "except", "window"}
 _STARTS_SLOT = {*_TYPE_KEYWORDS, _STRING, _PLACEHOLDER, "-", "cast", "array"}
 _STARTS_SLOT |= {"true", "false", "null"}
+# These take any type, and a plain string for text. Elsewhere one may be jsonb, citext or an array.
+_TAKE_TEXT = {"concat", "concat_ws", "format", "count", "json_object_agg", "jsonb_object_agg"}
+_TAKE_TEXT |= {"json_build_object", "jsonb_build_object", "json_build_array", "jsonb_build_array"}
 _NUMBERS = ("integer", "number")
 _QUANTIFIED = {("=", "any"): ANY, ("<>", "all"): ALL, ("!=", "all"): ALL}
 
@@ -47,7 +50,8 @@ class Slot(NamedTuple):
     may_vary: bool = False  # whether a placeholder could stand here
     is_whole_operand: bool = False  # of a comparison, so that 5 and 5.0 mean the same
     names_column: bool = False  # as an output with no alias does
-    takes: Literal["", "any", "integer"] = ""  # types that its place treats alike, as IS NULL does
+    is_equated: bool = False  # as either side of `=` is
+    takes: Literal["", "any", "integer", "text"] = ""  # types that its place treats alike
     clause: tuple[int, int, str] | None = None  # from IN, `= ANY` or `<> ALL` on, and which it is
 
     @property
@@ -143,7 +147,7 @@ class _Reader:
         tokens, marks = self._tokens, self._marks
         words: list[str | None] = []
         slots: list[Slot] = []
-        within, i = [""], 0  # "outputs", "keys" or neither, for each open parenthesis
+        within, i = [""], 0  # "outputs", "keys", "texts" or none, for each open parenthesis
         while i < len(tokens):
             mark, found = marks[i], None
             if mark in (".", ",") or (
@@ -162,15 +166,15 @@ class _Reader:
                 mark = f"column {mark}"
             elif mark in _STARTS_SLOT or marks[i + 1] == _STRING or tokens[i].kind in _NUMBERS:
                 found = self._value(i)
-                in_outputs = within[-1] == "outputs"
-                found = found and (self._placed(found[0], i, found[1], in_outputs), found[1])
+                found = found and (self._placed(found[0], i, found[1], within[-1]), found[1])
             if found:
                 slots.append(found[0])
                 words.append(None)
                 i = found[1]
                 continue
             if mark in ("(", "["):
-                within.append("keys" * (marks[i - 1] == "on" and marks[i - 2] == "distinct"))
+                are_keys = marks[i - 1] == "on" and marks[i - 2] == "distinct"
+                within.append("keys" if are_keys else "texts" * (marks[i - 1] in _TAKE_TEXT))
             elif mark in (")", "]") and len(within) > 1:
                 within.pop()
             elif mark == "by":
@@ -187,7 +191,7 @@ class _Reader:
         is_whole = before in ("by", ",", "(") and (after in ("", ",", ")") or after.isidentifier())
         return is_whole and self._tokens[i].kind == "integer"
 
-    def _placed(self, slot: Slot, start: int, stop: int, in_outputs: bool) -> Slot:
+    def _placed(self, slot: Slot, start: int, stop: int, within: str) -> Slot:
         marks = self._marks
         before, after = marks[start - 1], marks[stop]
         is_operand = before in _BEFORE_VALUE
@@ -196,12 +200,14 @@ class _Reader:
         is_days = before == "-" and marks[start - 2] == "current_date"
         is_tested = before in ("(", "where", "and", "or") and after == "is"
         is_tested &= marks[stop + 1 + (marks[stop + 1] == "not")] == "null"
-        ends_output = after in ("", ",", ")") or after in _ENDS_OUTPUTS
+        is_argument = within == "texts" and before in ("(", ",") and after in (",", ")")
+        ends_output = within == "outputs" and (after in ("", ",", ")") or after in _ENDS_OUTPUTS)
         return slot._replace(
             may_vary=(may_vary or is_days) and (slot.constant is not None or slot.is_list),
-            takes="any" if is_tested else "integer" if is_days else "",
+            takes="any" if is_tested else "integer" if is_days else "text" if is_argument else "",
+            is_equated="=" in (before, after),
             is_whole_operand=is_operand and (after in _AFTER_VALUE or after.isidentifier()),
-            names_column=in_outputs and ends_output and before in ("select", "distinct", ",", ")"),
+            names_column=ends_output and before in ("select", "distinct", ",", ")"),
         )
 
     def _clause(self, i: int) -> tuple[Slot, int] | None:

@@ -25,6 +25,7 @@ from plancast.sql.tree import (
     FunctionScan,
     Node,
     Op,
+    Param,
     Scan,
     SetOp,
     Sublink,
@@ -86,6 +87,8 @@ class Facts(Types):
             for column, value in permutations(each.args, 2):
                 own = self.type_of(column)
                 is_exact = own and self.type_of(value) in (own, UNTYPED, *_PINNED_BY.get(own, ()))
+                if isinstance(value, Param) and own in ("date", "timestamp"):
+                    continue  # A driver may send a timestamptz for it.
                 is_steady = isinstance(value, Column) or not self.is_volatile(value)
                 is_bytewise = not any(map(self.lookalikes.ignores_bytes, each.args))
                 if isinstance(column, Column) and is_exact and is_steady and is_bytewise:
