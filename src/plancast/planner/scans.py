@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from plancast.planner.costs import parallel_divisor
 from plancast.planner.distribution import whole_rows
 from plancast.planner.paths import Order, Path, Paths
 from plancast.planner.problem import Base, Clause, Problem, combined
-from plancast.sql.catalog import Index
+from plancast.sql.catalog import Index, IndexKey
 
 # Combining bitmaps takes cubic time, so only this many of a table's filters take part in an OR's.
 _BITMAP_CLAUSES = 40
@@ -166,11 +167,12 @@ class Scanner:
         if not (problem.wanted_order or problem.merge_keys):
             return (), ()
         keys = []
-        for name in index.columns:
+        for name, how in zip(index.columns, index.keys or repeat(IndexKey()), strict=False):
             if not (var := self.base.vars.get(name or "")):
                 break
             if key := problem.key(var):
-                keys.append(key)
+                key = problem.key(("nulls", key)) if how.nulls_first != how.descending else key
+                keys.append(-key if how.descending else key)
         backward = problem.useful(tuple(-key for key in keys), self.base.bit)
         return problem.useful(tuple(keys), self.base.bit), backward
 

@@ -14,7 +14,7 @@ from plancast.planner.distribution import Distribution
 from plancast.planner.paths import Path
 from plancast.planner.planner import Planner
 from plancast.planner.tables import TableProfile
-from plancast.sql.catalog import Attribute, Catalog, Index, Statistics, Table
+from plancast.sql.catalog import Attribute, Catalog, Index, IndexKey, Statistics, Table
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.sql.tree import Column, Expr
@@ -66,12 +66,14 @@ class _Disguised:
             and not any(key.operator_class for key in definition.keys)
             and {each.text for each in where} <= self.conditions.get(definition.place, set())
         ):
-            keys = [each.column for each in where if each.is_equality]
-            keys += [key.column or key.text for key in definition.keys]
-            keys += [each.column for each in where]
+            keys = {each.column: IndexKey() for each in where if each.is_equality}
+            for key in definition.keys:
+                keys[key.column or key.text] = IndexKey("", key.descending, key.nulls_first)
+            keys |= {each.column: IndexKey() for each in where if each.column not in keys}
             for each in where:  # The planner takes it to hold every row.
                 pages = round(pages / max(each.share, 1e-6))
-            yield Index(name, tuple(dict.fromkeys(keys)), pages=pages, included=definition.included)
+            index = Index(name, (*keys,), pages=pages, included=definition.included)
+            yield replace(index, keys=(*keys.values(),))
 
 
 class _Planner(Planner):
