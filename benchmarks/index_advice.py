@@ -33,7 +33,7 @@ from plancast.tuning.targets import targets_of
 from plancast.workloads.readers.workload import read_workload
 
 BUDGET = 600  # seconds
-SECONDS_UNDER_A_SIZE = {"app": 30, "tpcds": 50}  # Most of the times are in the journal by then.
+SECONDS_UNDER_A_SIZE = {"app": 30, "tpcds": 70}  # Most of the times are in the journal by then.
 PATIENCE_MS = 5000  # for indexes alone, ours and the rivals' alike
 OURS, ALONE, ADVICE = "advice and indexes", "our indexes alone", "advice alone"
 ESTIMATED, ESTIMATED_ALONE = "advice and estimated indexes", "estimated indexes alone"

@@ -10,6 +10,7 @@ import pytest
 from plancast.advice.stored import Entry
 from plancast.errors import PlancastError
 from plancast.postgres.activity import Activity, Usage
+from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import writable
 from plancast.postgres.programs import find_programs
 from plancast.postgres.sandbox import sandbox
@@ -17,6 +18,7 @@ from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
+from plancast.tuning.check import Check
 from plancast.tuning.export import check_folder, export
 from plancast.tuning.indexes.access import accesses_of
 from plancast.tuning.indexes.cases import Case, Form, Option
@@ -50,7 +52,7 @@ WORKLOAD = [
     "SELECT id FROM orders WHERE upper(email) = 'U7'",
     "SELECT id FROM visits WHERE page = 7",
     "SELECT id FROM orders WHERE lower(code) = 'c7'",
-    "SELECT id FROM orders WHERE customer = 7 FOR UPDATE SKIP LOCKED",
+    "SELECT id FROM orders WHERE placed = '2020-01-02' FOR UPDATE SKIP LOCKED",
 ]
 OBJECTS = "SELECT (SELECT count(*) FROM pg_class), (SELECT count(*) FROM pg_extension)"
 
@@ -154,6 +156,30 @@ def test_a_sandbox_measures_within_the_size_and_leaves_nothing(tmp_path, shop, t
     assert 0 < sum(each.bytes for each in found.indexes.recommended) <= 1800 * 1024
     for each in found.indexes.helped:
         assert each.after_ms < each.before_ms and "Index Name" in str(each.plan)
+
+
+def test_advice_that_needs_an_index_applies_only_once_it_exists(
+    tmp_path, new_database, tune, execute, settings
+):
+    made = "CREATE TABLE m AS SELECT n % 3 AS g, n AS v FROM generate_series(1, 40000) n"
+    dsn = new_database("index_groups", f"{made}; ALTER TABLE m ALTER g SET NOT NULL; ANALYZE")
+    sql = "SELECT g, max(v) FROM m GROUP BY g"
+    tuned = tune(tmp_path, [sql], dsns=[dsn], patience=1, sandbox=True)
+    export(tmp_path, tuned, read_catalog(dsn))
+
+    def skips():
+        with writable(dsn) as connection, connection.cursor() as cursor:
+            Advisor(tmp_path).execute(cursor, sql)
+            assert sorted(cursor.fetchall()) == [(0, 39999), (1, 40000), (2, 39998)]
+            return b"RECURSIVE" in cursor.query
+
+    assert not skips()
+    assert "ONLY once" in (tmp_path / "sql/query_001_with_indexes.sql").read_text()
+    for statement in (each for one in tuned.indexes.recommended for each in one.statements):
+        execute(dsn, statement)
+    assert skips()
+    assert [each.state for each in Check(dsn, tmp_path, settings.proof)] == ["holds"]
+    assert tune(tmp_path, [sql], dsns=[dsn], patience=1).indexes.recommended == []
 
 
 def test_a_sandbox_is_refused_while_another_client_writes(tmp_path, shop, tune):

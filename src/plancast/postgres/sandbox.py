@@ -7,6 +7,7 @@ second build. Under `hidden` the transaction is read-only, and every query runs 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cached_property
 from typing import NamedTuple
 
 import psycopg2
@@ -15,7 +16,7 @@ from psycopg2.extensions import connection as Connection
 from psycopg2.extensions import cursor as Cursor
 
 from plancast.postgres.connection import message_of, writable
-from plancast.postgres.timing import SESSION_TIMEOUTS, Run, Stopwatch
+from plancast.postgres.timing import SESSION_TIMEOUTS, Explained, Run, Stopwatch, has_workers
 
 _SHOW = "SAVEPOINT hidden; SET LOCAL transaction_read_only = on; SAVEPOINT shown"
 _PARTS = """
@@ -48,6 +49,20 @@ def sandbox(dsn: str, search_path: Sequence[str]) -> Iterator["Sandbox"]:
 
 class Sandbox(Stopwatch):
     """Its methods raise as Stopwatch's do, and SandboxLost."""
+
+    def __init__(
+        self, dsn: str, session: ExitStack, worker: ThreadPoolExecutor, search_path: Sequence[str]
+    ) -> None:
+        super().__init__(dsn, session, worker, search_path)
+        self._clean_start_ms = self._worker_start_ms()
+
+    def analyze(self, run: Run, limit_ms: float, buffers: bool = False) -> tuple[float, Explained]:
+        ms, explained = super().analyze(run, limit_ms, buffers)
+        return self._as_if_clean(ms, explained), explained
+
+    def fetch(self, run: Run, limit_ms: float) -> float:
+        explained = self.explain(run, _LIMIT_MS)
+        return self._as_if_clean(super().fetch(run, limit_ms), explained)
 
     def create(self, statements: Sequence[str], limit_ms: float) -> None:
         """Run all the statements or none. Then nothing is hidden."""
@@ -102,6 +117,23 @@ class Sandbox(Stopwatch):
 
     def _session_for(self, *runs: Run) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()  # No other session sees what it has built.
+
+    def _as_if_clean(self, ms: float, explained: Explained) -> float:
+        """A time without what its workers lost by loading LLVM, as this one session makes them."""
+        if self._has_compiled and has_workers(explained) and "JIT" not in explained:
+            return max(ms - self._loading_ms, ms / 2)
+        return ms
+
+    @cached_property
+    def _loading_ms(self) -> float:
+        return max(self._worker_start_ms() - self._clean_start_ms, 0.0)
+
+    def _worker_start_ms(self) -> float:
+        is_renamed = self._connection.server_version >= 16_00_00
+        run = Run(
+            "SELECT 1", {"debug_parallel_query" if is_renamed else "force_parallel_mode": "on"}
+        )
+        return min(self._execute("", run, _LIMIT_MS)[0] for _ in range(3))
 
     def _open(self) -> Connection:
         connection = self._session.enter_context(writable(self._dsn))
