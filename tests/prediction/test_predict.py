@@ -260,3 +260,13 @@ def test_the_folder_is_private_and_damage_is_named(folder, tmp_path):
     )
     with pytest.raises(PlancastError, match="format 2"):
         plancast.load(newer)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_explain_and_the_encoding_change_no_answer(folder, encoding):
+    sql = "SELECT playerid FROM people WHERE namelast = 'Peña'"
+    saved = f"EXPLAIN (ANALYZE, BUFFERS)\r\n{sql};\r\nexplain SELECT ) 1".encode(encoding)
+    options = ["--format=json", f"--encoding={encoding.removesuffix('-sig')}"]
+    first, second = run(folder, saved, *options).stdout.splitlines()
+    assert first == run(folder, sql, "--format=json").stdout.strip()
+    assert "line 3, column 16" in second

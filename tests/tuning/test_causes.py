@@ -1,7 +1,10 @@
 import pytest
 
 from plancast.plans.profile import Phases, Profile, phases_of, trimmed
+from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, stopwatch
+from plancast.tuning import profiles
+from plancast.tuning.profiles import name_parents
 from plancast.tuning.report.causes import cause_of
 
 SUBQUERY = "SELECT (SELECT count(*) FROM a WHERE k = b.k) FROM b WHERE id <= 40"
@@ -38,6 +41,40 @@ def test_the_cause_has_the_plans_own_numbers(watch, sql, context, work):
     """By row counts, which a busy machine does not change."""
     sentence = cause_of(Profile(watch.analyze(run(sql), 10_000)[1]["Plan"])).sentence
     assert context in sentence and work in sentence and "by row counts alone" in sentence
+
+
+def test_partitions_are_called_by_their_table(new_database):
+    dsn = new_database(
+        "parted",
+        "CREATE TABLE visits (id int) PARTITION BY HASH (id);"
+        + "".join(
+            f"CREATE TABLE v{n} PARTITION OF visits FOR VALUES WITH (MODULUS 2, REMAINDER {n});"
+            for n in range(2)
+        )
+        + "INSERT INTO visits SELECT generate_series(1, 500)",
+    )
+    with stopwatch(dsn, ["public"]) as watch:
+        plan = watch.analyze(run("SELECT * FROM visits WHERE -id = -1"), 10_000)[1]["Plan"]
+    name_parents(plan, read_catalog(dsn))
+    expected = "500 rows of 2 partitions of visits with no index to keep 1, by the filter"
+    assert expected in cause_of(Profile(plan)).sentence
+
+
+def test_every_cause_is_timed_before_any_advice(tmp_path, tune, slow, monkeypatch):
+    seen, real = [], profiles.profiled
+
+    def noted(watch, run, *times):
+        seen.append(run)
+        return real(watch, run, *times)
+
+    monkeypatch.setattr(profiles, "profiled", noted)
+    plain = ["SELECT name FROM c WHERE id = 1", "SELECT name FROM c WHERE id = 2"]
+    advised, other = (
+        each.entry for each in tune(tmp_path, [slow(1), *plain], max_indexes=0).outcomes
+    )
+    assert {each.sql for each in seen[:2]} == {advised.query, other.query}
+    assert [each.settings for each in seen] == [{}, {}, advised.advice.settings]
+    assert other.values[0] in {("1",), ("2",)}
 
 
 def test_the_shares_of_a_timed_plan_add_up(watch):

@@ -17,6 +17,8 @@ def test_the_command_works_anywhere_and_logs_no_literal(tmp_path, dsn, slow):
         text=True,
     )
     assert done.returncode == 0 and "1 of 1 queries have advice" in done.stderr, done.stderr
+    actions = done.stderr.partition("What to do first:\n")[2].splitlines()
+    assert actions and all(line.startswith("  ") for line in actions)
     out = tmp_path / "a, b"
     assert "confidential" in json.loads((out / "advice.jsonl").read_text())["advice"]["sql"]
     assert not (out / "advice.jsonl").stat().st_mode & 0o077

@@ -14,6 +14,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from plancast.advice.assumptions import assumptions_of
 from plancast.advice.pinning import Advice
 from plancast.advice.spans import Span
 from plancast.advice.stored import Entry, Part
@@ -23,7 +24,10 @@ from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.rewrite import Step
 from plancast.rewrites.rules import RULES
 from plancast.runtime.parameters import Parameters
+from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog, Table
 from plancast.sql.parser import tokenize
+from plancast.tuning.export import export
 from plancast.tuning.indexes.found import Helped, Indexes, Recommended
 from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.outcomes import Outcome, Tuned
@@ -129,9 +133,39 @@ def test_of_indexes_that_advice_makes_needless_only_the_best_is_an_action():
     tuned = with_index("model")
     (one,) = tuned.indexes.recommended
     tuned.indexes.recommended = [replace(one, saving_ms=0, written_saving_ms=ms) for ms in (95, 99)]
-    _, _, index, how = [*what_to_do(tuned)][1:]
+    tuned.indexes.recommended.append(one)
+    index, how, *others = [*what_to_do(tuned)][1:]
+    assert len(others) == 4 and "95.0 ms" not in "".join(others)
     assert "index" in index and "99.0 ms" in how and "it saves nothing" in how
     assert "99.0 ms" in render_report(tuned).partition('id="index1"')[2].partition("</summary>")[0]
+
+
+def test_the_console_has_the_indexes_gain_their_notes_and_what_had_no_time():
+    tuned = with_index("model")
+    tuned.indexes.notes = ["--sandbox measured nothing."]
+    tuned.outcomes[1].entry.note = "the time ran out; raise --budget"
+    assert [*summary(tuned)][2:] == [
+        "With indexes.sql too, they take an estimated 3.0 ms: 46.67x.",
+        "For 1 query, there was no time to prove a faster plan; raise --budget.",
+        "--sandbox measured nothing.",
+    ]
+
+
+def test_an_action_tells_a_nameless_query_by_its_tables():
+    tuned, table = with_index("model"), Table("public", "shop", ())
+    entry = tuned.outcomes[0].entry
+    entry.name = None
+    entry.assumes = assumptions_of(bind("TABLE shop", Catalog((table,), {"db": ("public",)})))
+    assert [*what_to_do(tuned)][1] == "  1. Rewrite query 1: on shop"
+
+
+def test_no_file_of_a_kedro_run_names_an_option_that_it_lacks(tmp_path):
+    tuned = with_index("model")
+    tuned.outcomes[1].entry.note, tuned.indexes.notes = "raise --budget", ["raise --budget"]
+    export(tmp_path, tuned, Catalog((), {}), is_kedro=True)
+    for name in ("advice.jsonl", "indexes.sql", "report.html"):
+        text = (tmp_path / name).read_text()
+        assert "tune.budget=" in text and "--budget" not in text and "--sandbox" not in text
 
 
 def test_an_estimate_is_called_one():

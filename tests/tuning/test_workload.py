@@ -196,7 +196,7 @@ def test_a_default_that_times_out_gains_at_least_so_much(tmp_path, dsn, tune, se
     assert entry.advice and entry.at_least and entry.reference and entry.default_ms == 300
     assert "against at least 300.0 ms" in (tmp_path / "sql/query_001.sql").read_text()
     assert "≥ 300.0 ms" in (tmp_path / "report.html").read_text()
-    assert "now take" in (line := [*summary(tuned)][1]) and line.count("at least") == 2
+    assert "with the advice" in (line := [*summary(tuned)][1]) and line.count("at least") == 2
 
     def check(changed):
         (tmp_path / "advice.jsonl").write_bytes(msgspec.json.encode(changed))

@@ -207,3 +207,18 @@ def test_a_long_log_keeps_each_templates_count_and_time(tmp_path, monkeypatch):
     sums = queries.groupby(queries["sql"].str[-2:])[["weight", "total_ms"]].sum()
     assert sums.to_numpy().tolist() == [[2000, 4000], [1000, 2500]]
     assert len(queries) < 500 and texts[2000] in {*queries["sql"]}
+
+
+@pytest.mark.parametrize(
+    "odd", ['{"jsonPayload": {"text": "LOG:  statement: TABLE u"}}', '{"log": 7}', '{"textPay']
+)
+@pytest.mark.parametrize("name", ["cloudsql.json", "docker.json", "cloudnativepg.json"])
+def test_a_record_that_is_not_understood_is_counted(tmp_path, name, odd):
+    (tmp_path / name).write_text(f"{FILES[name]}\n{odd}\n")
+    queries, dropped = read_workload(tmp_path / name, "db")
+    assert ({*queries["sql"]}, dropped) == ({*EXPECTED}, {"damaged log entry": 1})
+
+
+def test_so_is_one_in_a_whole_export(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps([*payloads(), {"jsonPayload": {}}], indent=1))
+    assert read_workload(tmp_path / "a.json", "db")[1] == {"damaged log entry": 1}

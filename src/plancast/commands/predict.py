@@ -3,8 +3,9 @@
 import gc
 import sys
 from collections.abc import Iterable
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 import click
 
@@ -50,7 +51,8 @@ _TOO_SLOW = 3  # An error is 1, and a wrong option 2.
     type=Duration(),
     help=f"Exit with {_TOO_SLOW} if a query is expected to take longer than this, as in 500ms.",
 )
-@click.argument("file", type=click.File(encoding="utf-8-sig"))
+@click.option("--encoding", default="utf-8", show_default=True, help="Of FILE, as in cp1252.")
+@click.argument("file", type=click.File("rb"))
 def predict(
     model: Path,
     form: str,
@@ -59,12 +61,12 @@ def predict(
     k: int,
     dsn: str | None,
     fail_over: float | None,
-    file: TextIO,
+    encoding: str,
+    file: BinaryIO,
 ) -> None:
     """Predict PostgreSQL's plan and time for each statement in FILE (- for standard input)."""
     from plancast.plans.render import printable_lines
     from plancast.prediction.formats import FORMATS
-    from plancast.workloads.readers.statements import read_statements
 
     predictor = plancast.load(model, dsn)
     if fail_over and not predictor.run_time:
@@ -75,12 +77,7 @@ def predict(
     if predictor.server:
         _report_drift(predictor.catalog, predictor.server.catalog)
     name = getattr(file, "name", "The input")
-    try:
-        statements = read_statements(iter(lambda: file.read(1 << 20), ""), name)
-    except UnicodeDecodeError as error:
-        raise PlancastError(f"{name} is not UTF-8 ({error}). Save it as UTF-8.") from None
-    if not statements:
-        raise PlancastError(f"{name} holds no statement. Give a file of SQL queries.")
+    statements = _statements(file, name, encoding)
     gc.freeze()  # The catalog stays to the end, and need not be searched for garbage.
     shown = printable_lines if sys.stdout.isatty() else str
     times = []
@@ -90,6 +87,23 @@ def predict(
         times.append(prediction.expected_ms)
     if fail_over:
         _check_times(name, zip(statements, times, strict=True), 1000 * fail_over)
+
+
+def _statements(file: BinaryIO, name: str, encoding: str) -> list[Any]:
+    from plancast.workloads.readers.statements import read_statements
+
+    try:
+        text = TextIOWrapper(file, encoding)
+        statements = read_statements(iter(lambda: text.read(1 << 20), ""), name)
+    except LookupError:
+        raise PlancastError(f"--encoding {encoding} is not known. Try cp1252 or utf-16.") from None
+    except UnicodeError as error:
+        raise PlancastError(
+            f"{name} is not in {encoding} ({error}). Give its --encoding."
+        ) from None
+    if not statements:
+        raise PlancastError(f"{name} holds no statement. Give a file of SQL queries.")
+    return [each.explained() for each in statements]
 
 
 def _check_times(name: str, times: Iterable[tuple[Any, float | None]], limit_ms: float) -> None:

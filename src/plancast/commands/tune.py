@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 
 import click
@@ -94,4 +93,3 @@ def tune(
     }
     given = {name: value for name, value in options.items() if value is not None}
     run_on_source(["tune"], dsns, queries, out, params, given=given)
-    click.echo(f"Later:    plancast check --dsn DSN {shlex.quote(str(out))}")

@@ -18,6 +18,7 @@ CONDITIONS = (
     *("Index Cond", "Recheck Cond", "TID Cond", "Hash Cond", "Merge Cond", "Join Filter", "Filter"),
     *("One-Time Filter", "Run Condition", "Order By", "Sort Key", "Group Key", "Cache Key"),
 )
+PARENT = "Partition Of"  # no key of EXPLAIN's, which names only the partition
 _DISCARDS = ("Filter", "Join Filter", "Index Recheck")
 _UNUSED = ("Workers", "Async Capable", "Inner Unique", "Schema")
 _KEPT_AT_ZERO = ("Actual", "Plan ", "Total", "Startup", "Parallel", "Workers")

@@ -18,6 +18,19 @@ def say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
+def is_kedro() -> bool:
+    """Whether the user gives parameters, and not the options of a `plancast` command."""
+    context = click.get_current_context(silent=True)
+    return not (context and context.command.name in ("tune", "train"))
+
+
+def remedied(text: str) -> str:
+    """With the options that it names as the command in use takes them."""
+    from plancast.tuning.report.words import for_command
+
+    return for_command(text, is_kedro())
+
+
 @contextmanager
 def step(title: str) -> Iterator[Callable[[int, int], None]]:
     """Yields a function that takes how much is done, and of what total."""

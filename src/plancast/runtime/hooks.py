@@ -1,5 +1,6 @@
 """What happens before and after a run's nodes. These hooks fire in the main process only."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from plancast.errors import PlancastError
 from plancast.models.interface import RUN_TIME
 from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.names import TASKS
+from plancast.pipelines.tune.nodes import conclude
 from plancast.runtime.lineage import Lineage
 from plancast.runtime.mlflow_run import TrackedRun
 from plancast.runtime.ownership import refuse_foreign_store
@@ -63,6 +65,9 @@ class ResultHooks:
                 compare_times(timed)
             in_project = is_kedro_project(Path(run_params["project_path"]))
             print_commands(runs[0].tracker, summaries[0], in_project)
+        if "tune/scores" in pipeline.all_outputs():
+            sys.stdout.flush()
+            conclude(catalog.load("tune/outcomes"), catalog.load("params:tune"))
 
 
 def _runs(pipeline: Pipeline, catalog: CatalogProtocol) -> list[TrackedRun]:

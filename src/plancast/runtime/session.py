@@ -16,7 +16,7 @@ from plancast.failures import explained
 from plancast.models.registry import models
 from plancast.pipeline_registry import all_nodes
 from plancast.pipelines.names import DEFAULT_TASKS, STAGES
-from plancast.runtime.console import say
+from plancast.runtime.console import remedied, say
 from plancast.runtime.lineage import Lineage
 from plancast.runtime.project import current_project
 from plancast.runtime.reuse import Reusing
@@ -44,6 +44,10 @@ class Session(KedroSession):
                 return super().run(*arguments, **self._completed(options))
             except DatasetNotFoundError as error:
                 raise PlancastError(f"{error} Check the name in conf/base/catalog.yml.") from None
+            except PlancastError as error:
+                if is_command:
+                    error.args = (remedied(str(error)),)
+                raise
             finally:
                 stop_private_cluster()
                 for node in all_nodes().nodes:

@@ -19,6 +19,7 @@ from plancast.tuning.indexes.script import script_of
 from plancast.tuning.journal import is_journal
 from plancast.tuning.outcomes import Tuned
 from plancast.tuning.report.page import render_report
+from plancast.tuning.report.words import for_command
 
 REPORT, MODEL = "report.html", "model"
 _SCRIPT_FOLDERS = ("sql", "hints")
@@ -35,8 +36,11 @@ def check_folder(folder: Path, with_model: bool) -> None:
 
 
 def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False) -> None:
-    """With `is_kedro`, the report's remedies name the parameters of `kedro run`."""
-    entries = [each.entry for each in tuned.outcomes]
+    """With `is_kedro`, remedies name the parameters of `kedro run`."""
+    entries = [
+        msgspec.structs.replace(entry, note=entry.note and for_command(entry.note, is_kedro))
+        for entry in (each.entry for each in tuned.outcomes)
+    ]
     files = {
         FILE: msgspec.json.Encoder().encode_lines(entries),
         REPORT: _sealed(render_report(tuned, is_kedro).encode()),
@@ -45,7 +49,7 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False)
     }
     if tuned.indexes:
         files[found.FILE] = msgspec.json.encode(tuned.indexes)
-        files[found.SCRIPT] = _sealed(script_of(tuned).encode(), _SQL_SEAL, b"")
+        files[found.SCRIPT] = _sealed(script_of(tuned, is_kedro).encode(), _SQL_SEAL, b"")
     try:
         # Numbers may mean other queries now, so this run's files never stand among the last one's.
         with drafting(folder) as draft:

@@ -18,7 +18,7 @@ from plancast.postgres.timing import Interrupted, Run, Streamed, TimedOut, stopw
 from plancast.sql.errors import QueryError
 from plancast.sql.parser import tokenize
 from plancast.tuning.compare import Result, tolerances
-from plancast.tuning.profiles import profiled
+from plancast.tuning.profiles import name_parents, profiled
 from plancast.tuning.query_file import QueryFile, read_query_file
 from plancast.tuning.races import Racer
 from plancast.tuning.report.causes import cause_of
@@ -194,6 +194,7 @@ class _Contest:
         for file, ms in ((self.old, before), (self.new, after)):
             run = Run(file.sql, file.settings, self.values)
             if found := profiled(racer.stopwatch, run, ms, racer.timeout_ms / 2):
+                name_parents(found[0], file.query.catalog)
                 lines.append(f"  {file.name}: {cause_of(Profile(*found)).sentence}")
         return is_faster, lines
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from plancast.advice.stored import Entry, Part
-from plancast.plans.profile import Phases, phases_of, trimmed
+from plancast.plans.profile import PARENT, Phases, phases_of, trimmed
+from plancast.plans.tree import explained_nodes
 from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.rules import RULES
 from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.moves.rules import replayed, without_layout
@@ -24,7 +26,7 @@ LONGEST_MS = 10_000
 _CLOCK_OVERHEAD, _NOISE_MS = 3, 100  # Reading the clock for each row can double a query's time.
 _MOST_OF_THE_REST = 1 / 3  # for any one run, which is stopped at twice that
 _PLAIN_LOSS = 10  # A run without one part of the advice is stopped at this many times its time.
-_PARTS_WAIT = 10  # Parts take several runs, and matter less than a query's cause.
+_PARTS_WAIT = 10  # Parts take several runs, and matter less than the advice's plan.
 _PLAN_CACHE = "plan_cache_mode"
 _FAILURES = (QueryError, TimedOut, Interrupted)
 
@@ -50,29 +52,43 @@ def add_profiles(
 ) -> None:
     """Fill in the entries of the queries that were run, while time lasts.
 
-    First come those of which not even the rows are known, and then the quickest measurements.
+    Every query's cause comes before any advice's plan, and the quickest of each kind first.
     """
 
     def most_ms() -> float:
         return min(_MOST_OF_THE_REST * prover.left_ms(), prover.timeout_ms / 2)
 
-    jobs: list[tuple[bool, float, Callable[[], None]]] = []
-    for trials in (each for each in every if outcomes[each.target].plans_run):
-        entry = outcomes[trials.target].entry
+    jobs: list[tuple[int, float, Callable[[], None]]] = []
+    ran = {each: outcomes[each.target].entry for each in every if outcomes[each.target].plans_run}
+    for trials, entry in ran.items():
+        if trials.target.uses and not entry.values:
+            entry.values = [trials.values[0]]
         profiler = _Profiler(prover.stopwatch, trials, entry, most_ms)
         if trials.counted:
             entry.default_plan, entry.default_phases = _stored(trials.counted)
-        if not (is_counted := "Actual Loops" in (entry.default_plan or {})):
-            jobs.append((False, 0, profiler.estimate_default))
+        if "Actual Loops" not in (entry.default_plan or {}):
+            jobs.append((0, 0, profiler.estimate_default))
         if entry.default_ms and not entry.at_least:
-            jobs.append((is_counted, entry.default_ms, profiler.time_default))
+            jobs.append((0, entry.default_ms, profiler.time_default))
         if entry.advice:
-            jobs.append((True, entry.advised_ms or 0, profiler.time_advice))
-            jobs.append((True, _PARTS_WAIT * profiler.telling_ms, profiler.time_parts))
+            jobs.append((1, entry.advised_ms or 0, profiler.time_advice))
+            jobs.append((1, _PARTS_WAIT * profiler.telling_ms, profiler.time_parts))
     for *_, job in sorted(jobs, key=lambda job: job[:2]):
         if most_ms() > 0:
             with suppress(*_FAILURES):
                 job()
+    for trials, entry in ran.items():
+        name_parents(entry.default_plan or {}, trials.query.catalog)
+
+
+def name_parents(plan: dict[str, Any], catalog: Catalog) -> None:
+    """Note at each scan of a partition the table that it is a part of."""
+    partitioned = (each for each in catalog.tables if each.kind == "partitioned")
+    roots_last = sorted(partitioned, key=lambda each: len(each.children))
+    parents = {child: each.name for each in roots_last for child in each.children}
+    for node in explained_nodes(plan):
+        if parent := parents.get(node.get("Relation Name", "")):
+            node[PARENT] = parent
 
 
 @dataclass

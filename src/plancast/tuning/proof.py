@@ -69,7 +69,8 @@ class Prover(Racer):
         except Interrupted as error:
             verdict.finding, verdict.problem = "open", f"it was interrupted: {error}"
         except TimedOut:
-            verdict.finding, verdict.problem = "open", "the time ran out before the gain was proven"
+            verdict.finding = "open"
+            verdict.problem = "the time ran out before the gain was proven; raise --budget"
         except QueryError as error:
             verdict.finding, verdict.problem = self.failure(baseline, values, error)
         return verdict

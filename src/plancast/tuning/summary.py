@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from plancast.tuning.indexes.found import SCRIPT
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report.actions import top_actions
 from plancast.tuning.report.words import counted, duration
@@ -23,10 +24,24 @@ def summary(tuned: Tuned) -> Iterator[str]:
     at_least = "at least " * tuned.at_least
     if after:
         yield (
-            f"Those that were timed took {at_least}{duration(before)} and now take"
+            f"Those that were timed took {at_least}{duration(before)}, and with the advice"
             f" {duration(after)}: {at_least}{before / after:.2f}x as fast. {coverage(tuned)}"
         )
+    if (indexes := tuned.indexes) and 0 < (ms := indexed_ms(tuned)) < after:
+        how = "" if indexes.is_measured else "an estimated "
+        yield f"With {SCRIPT} too, they take {how}{duration(ms)}: {at_least}{before / ms:.2f}x."
     yield from remarks(tuned)
+    yield from indexes.notes if indexes else ()
+
+
+def indexed_ms(tuned: Tuned) -> float:
+    """The time of the timed queries, under their advice and with all that is recommended."""
+    total = tuned.total_ms()[1]
+    for each in tuned.indexes.helped if tuned.indexes else ():
+        if (outcome := tuned.outcomes[each.number - 1]).is_timed:
+            ms = outcome.entry.advised_ms or outcome.entry.default_ms or 0
+            total -= outcome.entry.weight * max(ms - each.after_ms, 0)
+    return total
 
 
 def what_to_do(tuned: Tuned) -> Iterator[str]:
@@ -48,6 +63,9 @@ def remarks(tuned: Tuned) -> Iterator[str]:
     )
     for note, count in Counter(notes).most_common(_NOTES_SHOWN):
         yield f"Not timed ({count:,}): {note}."
+    timed = (each.entry for each in tuned.outcomes if each.is_timed)
+    if late := sum((each.note or "").endswith("raise --budget") for each in timed):
+        yield f"For {_queries(late)}, there was no time to prove a faster plan; raise --budget."
     if held := sum(each.only_for is not None for each in tuned.advised):
         yield f"The advice for {_queries(held)} is for some values only, as it may slow the others."
     if drawn := sum(bool(each.entry.drawn and each.plans_run) for each in tuned.outcomes):

@@ -106,7 +106,7 @@ def _given_queries(
     if counts := ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items()):
         say(f"Read {len(queries):,} different queries. Left out: {counts}.")
     if writes := queries["write"].count():
-        say(f"{writes:,} of them select a write's rows, for index advice. No write is run.")
+        say(f"No write is run. For index advice, {writes:,} count as the SELECT of their rows.")
     return queries, dict(dropped)
 
 

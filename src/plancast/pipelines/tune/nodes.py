@@ -5,10 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
-
 from plancast.errors import PlancastError
-from plancast.runtime.console import say, step
+from plancast.runtime.console import is_kedro, remedied, say, step
 from plancast.runtime.reuse import reusable
 
 if TYPE_CHECKING:
@@ -75,7 +73,7 @@ def measure(
     copies = servers.copies(tables, workload, statistics)
     for each in copies:
         if cost := standby_cost(each.dsn, settings.proof.timeout):
-            say(f"{each} {cost}")
+            _advise(f"{each} {cost}")
     if model and settings.practice_share:
         say(
             f"For up to {settings.practice_share:.0%} of the budget, generated queries will be"
@@ -84,7 +82,7 @@ def measure(
     where = f" on {len(copies)} servers" if copies[1:] else ""
     with step(f"Tuning{where} (seconds)") as progress:
         tuned = tune_workload(
-            copies, statistics, queries, settings, model, seed, progress, say, run_time
+            copies, statistics, queries, settings, model, seed, progress, _advise, run_time
         )
     tuned.database = f"{copies[0].database} on {copies[0]}" if workload == "source" else workload
     if tuned.resumed_at:
@@ -94,16 +92,9 @@ def measure(
 
 def export_advice(tuned: Tuned, statistics: Catalog, settings: TuneSettings) -> dict[str, float]:
     """Write the advice and the report, and return figures that hold none of the queries' text."""
-    from plancast.tuning.export import REPORT, export
-    from plancast.tuning.report.words import for_command
-    from plancast.tuning.summary import summary, what_to_do
+    from plancast.tuning.export import export
 
-    context = click.get_current_context(silent=True)
-    is_kedro = not (context and context.command.name == "tune")
-    export(settings.folder, tuned, statistics, is_kedro)
-    for line in (*summary(tuned), *what_to_do(tuned)):
-        say(for_command(line, is_kedro))
-    say(f"Report:   {settings.folder.resolve() / REPORT}")
+    export(settings.folder, tuned, statistics, is_kedro())
     before, after = tuned.total_ms()
     return {
         "queries_read": len(tuned.outcomes),
@@ -156,6 +147,22 @@ def learn(
     say(f"Model:    plancast predict --model {shlex.quote(str(out))} FILE")
     scores = scores | {"timings": len(timings), "q_error_median": run_time.calibration.median_error}
     return run("tune", "graph", {}, scores, run_time.history, {}, run_time.save)
+
+
+def conclude(tuned: Tuned, settings: TuneSettings) -> None:
+    """The console's last lines, once every node has run."""
+    from plancast.tuning.export import REPORT
+    from plancast.tuning.summary import summary, what_to_do
+
+    folder = settings.folder.resolve()
+    say(f"Later:    plancast check --dsn DSN {shlex.quote(str(folder))}")
+    say(f"Report:   {folder / REPORT}")
+    for line in ("", *summary(tuned), *what_to_do(tuned)):
+        _advise(line)
+
+
+def _advise(text: str) -> None:
+    say(remedied(text))
 
 
 def _nothing(folder: Path) -> None:

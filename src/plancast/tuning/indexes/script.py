@@ -8,7 +8,7 @@ from plancast.sql.quoting import sql_name
 from plancast.tuning.indexes.definition import Definition, qualified
 from plancast.tuning.indexes.found import Helped, Indexes, Recommended
 from plancast.tuning.outcomes import Tuned
-from plancast.tuning.report.words import duration, shortened, size
+from plancast.tuning.report.words import duration, for_command, shortened, size
 
 _ONCE = "IF NOT EXISTS "
 _METHODS = {
@@ -43,7 +43,7 @@ def analysis(definition: Definition) -> list[str]:
     return [f"ANALYZE {qualified(*definition.place)}{columns}"] * definition.needs_analyze
 
 
-def script_of(tuned: Tuned) -> str:
+def script_of(tuned: Tuned, is_kedro: bool = False) -> str:
     indexes = tuned.indexes
     assert indexes
     total = size(sum(each.bytes for each in indexes.recommended) / 1024)
@@ -55,7 +55,7 @@ def script_of(tuned: Tuned) -> str:
     ]
     if not indexes.recommended:
         heading = ["No index or statistics object was found that is worth making."]
-    parts = [_comments([*heading, *indexes.notes])]
+    parts = [_comments(for_command(line, is_kedro) for line in (*heading, *indexes.notes))]
     if indexes.recommended:
         path = ", ".join(map(sql_name, indexes.search_path)) or "''"
         parts.append(f"SET client_encoding = 'UTF8';\nSET search_path = {path};\n")
@@ -80,8 +80,9 @@ def _described(one: Recommended, indexes: Indexes, tuned: Tuned) -> Iterator[str
     purpose = "It helps" if helped else "It keeps the others from slowing a query."
     yield f"{one.summary}: {room}{purpose}"
     for each in helped:
-        name = tuned.outcomes[each.number - 1].entry.name
-        named = f" ({shortened(name, _LONGEST_NAME)})" if name else ""
+        entry = tuned.outcomes[each.number - 1].entry
+        named = f" ({shortened(entry.name, _LONGEST_NAME)})" if entry.name else ""
+        named += ", with drawn values" * bool(entry.drawn)
         yield f"  query {each.number}{named}: {'; '.join(_gains(each, tuned, about))}"
     yield from one.remarks
 

@@ -30,10 +30,9 @@ def top_actions(tuned: Tuned) -> list[Action]:
     every = [*_advice(tuned), *_indexes(tuned), *_unproven(tuned)]
     ranked = sorted((each for each in every if each.saving_ms > 0), key=lambda a: -a.saving_ms)
     # An index needs no change to the application, so the best one is always named.
-    indexes = [each for each in ranked if each.file == SCRIPT]
-    best_index = sorted(indexes, key=lambda each: each.is_alternative)[:1]
+    best_index = [each for each in ranked if each.file == SCRIPT][:1]
     shown = [each for each in ranked if not each.is_alternative][:_SHOWN]
-    return shown + [each for each in best_index if each not in shown]
+    return [each for each in ranked if each in (*shown, *best_index)]
 
 
 def script_of(number: int) -> str:
@@ -46,8 +45,13 @@ def _queries(numbers: list[int]) -> str:
 
 
 def _named(tuned: Tuned, numbers: list[int]) -> str:
-    name = None if numbers[1:] else tuned.outcomes[numbers[0] - 1].entry.name
-    return _queries(numbers) + (f": {shortened(name, _LONGEST_NAME)}" if name else "")
+    """A query with no name is told by its tables, since an ORM's all begin alike."""
+    if numbers[1:]:
+        return _queries(numbers)
+    entry = tuned.outcomes[numbers[0] - 1].entry
+    tables = dict.fromkeys(each.name for each in entry.assumes.relations) if entry.assumes else ()
+    name = entry.name or (f"on {', '.join(tables)}" if tables else entry.query)
+    return f"{_queries(numbers)}: {shortened(name, _LONGEST_NAME)}"
 
 
 def _saving(outcome: Outcome) -> float:

@@ -32,7 +32,7 @@ from plancast.tuning.report.actions import (
 from plancast.tuning.report.causes import Cause, cause_of, hints
 from plancast.tuning.report.contexts import misestimate
 from plancast.tuning.report.sql_layout import highlighted
-from plancast.tuning.summary import coverage, disagreement, remarks
+from plancast.tuning.summary import coverage, disagreement, indexed_ms, remarks
 from plancast.tuning.targets import written_out
 
 # Of the queries that were never run, the costliest are listed until their text reaches this.
@@ -97,7 +97,7 @@ class Row:
             "not proven": self.outcome.unverified_ms,
         }
         return [name for name in found if found[name]] or [
-            "no gain" if self.before_ms else "not timed"
+            "no advice" if self.before_ms else "not timed"
         ]
 
     @cached_property
@@ -156,12 +156,6 @@ def render_report(tuned: Tuned, is_kedro: bool = False) -> str:
         files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js")
     )
     before, after = tuned.total_ms()
-    timed = (row for row in rows if row.outcome.is_timed and row.helped)
-    with_indexes = after - sum(
-        row.entry.weight * (ms - min(row.helped.after_ms, ms))
-        for row in timed
-        if row.helped and (ms := row.entry.advised_ms or row.entry.default_ms)
-    )
     page = _environment(is_kedro).get_template("page.html")
     return page.render(
         tuned=tuned,
@@ -169,7 +163,7 @@ def render_report(tuned: Tuned, is_kedro: bool = False) -> str:
         date=datetime.now().astimezone(),
         before=before,
         after=after,
-        with_indexes=with_indexes,
+        with_indexes=indexed_ms(tuned),
         coverage=coverage(tuned),
         remarks=list(remarks(tuned)),
         recommended=recommended(tuned),

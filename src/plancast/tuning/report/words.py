@@ -10,6 +10,8 @@ from plancast.rewrites.rules import RULES
 
 # The options of `plancast tune` that a remedy may name, as `kedro run` takes them.
 KEDRO_OPTIONS = {
+    "--queries": "--params workload.path=PATH",
+    "--encoding": "--params workload.encoding=NAME",
     "--ties any": "--params tune.ties=any",
     "--budget": "--params tune.budget=TIME",
     "--timeout": "--params tune.proof.timeout=TIME",

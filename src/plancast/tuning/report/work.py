@@ -1,7 +1,7 @@
 """What a step of a plan does, in words and numbers."""
 
 from plancast.plans.node_types import GATHERS, JOINS
-from plancast.plans.profile import ProfiledNode
+from plancast.plans.profile import PARENT, ProfiledNode
 from plancast.tuning.report.words import amount, counted, shortened, size
 
 _MANY_PAGES = 20  # for one lookup in an index
@@ -35,6 +35,9 @@ def _scanning(nodes: tuple[ProfiledNode, ...]) -> str:
         len({node.source for node in nodes}) - 1,
     )
     source = str(first.source) + f" and {counted(others, 'other table')}" * bool(others)
+    parent, *other_parents = {node.fields.get(PARENT) for node in nodes}
+    if is_one_table := bool(others and parent and not other_parents):
+        source = f"{counted(others + 1, 'partition')} of {parent}"
     index = first.fields.get("Index Name")
     is_selective = read >= 2 * kept + 10
     how = " with no index" * (is_selective and first.type == "Seq Scan")
@@ -48,7 +51,8 @@ def _scanning(nodes: tuple[ProfiledNode, ...]) -> str:
         # Each loop's count is rounded, and so a few rows in all may show as none.
         few = "almost none" if first.loops > 1 and kept <= first.loops / 2 else amount(kept)
         words += f" to keep {'about ' * (first.loops > 1 and few[0].isdigit())}{few}"
-        if len({node.fields.get("Filter") for node in nodes}) == 1 and "Filter" in first.fields:
+        is_alike = is_one_table or len({node.fields.get("Filter") for node in nodes}) == 1
+        if is_alike and "Filter" in first.fields:
             words += f", by the filter {shortened(first.fields['Filter'], _LONGEST_CONDITION)}"
     return words
 

@@ -47,8 +47,11 @@ def keep_to_reach(
     except Unproven as reason:
         verdict.finding, verdict.problem = reason.finding, str(reason)
         verdict.default_ms = verdict.advised_ms = None
-    except (TimedOut, Interrupted, QueryError):
-        verdict.finding, verdict.problem = "open", "there was no time to try it on other values"
+    except TimedOut:
+        verdict.finding = "open"
+        verdict.problem = "there was no time to try a faster plan on other values; raise --budget"
+    except (Interrupted, QueryError) as error:
+        verdict.finding, verdict.problem = "open", f"it could not be tried on other values: {error}"
 
 
 def reach(

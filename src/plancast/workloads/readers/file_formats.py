@@ -36,11 +36,11 @@ class Format(NamedTuple):
             case "syslog":
                 return stderr_entries(syslog_lines(lines))
             case "hosted lines":
-                return stderr_entries(hosted_log.hosted_lines(lines))
+                return hosted_log.hosted_entries(lines)
             case "hosted document":
-                return stderr_entries(hosted_log.document_lines(lines, name))
+                return hosted_log.document_entries(lines, name)
             case "hosted table":
-                return stderr_entries(hosted_log.table_lines(lines, self.delimiter, name))
+                return hosted_log.table_entries(lines, self.delimiter, name)
         return stderr_entries(enumerate(lines, 1))
 
 

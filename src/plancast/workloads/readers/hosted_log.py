@@ -6,9 +6,9 @@ from zlib import crc32
 import msgspec
 
 from plancast.errors import PlancastError
-from plancast.workloads.readers.log_formats import LogEntry
+from plancast.workloads.readers.log_formats import Entries, LogEntry
 from plancast.workloads.readers.stat_statements import csv_rows
-from plancast.workloads.readers.stderr_log import Lines, labelled
+from plancast.workloads.readers.stderr_log import Lines, labelled, stderr_entries
 
 MAX_DOCUMENT_CHARACTERS = 200_000_000
 
@@ -35,10 +35,20 @@ class _Record(msgspec.Struct):
     records: list["_Record"] = []  # Azure's Event Hubs
     events: list["_Record"] = []  # aws logs filter-log-events
     timestamp: str | float = ""
+    msg: str | None = None  # of CloudNativePG's own programs
+
+    @property
+    def is_known(self) -> bool:
+        texts = (self.text_payload, self.message, self.log, self.msg, self.properties, self.record)
+        return any(each is not None for each in texts) or bool(self.file)
+
+    def flattened(self) -> Iterator["_Record"]:
+        if not (self.records or self.events):
+            yield self
+        for each in self.records or self.events:
+            yield from each.flattened()
 
     def lines(self) -> Iterator[str]:
-        for each in self.records or self.events:
-            yield from each.lines()
         if (entry := self.record) and entry.backend_type != "parallel worker":
             fields = {entry.error_severity: entry.message, "DETAIL": entry.detail}
             yield from _written(
@@ -65,28 +75,31 @@ def is_hosted(line: str) -> bool:
     return any(labelled(text) for each in _records(line) or () for text in each.lines())
 
 
-def hosted_lines(lines: Iterable[str]) -> Lines:
+def hosted_entries(lines: Iterable[str]) -> Entries:
     """Of a file with one JSON record on each line."""
-    for number, line in enumerate(lines, 1):
-        yield from ((number, text) for each in _records(line) or () for text in each.lines())
+    return _entries(
+        (number, each)
+        for number, line in enumerate(lines, 1)
+        if line.strip()
+        for each in _records(line) or [_Record()]
+    )
 
 
-def document_lines(lines: Iterable[str], name: str) -> Lines:
+def document_entries(lines: Iterable[str], name: str) -> Entries:
     """Of one JSON document. Its records are numbered, oldest first, in place of its lines."""
     if (records := _records("".join(_limited(lines, name)))) is None:
         raise PlancastError(
             f"{name} is not a whole JSON export of a log. Export it again, or write one record on"
             " each line, as `jq -c` does."
         )
-    numbered = enumerate(_oldest_first(records), 1)
-    return ((number, text) for number, each in numbered for text in each.lines())
+    return _entries(enumerate(_oldest_first(records), 1))
 
 
 def is_hosted_header(row: list[str]) -> bool:
     return len(row) > 1 and any(cell in _TEXT_COLUMNS for cell in _headings(row))
 
 
-def table_lines(lines: Iterable[str], delimiter: str, name: str) -> Lines:
+def table_entries(lines: Iterable[str], delimiter: str, name: str) -> Entries:
     """Of a CSV file that a host's log viewer wrote."""
     rows = (row for _, row in csv_rows(_limited(lines, name), delimiter))
     header = _headings(next(filter(is_hosted_header, rows), []))
@@ -97,8 +110,21 @@ def table_lines(lines: Iterable[str], delimiter: str, name: str) -> Lines:
         )
         if text:
             records.append(_Record(message=text, timestamp=time))
-    numbered = enumerate(_oldest_first(records), 1)
-    return ((number, text) for number, each in numbered for text in each.lines())
+    return _entries(enumerate(_oldest_first(records), 1))
+
+
+def _entries(records: Iterable[tuple[int, _Record]]) -> Entries:
+    """A record of no known host counts as a damaged entry."""
+    unknown = []
+
+    def lines() -> Lines:
+        for number, each in records:
+            if not each.is_known:
+                unknown.append(number)
+            yield from ((number, text) for text in each.lines())
+
+    yield from stderr_entries(lines())
+    yield from ((number, None) for number in unknown)
 
 
 def _headings(row: list[str]) -> list[str]:
@@ -110,7 +136,9 @@ def _records(text: str) -> list[_Record] | None:
         found = _decode(text)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         return None
-    return found if isinstance(found, list) else [found]
+    return [
+        one for each in (found if isinstance(found, list) else [found]) for one in each.flattened()
+    ]
 
 
 def _oldest_first(records: list[_Record]) -> list[_Record]:

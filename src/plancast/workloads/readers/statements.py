@@ -68,7 +68,9 @@ class Statement(NamedTuple):
         for word in (*_ANALYZE, "VERBOSE"):
             rest = rest[len(word) :].lstrip() if rest[: len(word)].upper() == word else rest
         start = len(self.code) - len(rest)
-        return self._replace(text=self.text[start:], code=rest) if rest else self
+        line, column = self.place(start)
+        inner = self._replace(text=self.text[start:], line=line, column=column, code=rest)
+        return inner if rest else self
 
     def place(self, offset: int) -> tuple[int, int]:
         """The line and column, in the whole text, of one of its characters."""
