@@ -168,6 +168,14 @@ def test_no_file_of_a_kedro_run_names_an_option_that_it_lacks(tmp_path):
         assert "tune.budget=" in text and "--budget" not in text and "--sandbox" not in text
 
 
+def test_advice_for_a_query_with_no_placeholder_says_that_its_constants_count():
+    def page(entry):
+        return Page(render_report(Tuned([Outcome(entry)], 1.0, 0.0, 150_000))).text
+
+    assert "no query with another constant" in page(advised())
+    assert "no query with another constant" not in page(advised(values=[("1",)]))
+
+
 def test_an_estimate_is_called_one():
     tuned = with_index("model")
     text = Page(render_report(tuned)).text
