@@ -87,6 +87,11 @@ def _are_plain(types: Types, *values: Expr) -> bool:
 
 
 def _is_strict(types: Types, expr: Expr) -> bool:
-    """Whether all that a node runs gives null for a null. Variadic arguments become an array."""
-    is_known = all(map(types.signatures, types.operations(expr)))
-    return is_known and all(each.strict and not each.variadic for each in types.routines(expr))
+    """Whether all that a node runs gives null for a null. Variadic arguments become an array.
+
+    A user's own function does not count: CREATE OR REPLACE drops a STRICT that is not repeated.
+    """
+    return all(map(types.signatures, types.operations(expr))) and all(
+        each.strict and not each.variadic and (each.extension or not each.schema)
+        for each in types.routines(expr)
+    )

@@ -219,7 +219,21 @@ def open_journal(
 
 def _still_holds(opened: Opened, catalog: Catalog, server: Identity | None) -> bool:
     is_same = not server or bool(opened.server and opened.server.is_same_server(server))
-    return is_same and not find_drift(opened.catalog, catalog)
+    is_released = not opened.catalog.signatures  # Its catalog does not say what is proved.
+    is_sound = is_released or _proved_in(opened.catalog) == _proved_in(catalog)
+    return is_same and is_sound and not find_drift(opened.catalog, catalog)
+
+
+def _proved_in(catalog: Catalog) -> dict[tuple[str, str], object]:
+    """What a trial's text may rely on and its plan does not, as that a foreign key is valid."""
+    return {
+        (table.schema, table.name): (
+            {*table.keys},
+            {key for key in table.foreign_keys if key.proved},
+            [(each.name, each.collation, each.modifier, each.virtual) for each in table.columns],
+        )
+        for table in catalog.tables
+    }
 
 
 def read_journal(content: bytes, path: Path) -> tuple[Opened | None, list[Record]]:
