@@ -72,6 +72,8 @@ def test_a_statement_is_served_however_it_spells_its_values(template, sent, expe
         ("a > '2020-01-01 12:00+02'::timestamp", "a > '2020-01-01 10:00+00'::timestamp"),
         ("a * $1::int", "a * 5000000000"),
         ("a * 2", "a * 2.0"),
+        ("a / $1::numeric", "a / 1_000"),  # An integer, so the remainder is dropped.
+        ("a / $1::numeric", "a / 0x10"),
         ("a || $1::text", "a || '[1]'"),  # For a jsonb, this appends to an array.
         ("concat(coalesce(a, $1::text))", "concat(coalesce(a, 'b'))"),
         ("a = $1::char", "a = char 'abc'"),  # The cast would keep one letter.

@@ -352,9 +352,11 @@ def _mark(token: Token) -> str:
 
 
 def _number_type(text: str) -> str:
-    if not text.lstrip("-").isdigit() or len(text) > 20:
+    try:  # Since version 16, 1_000 and 0x10 are integers too.
+        value = int(text, 10 if text.lstrip("-").replace("_", "").isdigit() else 0)
+    except ValueError:
         return "numeric"
-    size = max(int(text), -1 - int(text))
+    size = max(value, -1 - value)
     return "int4" if size < 2**31 else "int8" if size < 2**63 else "numeric"
 
 
