@@ -1,6 +1,7 @@
 # The `run_time` experiment. See docs/reference/models.md.
 measure:
   budget: 2m             # to time the workload's queries, and then generated ones
+  generated: 5000        # at most; `plancast train --measure` reads this too
 
 # Its network, which `plancast train --measure` trains too.
 tree_conv:

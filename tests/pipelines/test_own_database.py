@@ -60,8 +60,9 @@ def trained(server, program, tmp_path_factory):
     (folder / "queries.sql").write_text(";\n".join(STATEMENTS))
     dsn = make_dsn(server, dbname="clinic", user="clinic_reader", password=PASSWORD)
     tiny = "enrichment.graph.count=30,enrichment.graph.max_tables=3,graph.max_epochs=2"
+    tiny += ",measure.generated=25,tree_conv.steps=15,tree_conv.rounds=0"
     arguments = ("--dsn", dsn, "--queries", "queries.sql", "--out", "model", "--params", tiny)
-    return folder, program(folder, "plancast", "train", *arguments)
+    return folder, program(folder, "plancast", "train", *arguments, "--measure=10m")
 
 
 def holding(folder, text):
@@ -91,7 +92,7 @@ def test_the_model_predicts(trained, program):
     (folder / "some.sql").write_text("SELECT * FROM visits WHERE fee = 3; TABLE late; TABLE notes")
     printed = program(folder, "plancast", "predict", "--model=model", "some.sql")
     assert "Seq Scan on visits" in printed and "Seq Scan on due bills" in printed
-    assert printed.count("Confidence: unknown") == 1
+    assert printed.count("Confidence: unknown") == 1 and printed.count("Expected time") == 3
 
 
 def test_only_the_owner_can_read_what_it_wrote(trained):
@@ -107,7 +108,8 @@ def test_no_secret_goes_where_it_should_not(trained):
     assert not any(secret in printed for secret in (PASSWORD, LITERAL, VALUE, DROPPED))
     assert holding(model, PASSWORD) == holding(model, DROPPED) == set()
     assert holding(model, VALUE) == {"data", "predictor"}
-    assert holding(model, LITERAL) <= {"data"}
+    assert holding(model, LITERAL) <= {"data", "predictor"}
+    assert holding(model / "predictor", LITERAL) == {"timings.json"}
 
 
 def test_the_logged_model_reads_its_statistics_from_outside_mlflow(trained, logged_model):

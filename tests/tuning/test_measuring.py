@@ -53,11 +53,10 @@ def test_a_run_that_is_cut_off_keeps_its_plan_and_its_limit(dsn, statistics):
     assert not row.finished and row.ms == pytest.approx(100, abs=5) and "Nested Loop" in row.plan
 
 
-def test_a_template_stays_on_one_side_of_the_split(dsn, statistics, monkeypatch):
-    monkeypatch.setattr("plancast.tuning.measuring._MOST_GENERATED", 0)
+def test_a_template_stays_on_one_side_of_the_split(dsn, statistics):
     lists = [", ".join("7" * length) for length in (1, 2, 3)]
     texts = [f"SELECT {a} FROM a WHERE {b} IN ({c})" for a in "xyzk" for b in "xyz" for c in lists]
-    timings, _ = measure_for_study(dsn, statistics, frame(texts), 600, 0, quiet)
+    timings, _ = measure_for_study(dsn, statistics, frame(texts), 600, 0, quiet, 0)
     sides = timings.groupby("template")["split"].agg(set)
     assert len(timings) == 36 and len(sides) == 12 and set(map(len, sides)) == {1}
     assert set(timings["split"]) == {"train", "validation", "test"}

@@ -89,8 +89,9 @@ def _measured(load: Callable[[str], Any], seconds: float, earlier: list[Timing])
 
     dsn, catalog, queries = load("servers").source[0], load("statistics"), load("queries")
     seed = load("params:seed") + len(earlier)  # A second run generates other queries.
+    most = load("params:measure").generated
     with step("Timing queries (seconds)") as progress:
-        measured = measure_queries(dsn, catalog, queries, seconds, seed, progress)
+        measured = measure_queries(dsn, catalog, queries, seconds, seed, progress, (), most)
     say(what_ran(measured))
     timed = set(measured.timings["sql"])
     return [each for each in earlier if each.settings or each.sql not in timed] + timings_of(

@@ -19,7 +19,7 @@ _KNOWN = {"timings": _TIMINGS, "statistics": "statistics", "seed": "params:seed"
 
 def create_pipeline() -> Pipeline:
     server = ["statistics", "tables", "servers", "params:workload.name"]
-    measuring = ["queries", *server, "params:measure.budget", "params:split.seed"]
+    measuring = ["queries", *server, "params:measure", "params:split.seed"]
     shared = [
         _node("plan_extraction", time_queries, measuring, _TIMINGS, "time_queries"),
         _node("modeling", fit_baselines, _KNOWN, _BASELINES, f"fit_baselines_{RUN_TIME}"),

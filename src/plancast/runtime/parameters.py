@@ -38,6 +38,7 @@ class ExplainSettings(_Settings):
 
 class MeasureSettings(_Settings):
     budget: Seconds
+    generated: int = Field(ge=0, le=1_000_000)
 
 
 class DaskSettings(_Settings):

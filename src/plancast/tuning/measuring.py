@@ -1,5 +1,6 @@
 """Time a workload's queries as written, and generated ones like them, to learn run times from."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -67,7 +68,8 @@ def measure_queries(
         measurer = _Measurer(watch, catalog, seconds, progress)
         measurer.time_given(queries, seed)
         examples = queries[[template_id(sql) not in held_out for sql in queries["sql"]]]
-        generated = generated_like(catalog, examples.sample(frac=1, random_state=seed), seed)
+        examples = examples.sample(frac=1, random_state=seed)
+        generated = generated_like(catalog, examples, seed, most_generated)
         measurer.time_generated(islice(generated, most_generated), held_out)
     timings = pd.DataFrame(measurer.rows.values(), columns=list(_COLUMNS)).astype(_COLUMNS)
     missed = queries.loc[~queries["query_id"].isin(measurer.rows), "query_id"]
@@ -75,13 +77,21 @@ def measure_queries(
 
 
 def measure_for_study(
-    dsn: str, catalog: Catalog, queries: pd.DataFrame, seconds: float, seed: int, progress: Progress
+    dsn: str,
+    catalog: Catalog,
+    queries: pd.DataFrame,
+    seconds: float,
+    seed: int,
+    progress: Progress,
+    most_generated: int = _MOST_GENERATED,
 ) -> Measured:
     """The same, with each query's `complexity` and `split`. Generated ones are for training."""
     templates = queries.assign(key=queries["sql"].map(template_id))
     templates["split"] = assign_splits(templates, SplitSettings(by="unseen_input", seed=seed))
     held_out = held_out_keys(templates)
-    timings, left_out = measure_queries(dsn, catalog, queries, seconds, seed, progress, held_out)
+    timings, left_out = measure_queries(
+        dsn, catalog, queries, seconds, seed, progress, held_out, most_generated
+    )
     splits = dict(zip(templates["key"], templates["split"], strict=True))
     timings = with_keys(timings, catalog).drop(columns=["key", "nested"])
     timings["split"] = [splits.get(each, "train") for each in timings["template"]]
@@ -176,7 +186,9 @@ def _why_not_run(query: Query) -> str:
     return why_unsafe(query, TOLERATED) or ""
 
 
-def generated_like(catalog: Catalog, given: pd.DataFrame, seed: int) -> Iterator[Any]:
+def generated_like(
+    catalog: Catalog, given: pd.DataFrame, seed: int, most: int = _MOST_GENERATED
+) -> Iterator[Any]:
     """Queries of the given ones' sizes, over the tables and views that those name themselves."""
     queries = {}
     for index, sql in enumerate(given["sql"]):
@@ -191,14 +203,14 @@ def generated_like(catalog: Catalog, given: pd.DataFrame, seed: int) -> Iterator
     if not queryable_tables(catalog := structs.replace(catalog, tables=tables)):
         return
     shape = GeneratorSettings(
-        count=_GENERATED_AT_A_TIME,
+        count=min(most, _GENERATED_AT_A_TIME),
         min_tables=1,
         max_tables=min(max(len(query.relations) for query in queries.values()), MAX_TABLES),
         size_decay=0.7,
         advanced_share=0.3,
         join_on_share=0.5,
     )
-    for turn in range(1, 1 + _MOST_GENERATED // _GENERATED_AT_A_TIME):
+    for turn in range(1, 1 + math.ceil(most / _GENERATED_AT_A_TIME)):
         yield from generate_queries(
             catalog, shape, seed + turn, given.iloc[[*queries]]
         ).itertuples()

@@ -11,6 +11,7 @@ from plancast.runtime.reuse import reusable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from plancast.runtime.parameters import MeasureSettings
     from plancast.runtime.servers import Servers
     from plancast.sql.catalog import Catalog
     from plancast.workloads.tables import Tables
@@ -23,7 +24,7 @@ def time_queries(
     tables: Tables,
     servers: Servers,
     workload: str,
-    seconds: float,
+    measure: MeasureSettings,
     seed: int,
 ) -> pd.DataFrame:
     """Run the queries against the clock, and then generated ones. No template is in two splits."""
@@ -35,6 +36,8 @@ def time_queries(
         )
     dsn = servers.copies(tables, workload, statistics)[0].dsn
     with step("Timing queries (seconds)") as progress:
-        measured = measure_for_study(dsn, statistics, queries, seconds, seed, progress)
+        measured = measure_for_study(
+            dsn, statistics, queries, measure.budget, seed, progress, measure.generated
+        )
     say(what_ran(measured))
     return measured.timings
