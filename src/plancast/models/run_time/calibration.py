@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plancast.models.run_time.batches import Targets
-from plancast.models.run_time.model import COVERAGE, Calibration, RunTimeModel, plan_key, scale_of
+from plancast.models.run_time.model import COVERAGE, Calibration, RunTimeModel, plan_key
 from plancast.models.run_time.network import batch_of, forward
 from plancast.models.run_time.timings import Example
 
@@ -22,9 +22,10 @@ def calibrate(weights: Any, parts: Iterable[tuple[list[Example], Targets]]) -> C
     columns = []
     for part, targets in parts:
         logs, scales = forward(weights, batch_of([each.plan for each in part]))
-        errors = targets.logs - (logs * (targets.held_out > 0)).sum(axis=0)
+        # Its scale too is that network's alone: those of the others already know the answer.
+        log, scale = ((each * (targets.held_out > 0)).sum(axis=0) for each in (logs, scales))
+        errors = targets.logs - log
         apart = errors - errors[targets.rivals]
-        scale = scale_of(logs, scales)
         paired = (targets.rivals != np.arange(len(part))) * targets.finished
         kinds = np.transpose([(each.plan.modelled, each.timing.generated) for each in part])
         # A run that was cut off before its estimate shows no error.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +59,9 @@ class RunTimeModel:
             part = plans[start : start + _BATCH_SIZE]
             logs, scales = forward(self.weights, batch_of(part))
             reaches = np.array([self.calibration[each.modelled] for each in part])
-            middle, reach = logs.mean(axis=0), reaches * scale_of(logs, scales)
+            # The networks disagree on a plan that is unlike any that they learned from.
+            reach = np.maximum(reaches * scales.mean(axis=0), DEVIATIONS * logs.std(axis=0))
+            middle = logs.mean(axis=0)
             found += map(Estimate, *np.exp([middle, middle - reach, middle + reach]).tolist())
         return found
 
@@ -94,8 +96,3 @@ def plan_key(sql: str, plan: PlanFeatures) -> str:
     """The same for one template's plans of one shape, whatever their estimates."""
     shape = plan.kinds.tobytes() + plan.places.tobytes() + bytes([plan.modelled])
     return blake2b(template_id(sql).encode() + shape, digest_size=8).hexdigest()
-
-
-def scale_of(logs: Any, scales: Any) -> Any:
-    """The scale of each plan's error. Networks disagree on what is unlike their training."""
-    return np.hypot(scales.mean(axis=0), logs.std(axis=0))
