@@ -119,7 +119,8 @@ def counts(dsn: str, statements: list[str], failures: list[str]) -> Counter:
                 failures.append(f"not matched:\n{sql}")
                 continue
             found["matched"] += 1
-            if shape(connection, sql) != shape(connection, match.sql):
+            own = explainable(bind(sql, catalog))  # with the aliases that advice has
+            if shape(connection, own) != shape(connection, match.sql):
                 found["changed"] += 1
                 failures.append(f"changed:\n{sql}\n{match.sql}")
     return found
