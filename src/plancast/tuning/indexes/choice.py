@@ -20,7 +20,7 @@ _QUICK_MS = 20  # A query this quick counts for half in the mean, and a quicker 
 _AROUND_A_QUERY_MS = 2  # The round trip and the application's own work hide a gain below this.
 _MOST_BUNDLES, _ROUNDS = 300, 2
 
-Sums = tuple[float, float, float, float, float]
+Sums = tuple[float, ...]  # times as written and at best, their logarithms, and the slower queries
 
 
 class Allowance(NamedTuple):
@@ -139,7 +139,7 @@ class Chooser:
         for case in set[Case]().union(*(self._readers.get(each, ()) for each in added | gone)):
             old, new = self._part(case, state.design), self._part(case, design)
             if old != new:
-                sums = _added(sums, new, tuple(-each for each in old))  # type: ignore[arg-type]
+                sums = _added(sums, new, tuple(-each for each in old))
         return _State(design, sums, _loss(sums) + sum(map(self._price, design)))
 
     def _part(self, case: Case, design: Design) -> Sums:
@@ -177,7 +177,7 @@ def _count(design: Design) -> int:
 
 
 def _added(*parts: Sums) -> Sums:
-    return tuple(map(sum, zip(*parts, strict=True)))  # type: ignore[return-value]
+    return tuple(map(sum, zip(*parts, strict=True)))
 
 
 def _loss(sums: Sums) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from plancast.advice.stored import Entry
 from plancast.plans.render import printable
 from plancast.sql.catalog import Catalog, Table
 from plancast.sql.quoting import sql_name
@@ -95,16 +96,17 @@ def _gains(helped: Helped, tuned: Tuned, about: str) -> Iterator[str]:
         at_least = "at least " * (entry.at_least or bool(outcome.cut_off_ms))
         yield f"{at_least}{duration(default_ms)} to {about}{duration(helped.written_ms)} as written"
     if is_changed and helped.after_ms < helped.before_ms:
-        is_own = entry.advice and (entry.advice.sql, entry.advice.settings) == (
-            helped.sql or entry.advice.sql,
-            helped.settings,
-        )
-        how = (
-            "under its advice"
-            if is_own or entry.with_indexes
-            else "once rewritten: tune again after the build"
-        )
+        how = _how(helped, entry)
         yield f"{duration(helped.before_ms)} to {about}{duration(helped.after_ms)} {how}"
+
+
+def _how(helped: Helped, entry: Entry) -> str:
+    if entry.with_indexes:
+        return f"as in sql/query_{helped.number:03}_with_indexes.sql"
+    advice = entry.advice
+    if advice and (helped.sql or advice.sql, helped.settings) == (advice.sql, advice.settings):
+        return "under its advice"
+    return "once rewritten: tune again after the build"
 
 
 def _comments(lines: Iterable[str]) -> str:
