@@ -74,6 +74,12 @@ def test_parallel_plans_are_timed_in_a_session_that_never_compiled(watch):
     assert is_in_first(EAGER_PARALLEL) != can_compile and is_in_first({})
 
 
+def test_rows_that_workers_pick_among_ties_never_count_as_the_same(prove):
+    sql = "SELECT x, y FROM a WHERE y * y >= 0 ORDER BY x LIMIT 3"
+    verdict = prove(sql, sql, advised_settings=EAGER_PARALLEL)
+    assert verdict.finding == "tied" and "parallel workers" in verdict.problem
+
+
 def test_ctrl_c_cancels_the_query_on_the_server(watch, dsn, execute):
     once_asleep(execute, dsn, lambda pid: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):

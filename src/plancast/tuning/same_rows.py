@@ -1,6 +1,7 @@
 """Whether advice gives the rows that the query as written gives, or could give among ties."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from plancast.tuning.compare import Result, tolerances
 from plancast.tuning.journal import Verdict
 from plancast.tuning.races import FAR_SLOWER, SLOW_MS, Racer, Unproven
 from plancast.tuning.targets import written_out
-from plancast.tuning.ties import meets_no_tie, only_ties_differ
+from plancast.tuning.ties import cuts_a_tie, meets_no_tie, only_ties_differ
 
 _MORE_FOR_TIES = 2
 
@@ -42,10 +43,8 @@ def first_runs(
     """Compare with the default's rows, or with the reference's if it is cut off."""
     if not reference:
         first = _compare(racer, query, baseline, advised, values)
-        # Parallel workers settle ties by who comes first, so rows may agree once by luck.
         if first[0] < SLOW_MS and racer.ties == "same" and "ties" in left_open(query):
-            for _ in range(_MORE_FOR_TIES * _is_parallel(racer, (baseline, advised), values)):
-                _compare(racer, query, baseline, advised, values)
+            _rule_out_luck(racer, query, baseline, advised, values)
         return first
     limit = min(reference.after_ms, racer.limit_ms())
     if limit < racer.timeout_ms and racer.ties == "same" and "ties" in left_open(query):
@@ -75,9 +74,22 @@ def agree(racer: Racer, query: Query, default: Run, advised: Run, most_ms: float
     return True
 
 
-def _is_parallel(racer: Racer, runs: tuple[Run, Run], values: Values) -> bool:
-    plans = (racer.stopwatch.explain(e._replace(values=values), racer.limit_ms()) for e in runs)
-    return any(map(has_workers, plans))
+def _rule_out_luck(racer: Racer, query: Query, baseline: Run, advised: Run, values: Values) -> None:
+    """Parallel workers settle ties by who comes first, so rows that agreed once may not again."""
+    runs = [each._replace(values=values) for each in (baseline, advised)]
+    if not any(has_workers(racer.stopwatch.explain(each, racer.limit_ms())) for each in runs):
+        return
+    written, is_cut = Run(written_out(baseline.sql, values), baseline.settings), None
+    with suppress(TimedOut, QueryError):
+        is_cut = cuts_a_tie(written, query.catalog, racer.stopwatch, min(racer.limit_ms(), SLOW_MS))
+    if is_cut:
+        raise Unproven("tied", f"parallel workers may give other rows, and {_remedy(query)}")
+    for _ in range(_MORE_FOR_TIES if is_cut is None else 0):
+        _compare(racer, query, baseline, advised, values)
+
+
+def _remedy(query: Query) -> str:
+    return f"{how_to_settle(query)}. --ties any accepts any of the tied rows"
 
 
 def _compare(
@@ -94,8 +106,7 @@ def _compare(
     same = new.columns == old.columns and new.reader.equals(old.reader, allowed)
     if same is False and new.columns == old.columns and "ties" in left_open(query):
         if racer.ties == "same":
-            remedy = f"{how_to_settle(query)}. --ties any accepts any of the tied rows"
-            raise Unproven("tied", f"it gave other rows, and {remedy}")
+            raise Unproven("tied", f"it gave other rows, and {_remedy(query)}")
         same = only_ties_differ(
             query, runs, (new.reader, old.reader), allowed, racer.stopwatch, racer.limit_ms()
         )

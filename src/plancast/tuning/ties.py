@@ -51,12 +51,17 @@ def only_ties_differ(
 
 def meets_no_tie(run: Run, catalog: Catalog, stopwatch: Stopwatch, limit_ms: float) -> bool:
     """Whether only the outermost LIMIT has ties, and it cuts through none on today's data."""
+    return cuts_a_tie(run, catalog, stopwatch, limit_ms) is False
+
+
+def cuts_a_tie(run: Run, catalog: Catalog, stopwatch: Stopwatch, limit_ms: float) -> bool | None:
+    """Whether the outermost LIMIT parts rows that tie. None if there are ties of another kind."""
     query = bind(run.sql, catalog)
     cut, most = _with_all_ties(query), _number(getattr(query.root, "limit", None))
     if not cut or cut[1] or most is None:
-        return False
+        return None
     (seen,) = stopwatch.stream([run._replace(sql=cut[0])], lambda: Result(()), limit_ms)
-    return seen.reader.count <= most
+    return seen.reader.count > most
 
 
 class _Places:

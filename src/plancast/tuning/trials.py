@@ -31,7 +31,7 @@ _TELLING = (
 _SHOWN = (*_TELLING, "Relation Name", "Parent Relationship", "Total Cost", "Plan Rows")
 _COUNTED = ("Actual Rows", "Actual Loops")
 _VALUES_EXAMINED, _VALUES_USED = 40, 6
-_PLANNING_LIMIT_MS = 10_000
+_SHORTEST_PLANNING_MS, _PLANNING_LIMIT_MS = 300, 10_000
 _FASTEST_KEPT = 8
 # Noise only ever adds time, so a quick plan that comes close to the best runs a second time.
 _RERUN_BELOW_MS = 100
@@ -102,7 +102,9 @@ class Trials:
         return self.by_signature.get(self.default.signature)
 
     def _planned(self, candidate: Candidate) -> Planned:
-        explained = [self._explain(candidate.run(values)) for values in self.searched]
+        # Planning counts in a run's time, so a text that takes too long to plan cannot win.
+        limit_ms = max(2 * self.best_ms, _SHORTEST_PLANNING_MS) if candidate.steps else math.inf
+        explained = [self._explain(candidate.run(values), limit_ms) for values in self.searched]
         # Pinning changes the time to plan, even where it changes no plan.
         is_pinned = PINNED.items() <= candidate.settings.items()
         parts: list[object] = [
@@ -196,9 +198,10 @@ class Trials:
             plans.append(explained)
         return total, plans[0]
 
-    def _explain(self, run: Run) -> Explained:
+    def _explain(self, run: Run, limit_ms: float = math.inf) -> Explained:
+        limit_ms = self._within_budget(min(limit_ms, _PLANNING_LIMIT_MS))
         try:
-            return self._session.stopwatch.explain(run, self._within_budget(_PLANNING_LIMIT_MS))
+            return self._session.stopwatch.explain(run, limit_ms)
         except TimedOut:
             self._within_budget(0)
             raise QueryError("planning it timed out") from None

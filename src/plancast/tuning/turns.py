@@ -13,10 +13,11 @@ from plancast.tuning.trials import Trials
 # Shares of the budget. The least for proofs is for a gain that the last runs find.
 _LEAST_FOR_PROOFS, _MOST_FOR_PROOFS = 0.02, 0.6
 _FOR_ANY_PROOFS, _MOST_OF_THE_SAVING = 0.2, 0.85
+_BESIDE_A_WAIT = 0.12
 _MOST_FOR_UNFINISHED = 0.3  # on a target that no plan has finished, while others are searched
 _LONG_RUN = 0.01
 # Long proofs wait until each target has had a few plans run, or else for this share of the budget.
-_FEW_PLANS, _LONG_PROOFS_AFTER = 5, 0.35
+_FEW_PLANS, _LONG_PROOFS_AFTER = 5, 0.25
 _MOST_LONG_PROOFS = 3  # of one target during the search; just one if its default outlasts it
 _PROOF_MARGIN = 1.4
 _EVEN_SHARE = 0.25  # of the search goes to all targets alike, so that none starves
@@ -49,6 +50,7 @@ class Turns:
     def take(self) -> None:
         while True:
             has_searched = self._search()
+            self._make_long_proofs(is_due=True)
             has_proved = self._prove()
             self._widen()
             if not (has_searched or has_proved):
@@ -135,14 +137,20 @@ class Turns:
             elif self._long_proofs[own] < _MOST_LONG_PROOFS:
                 self._put_off.add(own)
 
-    def _make_long_proofs(self) -> None:
+    def _protected_ms(self, but: Finalists) -> float:
+        """What a wait must leave: time for the others' large gains, and some for small ones."""
+        others = (own for own, ms in self._reserved.items() if ms and not own.is_open_ended)
+        large = _PROOF_MARGIN * sum(own.proof_ms(LARGE_GAIN) for own in others)
+        return max(large, min(self._for_proofs_ms(but), _BESIDE_A_WAIT * self.budget_ms))
+
+    def _make_long_proofs(self, is_due: bool = False) -> None:
         """A large gain saves about what its proof costs, which no further search does."""
-        while self._put_off and self._has_opened():
+        while self._put_off and (is_due or self._has_opened()):
             self._put_off.remove(own := max(self._put_off, key=Finalists.urgency))
             if own.waiting(LARGE_GAIN):
                 allowed_ms = self.left_ms() / 2
                 if own.is_open_ended:  # It may wait in vain, and so not on the time of the others.
-                    allowed_ms = min(allowed_ms, self.left_ms() - self._for_proofs_ms(but=own))
+                    allowed_ms = min(allowed_ms, self.left_ms() - self._protected_ms(but=own))
                 if allowed_ms > 0:
                     with self._proving(own):
                         own.prove(LARGE_GAIN, allowed_ms)

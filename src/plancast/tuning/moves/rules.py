@@ -14,6 +14,7 @@ from plancast.tuning.candidate import Candidate
 # These two have moves of their own, which start from a real plan.
 LAYOUT = (join_order, early_aggregation)
 _MOST_FROM_ONE_RULE, _MOST_STEPS, _MOST_PLACES = 6, 16, 12
+_MOST_ADDED = 6  # relations, since the time to plan grows steeply with them
 
 
 def rewritten(base: Candidate, facts: Facts, rules: Sequence[Rule]) -> list[list[Candidate]]:
@@ -50,6 +51,7 @@ def _everywhere(rule: Rule, first: Candidate) -> list[Candidate]:
     for _ in range(_MOST_PLACES):
         if not (further := next(_made_by(rule, candidate, Facts(candidate.query)), None)):
             return [] if candidate is first else [candidate]
-        if len((candidate := further).sql) > _MOST_PLACES * len(first.sql):
+        candidate = further
+        if len(further.query.relations) > len(first.query.relations) + _MOST_ADDED:
             break
     return []
