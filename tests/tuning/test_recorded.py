@@ -220,6 +220,7 @@ def test_advice_from_drawn_values_serves_the_real_ones_and_spares_the_others(
         assert not advisor.execute(cursor, FIRST, [3, 1]) and cursor.fetchall() == [(3, 3)]
     with psycopg.connect(dsn) as connection:  # It binds its values on the server.
         assert advisor.execute(connection.cursor(), FIRST, [252, 1])
+    assert not read_recorded(dsn, catalog, print)["sql"].str.contains("locked").any()
     with stopwatch(dsn, ["public"]) as watch:
         prover = Prover(watch, own.proof, lambda: 20_000)
         assert prover.prove_again(bind(entry.query, catalog), entry, 2).only_for == entry.only_for

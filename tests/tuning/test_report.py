@@ -56,6 +56,9 @@ def test_the_speed_up_says_what_it_covers():
 
     faster, refused = Entry("", default_ms=10.0, advised_ms=5.0), Entry("", note="it locks rows")
     assert said(Outcome(faster)).endswith("2.00x as fast. That covers the whole workload.")
+    assert "fast" not in said(
+        Outcome(Entry("", default_ms=9.0), logged_ms=9), Outcome(refused, logged_ms=1)
+    )
     assert "covers 1 of the 2 queries. The others'" in said(Outcome(faster), Outcome(refused))
     logged = said(Outcome(faster, logged_ms=40), Outcome(refused, logged_ms=60))
     assert "40% of the logged time" in logged and "the whole workload is 1.25x" in logged

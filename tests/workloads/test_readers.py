@@ -7,9 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plancast.advice.assumptions import assumptions_of
 from plancast.advice.pinning import Advice
 from plancast.errors import PlancastError
 from plancast.postgres.connection import read_only
+from plancast.postgres.schema_check import SchemaCheck
+from plancast.sql.binder import bind
+from plancast.sql.catalog import Catalog, Table
+from plancast.sql.normalized import OWN_MARK
 from plancast.workloads.readers import tally, text
 from plancast.workloads.readers.workload import read_workload
 
@@ -268,3 +273,14 @@ def test_no_message_breaks_the_log_reader(read, messages):
     queries, _ = read(text, "fuzz.json")
     assert weights(queries)["TABLE t"] == 1
     assert all(time >= 0 or math.isnan(time) for time in queries["total_ms"])
+
+
+def test_what_plancast_itself_ran_is_no_part_of_a_workload(read):
+    check = SchemaCheck(
+        assumptions_of(bind("TABLE t", Catalog((Table("s", "t", ()),), {"": ("s",)})))
+    )
+    own = f"SELECT 2 {OWN_MARK}", f"{check.lock}SELECT {check.moment}"
+    queries, dropped = read(jsonlog(*(f"statement: {sql}" for sql in ("SELECT 1", *own))), "a.json")
+    assert (weights(queries), dropped) == ({"SELECT 1": 1}, {"plancast's own": 3})
+    queries, dropped = read(f"query,calls\nSELECT 1,1\n{own[0]},5", "top.csv")
+    assert (weights(queries), dropped) == ({"SELECT 1": 1}, {"plancast's own": 5})

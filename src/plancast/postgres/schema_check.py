@@ -7,6 +7,7 @@ from plancast.advice.assumptions import AssumedTable, Assumptions
 from plancast.advice.usable import NeededIndex
 from plancast.postgres.tables import RowSource, read_definitions
 from plancast.sql.names import quoted
+from plancast.sql.normalized import OWN_MARK
 from plancast.sql.quoting import sql_string
 
 T = TypeVar("T")
@@ -53,14 +54,15 @@ class SchemaCheck:
         self._sources = _catalog_rows(assumptions)
         named = [f"{_name(r)} AS t{i}" for i, r in enumerate(relations) if r.lookup != "view"]
         # Reading the names takes the locks, and a CTE that nothing uses is never planned.
-        self.lock = f"WITH locked AS (SELECT FROM {', '.join(named)}) SELECT;" if named else ""
+        lock = f"WITH locked AS (SELECT FROM {', '.join(named)}) {OWN_MARK} SELECT;"
+        self.lock = lock if named else ""
         sources = dict.fromkeys([*self._sources, *map(_valid_indexes, (*needs, *until))])
         versions = "".join(f", ARRAY(SELECT {_VERSION} {each})" for each in sources)
         self.stamp = (
             f"(SELECT (pg_postmaster_start_time(), current_database(), oids{versions})::text"
             f" FROM (SELECT {self._oids} AS oids OFFSET 0) AS named)"
         )
-        self.moment = f"concat_ws(' ', {_MOMENT}, {self._oids})"
+        self.moment = f"{OWN_MARK} concat_ws(' ', {_MOMENT}, {self._oids})"
         self.is_quiet = False  # whether the next moment is likely to be the last one again
         self._last: tuple[str, str] | None = None
 

@@ -9,7 +9,7 @@ from itertools import count
 from plancast.sql.fingerprint import edited
 from plancast.sql.parser import Token, tokenize
 
-OWN_MARK = "/* plancast */"  # ends each statement that plancast runs on a user's tables
+OWN_MARK = "/* plancast */"  # in each statement that plancast runs on a user's tables
 
 _SQUASHED = " /*, ... */"  # what PostgreSQL 18 leaves of a list of two or more values
 _TYPE_WORDS = {"interval", "timestamp", "time", "int", "integer", "bigint", "smallint", "real"}

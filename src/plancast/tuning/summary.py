@@ -22,14 +22,17 @@ def summary(tuned: Tuned) -> Iterator[str]:
     before, after = tuned.total_ms()
     yield f"{len(tuned.advised):,} of {len(tuned.outcomes):,} queries have advice."
     at_least = "at least " * tuned.at_least
-    if after:
+    if after and after == before:
+        yield f"Those that were timed took {at_least}{duration(before)}. {coverage(tuned)}"
+    elif after:
         yield (
             f"Those that were timed took {at_least}{duration(before)}, and with the advice"
             f" {duration(after)}: {at_least}{before / after:.2f}x as fast. {coverage(tuned)}"
         )
     if (indexes := tuned.indexes) and 0 < (ms := indexed_ms(tuned)) < after:
         how = "" if indexes.is_measured else "an estimated "
-        yield f"With {SCRIPT} too, they take {how}{duration(ms)}: {at_least}{before / ms:.2f}x."
+        too = " too" * (after < before)
+        yield f"With {SCRIPT}{too}, they take {how}{duration(ms)}: {at_least}{before / ms:.2f}x."
     yield from remarks(tuned)
     yield from indexes.notes if indexes else ()
 
@@ -115,10 +118,8 @@ def coverage(tuned: Tuned) -> str:
         if each.entry.advised_ms and each.entry.default_ms
     )
     share = sum(each.logged_ms for each in timed) / before
-    return (
-        f"{covered}, and {share:.0%} of the logged time. By the log's times the whole workload is"
-        f" {before / (before - saved):.2f}x as fast."
-    )
+    whole = f" By the log's times the whole workload is {before / (before - saved):.2f}x as fast."
+    return f"{covered}, and {share:.0%} of the logged time.{whole * bool(saved)}"
 
 
 def _queries(count: int) -> str:

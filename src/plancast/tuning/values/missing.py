@@ -40,7 +40,7 @@ def draw_missing(
         spent = journal.seconds - started
         allowed_ms = 1000 * max(_SHARE * budget - spent, 0) * wants[i] / sum(wants[i:])
         if not (drawn := _remembered(target, session)) and spent > _MOST_SHARE * budget:
-            target.problem = "the budget ran out before values were drawn for it"
+            target.problem = "the budget ran out before values were drawn for it; raise --budget"
             continue
         try:
             query = bind(target.sql, session.catalog)

@@ -10,6 +10,7 @@ from zlib import crc32
 
 import pandas as pd
 
+from plancast.sql.normalized import is_own
 from plancast.sql.parser import MAX_CHARACTERS
 from plancast.workloads.identity import query_id
 from plancast.workloads.readers.names import tagged_name
@@ -77,6 +78,9 @@ class Tally:
         rows: float | None = None,
     ) -> None:
         """Count a statement of a known `kind`. `parameters` are as a log spells them."""
+        if is_own(statement.text) or is_own(statement.after):
+            self.dropped["plancast's own"] += weight
+            return
         key = _Key(statement.text, parameters, None, search_path)
         if kind != SELECT:
             self.dropped[kind] += weight
