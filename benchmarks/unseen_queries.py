@@ -8,7 +8,7 @@ held-out queries themselves. Both keep to what advice promises, and both count t
 import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -110,20 +110,21 @@ def timed_advice(dsn: str, queries: list[str], advisers: dict[str, Adviser]) -> 
         cursor.execute(advice.sql)
 
     measured = []
-    with read_only(dsn) as connection:
-        for sql in queries:
+    for sql in queries:
+        with ExitStack() as stack:
             arms, own = {"default": None}, {}
             for name, adviser in advisers.items():
                 started = time.perf_counter()
                 if advice := adviser(sql):
                     arms[name] = SimpleNamespace(execute=partial(execute, advice))
                 own[name] = 1000 * (time.perf_counter() - started)
-            firsts = {name: run(connection, sql, arm) for name, arm in arms.items()}
+            sessions = {name: stack.enter_context(read_only(dsn)) for name in arms}
+            firsts = {name: run(sessions[name], sql, arm) for name, arm in arms.items()}
             times = {name: [ms] if ms > ONCE_ABOVE_MS else [] for name, (ms, _) in firsts.items()}
             quick = [name for name in arms if not times[name]]
             for turn in range(ROUNDS if len(arms) > 1 else 1):
                 for name in quick[:: -1 if turn % 2 else 1]:
-                    times[name].append(run(connection, sql, arms[name])[0])
+                    times[name].append(run(sessions[name], sql, arms[name])[0])
             rows = {name: digests(result) for name, (_, result) in firsts.items() if len(arms) > 1}
             differs = [name for name in rows if differ(rows["default"], rows[name])]
             ms = {name: median(each) for name, each in times.items()}

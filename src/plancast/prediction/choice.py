@@ -19,7 +19,7 @@ from plancast.prediction.policy import NOT_SURE, Advise, why_no_advice
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
-from plancast.vectorizers.run_time import plan_features
+from plancast.vectorizers.run_time import PlanFeatures, plan_features
 
 TOO_QUICK = "it should take too little time for any advice to pay"
 
@@ -30,16 +30,13 @@ _LEAST_GAIN = 1.2
 _HARM_RATIO, _HARM_MS, _MOST_RISK = 2, 50, 0.15
 _LOOK_MS = 0.6  # to rewrite, plan and judge one alternative, for each of its relations
 
+Judged = tuple[PlanFeatures, Estimate]
+
 
 class Choice(NamedTuple):
     advice: Advice | None
     note: str  # what the advice does, or why there is none
     assumes: Assumptions | None = None
-
-
-class _Judged(NamedTuple):
-    estimate: Estimate
-    logs: NDArray[np.float64]  # of its time by the network and by its rows, and of its cost
 
 
 class Chooser:
@@ -48,18 +45,26 @@ class Chooser:
     def __init__(self, model: RunTimeModel, catalog: Catalog) -> None:
         self._model, self._planners = model, Planners(catalog)
 
-    def choose(self, query: Query, plan: PlanNode, advise: Advise, ties: TiePolicy) -> Choice:
-        """The alternative to `plan` that should be fastest, of those unlikely to do harm."""
+    def choose(
+        self, query: Query, plan: PlanNode, known: Judged | None, advise: Advise, ties: TiePolicy
+    ) -> Choice:
+        """The alternative to `plan` that should be fastest, of those unlikely to do harm.
+
+        `known` is the model's view of that plan, if it has been worked out already.
+        """
         written = Alternative(query, self._planners, known_plan=plan)
-        return _Contest(self._model, written, advise == "always").winner(ties)
+        return _Contest(self._model, written, known, advise == "always").winner(ties)
 
 
 class _Contest:
     """One query's alternatives. Unless `is_bold`, it looks only as far as their time repays."""
 
-    def __init__(self, model: RunTimeModel, written: Alternative, is_bold: bool) -> None:
+    def __init__(
+        self, model: RunTimeModel, written: Alternative, known: Judged | None, is_bold: bool
+    ) -> None:
         self._model, self._written, self._is_bold = model, written, is_bold
-        self._before, self._logs = self._judged(written)
+        plan, self._before = known or self._judged(written)
+        self._logs = _logs(plan, self._before)
         self._look_ms = _LOOK_MS * max(len(written.query.relations), 2)
         self._leaders = [(1.0, written)]  # each faster than the last, with its share of the time
 
@@ -89,7 +94,8 @@ class _Contest:
         return self._is_bold or self._look_ms < share * ms
 
     def _consider(self, alternative: Alternative) -> None:
-        estimate, logs = self._judged(alternative)
+        plan, estimate = self._judged(alternative)
+        logs = _logs(plan, estimate)
         ratio = math.exp(_WEIGHTS @ np.clip(logs - self._logs, _LOWEST, _HIGHEST))
         if ratio < self._leaders[-1][0] and (self._is_bold or self._is_sure(estimate, ratio)):
             self._leaders.append((ratio, alternative))
@@ -100,8 +106,11 @@ class _Contest:
         risk = self._model.chance_faster(before, after, max(_HARM_RATIO, 1 + _HARM_MS / before.ms))
         return _LEAST_GAIN * ratio < 1 and risk < _MOST_RISK
 
-    def _judged(self, alternative: Alternative) -> _Judged:
+    def _judged(self, alternative: Alternative) -> Judged:
         plan = plan_features(alternative.plan, alternative.query, alternative.settings, True)
-        (estimate,) = self._model.estimate([plan])
-        logs = math.log(estimate.ms), np.logaddexp.reduce(plan.work), math.log1p(plan.cost)
-        return _Judged(estimate, np.array(logs))
+        return plan, self._model.estimate([plan])[0]
+
+
+def _logs(plan: PlanFeatures, estimate: Estimate) -> NDArray[np.float64]:
+    """The logarithms of a plan's time by the network and by its rows, and of its cost."""
+    return np.array([math.log(estimate.ms), np.logaddexp.reduce(plan.work), math.log1p(plan.cost)])

@@ -15,7 +15,6 @@ from plancast.advice.safety import TiePolicy, left_open
 from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel, Ranking
 from plancast.models.run_time.model import Estimate, RunTimeModel
-from plancast.models.run_time.timings import FEWEST_TEMPLATES
 from plancast.planner.blind_spots import blind_spot
 from plancast.planner.planner import Planner
 from plancast.plans.tree import PlanNode
@@ -32,6 +31,7 @@ UNMEASURED = "unmeasured advice, from estimates alone; `plancast tune` measures"
 _ANY_TIES = "it may return other rows among ties"
 _CHUNK = 16
 _SLOW_MS = 100
+_FEWEST_STEERED = 10  # queries whose alternatives a model has timed, before it may pick among any
 
 
 @dataclass(slots=True)
@@ -75,6 +75,7 @@ class _Time(NamedTuple):
     estimate: Estimate | None = None
     by_server: bool = False
     refusal: QueryError | None = None  # why the server gave no plan
+    modelled: tuple[PlanFeatures, Estimate] | None = None  # the planner model's plan, uncorrected
 
 
 class Predictor:
@@ -90,7 +91,7 @@ class Predictor:
         self.model, self.catalog, self.run_time = model, catalog, run_time
         self.planner = Planner(catalog)
         self._chooser = None
-        if run_time and run_time.steered >= FEWEST_TEMPLATES:
+        if run_time and run_time.steered >= _FEWEST_STEERED:
             from plancast.prediction.choice import Chooser  # The rules are slow to import.
 
             self._chooser = Chooser(run_time, catalog)
@@ -162,16 +163,17 @@ class Predictor:
                 continue
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
             (plan, confidence), *alternatives = plans
-            advice, note, assumes = self._advice(ranking, plan, advise, ties)
+            advice, note, assumes = self._advice(ranking, plan, time, advise, ties)
             prediction = Prediction(statement.text, plan, confidence, note, advice, alternatives)
             prediction.assumes = assumes
             yield _with_time(as_far_as_known(prediction, ranking.query, advise, ties), time)
 
     def _advice(
-        self, ranking: Ranking, plan: PlanNode, advise: Advise, ties: TiePolicy
+        self, ranking: Ranking, plan: PlanNode, time: _Time, advise: Advise, ties: TiePolicy
     ) -> tuple[Advice | None, str | None, Assumptions | None]:
         """A tuned model's choice, and else a join order that saves planning time."""
-        choice = self._chooser and self._chooser.choose(ranking.query, plan, advise, ties)
+        chooser = self._chooser
+        choice = chooser and chooser.choose(ranking.query, plan, time.modelled, advise, ties)
         if choice and choice.advice:
             assumes, server = choice.assumes, self.server
             if assumes and server and (change := assumes.broken_in(server.catalog)):
@@ -196,13 +198,13 @@ class Predictor:
             else:
                 plans.append(own_plan_features(ranking.search, ranking.query))
         estimates = iter(self.run_time.estimate([each for each in plans if each]))
-        corrected = self.run_time.corrected
-        return [
-            _Time(corrected(next(estimates), sql, plan), not plan.modelled, refusal)
-            if plan
-            else _Time()
-            for sql, plan, refusal in zip(texts, plans, refusals, strict=True)
-        ]
+        times = [_Time()] * len(texts)
+        for i, (sql, plan, refusal) in enumerate(zip(texts, plans, refusals, strict=True)):
+            if plan:
+                corrected = self.run_time.corrected(estimate := next(estimates), sql, plan)
+                modelled = (plan, estimate) if plan.modelled else None
+                times[i] = _Time(corrected, not plan.modelled, refusal, modelled)
+        return times
 
 
 def _with_time(prediction: Prediction, time: _Time) -> Prediction:
