@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 from types import SimpleNamespace
 
-from afresh import CUT_OFF_MS, ONCE_ABOVE_MS, ROUNDS, differ, digests, run
+from afresh import CUT_OFF_MS, ONCE_ABOVE_MS, differ, digests, run
 from databases import load_database
 from harness import Setup, print_header, print_row, timed
 from tuning import tuned
@@ -45,7 +45,7 @@ FIXED = {
     "JIT and nested loops off": Recipe(NO_JIT | off("nestloop"), False),
     **{f"recipe {number}": each for number, each in enumerate(RECIPES, 1)},
 }
-FINALISTS = 2
+ROUNDS = 2
 Adviser = Callable[[str], Advice | None]
 
 
@@ -82,14 +82,14 @@ def fixed_advisers(catalog) -> dict[str, Adviser]:
     return {name: partial(fixed_advice, each, catalog, planners) for name, each in FIXED.items()}
 
 
-def best_fixed(dsn: str, queries: list[str]) -> list[str]:
-    """The few with the least total. A choice is dropped as soon as it has lost to those."""
+def best_fixed(dsn: str, queries: list[str]) -> str:
+    """The choice with the least total. Another is dropped as soon as it has lost."""
     catalog, totals, known = read_catalog(dsn), {}, {}
     advisers = fixed_advisers(catalog)
     queries = [sql for sql in queries if advisers["JIT off"](sql)]
     with stopwatch(dsn, catalog.search_path) as watch:
         for name in sorted(FIXED, key=lambda each: "enable_nestloop" not in FIXED[each].settings):
-            bar, total = 1.1 * min(totals.values(), default=CUT_OFF_MS), 0.0
+            bar, total = min(totals.values(), default=CUT_OFF_MS), 0.0
             with suppress(TimedOut):
                 for sql in queries:
                     advice = advisers[name](sql)
@@ -99,7 +99,7 @@ def best_fixed(dsn: str, queries: list[str]) -> list[str]:
                             known[key] = watch.analyze(own, bar - total)[0]
                         total += known[key]
                 totals[name] = total
-    return sorted(totals, key=totals.get)[:FINALISTS]
+    return min(totals, key=totals.get)
 
 
 def timed_advice(dsn: str, queries: list[str], advisers: dict[str, Adviser]) -> list[dict]:
@@ -132,11 +132,10 @@ def timed_advice(dsn: str, queries: list[str], advisers: dict[str, Adviser]) -> 
     return measured
 
 
-def compare(work: Path, dsn: str, taught: list[str], held_out: list[str], fixed: list[str]) -> None:
+def compare(work: Path, dsn: str, taught: list[str], held_out: list[str], fixed: str) -> None:
     predictor = plancast.load(work / "tuned/model")
-    every = fixed_advisers(predictor.catalog)
     advisers = {"the model": lambda sql: predictor.predict(sql, ties="any").advice}
-    advisers |= {name: every[name] for name in fixed}
+    advisers[fixed] = fixed_advisers(predictor.catalog)[fixed]
     for adviser in advisers.values():  # warms each, on other queries
         list(map(adviser, taught[:20]))
     measured = timed_advice(dsn, held_out, advisers)
