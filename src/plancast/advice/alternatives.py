@@ -32,6 +32,8 @@ from plancast.sql.query import Query
 
 MOST_ALTERNATIVES = 24  # of one query
 _OFFERS_OF_A_RULE, _MOST_PLACES = 2, 12
+# A rule can multiply a query's tables, and the server may take seconds to order a dozen.
+_MOST_EFFORT = 5000
 # The share of a query's time that one look may take: about what it saves on average. To ask every
 # rule takes as long as three looks.
 _FOR_AGGREGATING, _FOR_NO_JIT, _FOR_RULES, _FOR_A_REWRITE = 0.3, 0.2, 0.03, 0.1
@@ -50,9 +52,11 @@ class Alternative:
 
     @property
     def plan(self) -> PlanNode:
-        """A plan much like PostgreSQL's. Raises QueryError past the planner model's limits."""
+        """A plan much like PostgreSQL's. Raises QueryError for a rewrite too wide to plan."""
         if not self.known_plan:
             search = self.planners.under(self.settings).search(self.query)
+            if self.steps and search.effort > _MOST_EFFORT:
+                raise QueryError("PostgreSQL would take too long to plan it")
             self.known_plan = CandidatePlan(search.cheapest, {}).plan()
         return self.known_plan
 
@@ -128,7 +132,8 @@ def _rewritten(
                 if not pays(_FOR_A_REWRITE):
                     return
                 with suppress(QueryError):
-                    yield _everywhere(rule, base.after([change]))
+                    if (made := _everywhere(rule, base.after([change]))).plan:
+                        yield made
 
 
 def _everywhere(rule: Rule, first: Alternative) -> Alternative:

@@ -38,19 +38,20 @@ def practise(tuner: Tuner, queries: "pd.DataFrame", seed: int) -> list[Timing]:
     The workload's own queries go first, and then generated ones over the same tables.
     """
     practice = _Practice(tuner)
-    for trials in sorted(tuner.trials, key=lambda each: each.best_ms):
-        practice.recall(trials)
-        with suppress(QueryError, Interrupted):
-            if practice.has_time and trials.target.uses:
-                trials = tuner.prepared(Target(trials.example_sql(trials.default.candidate), 1))
-            practice.time(trials, generated=False)
-    if tuner.trials and practice.has_time:
-        examples = queries[queries["problem"].isna()]
-        for row in generated_like(tuner.session.catalog, examples, seed):
-            if not practice.has_time or len(practice.timings) >= _MOST_TIMINGS:
-                break
+    with tuner.session.limited_to(practice.left_ms):
+        for trials in sorted(tuner.trials, key=lambda each: each.best_ms):
+            practice.recall(trials)
             with suppress(QueryError, Interrupted):
-                practice.time(tuner.prepared(Target(row.sql, 1)), generated=True)
+                if practice.has_time and trials.target.uses:
+                    trials = tuner.prepared(Target(trials.example_sql(trials.default.candidate), 1))
+                practice.time(trials, generated=False)
+        if tuner.trials and practice.has_time:
+            examples = queries[queries["problem"].isna()]
+            for row in generated_like(tuner.session.catalog, examples, seed):
+                if not practice.has_time or len(practice.timings) >= _MOST_TIMINGS:
+                    break
+                with suppress(QueryError, Interrupted):
+                    practice.time(tuner.prepared(Target(row.sql, 1)), generated=True)
     return list(practice.timings.values())
 
 
@@ -63,7 +64,7 @@ class _Practice:
 
     @property
     def has_time(self) -> bool:
-        return self._left_ms() > _SHORTEST_LIMIT_MS
+        return self.left_ms() > _SHORTEST_LIMIT_MS
 
     def recall(self, trials: Trials) -> None:
         """Keep some of the search's runs, unless each is a sum over several sets of values."""
@@ -91,7 +92,7 @@ class _Practice:
 
     def _run(self, trials: Trials, candidate: Candidate, limit_ms: float, generated: bool) -> Trial:
         planned = trials.planned(candidate)
-        limit_ms = max(min(limit_ms, self._left_ms(), self._tuner.prover.timeout_ms), 1)
+        limit_ms = max(min(limit_ms, self.left_ms(), self._tuner.prover.timeout_ms), 1)
         if trials.is_new(planned, limit_ms):
             trials.run(planned, limit_ms)
         trial = trials.by_signature[planned.signature]
@@ -110,5 +111,5 @@ class _Practice:
             timing = Timing(template_id(trials.target.sql), sql, *run, generated)
             self.timings[sql, frozenset(trial.settings.items())] = timing
 
-    def _left_ms(self) -> float:
+    def left_ms(self) -> float:
         return self._tuner.left_ms() - self._spared_ms
