@@ -28,6 +28,9 @@ TOO_QUICK = "it should take too little time for any advice to pay"
 _WEIGHTS, _LOWEST, _HIGHEST = np.array([0.6, 0.15, 0.25]), -3, 2
 _LEAST_GAIN = 1.2
 _HARM_RATIO, _HARM_MS, _MOST_RISK = 2, 50, 0.15
+# Nested loops may take thousands of times their estimate. Where a plan should take this share of
+# the time without them, they have little more to win.
+_NEGLIGIBLE = 0.05
 _LOOK_MS = 0.6  # to rewrite, plan and judge one alternative, for each of its relations
 
 Judged = tuple[PlanFeatures, Estimate]
@@ -97,7 +100,11 @@ class _Contest:
         plan, estimate = self._judged(alternative)
         logs = _logs(plan, estimate)
         ratio = math.exp(_WEIGHTS @ np.clip(logs - self._logs, _LOWEST, _HIGHEST))
-        if ratio < self._leaders[-1][0] and (self._is_bold or self._is_sure(estimate, ratio)):
+        lead, leader = self._leaders[-1]
+        is_hedge = _is_hedged(alternative) and estimate.ms < _NEGLIGIBLE * self._before.ms
+        if is_hedge and alternative.steps == leader.steps and ratio < 1:
+            self._leaders.append((min(ratio, lead), alternative))
+        elif ratio < lead and (self._is_bold or self._is_sure(estimate, ratio)):
             self._leaders.append((ratio, alternative))
 
     def _is_sure(self, estimate: Estimate, ratio: float) -> bool:
@@ -109,6 +116,10 @@ class _Contest:
     def _judged(self, alternative: Alternative) -> Judged:
         plan = plan_features(alternative.plan, alternative.query, alternative.settings, True)
         return plan, self._model.estimate([plan])[0]
+
+
+def _is_hedged(alternative: Alternative) -> bool:
+    return alternative.settings.get("enable_nestloop") == "off"
 
 
 def _logs(plan: PlanFeatures, estimate: Estimate) -> NDArray[np.float64]:
