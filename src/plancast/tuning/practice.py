@@ -5,6 +5,7 @@ The search cuts a run off as soon as it has lost, and so never shows how much ha
 
 from contextlib import suppress
 from itertools import islice
+from random import Random
 from typing import TYPE_CHECKING
 
 from msgspec import structs
@@ -39,7 +40,8 @@ def practise(tuner: Tuner, queries: "pd.DataFrame", seed: int) -> list[Timing]:
     """
     practice = _Practice(tuner)
     with tuner.session.limited_to(practice.left_ms):
-        for trials in sorted(tuner.trials, key=lambda each: each.best_ms):
+        # If time runs out, the model must still have met both quick queries and slow ones.
+        for trials in Random(seed).sample(tuner.trials, len(tuner.trials)):
             practice.recall(trials)
             with suppress(QueryError, Interrupted):
                 if practice.has_time and trials.target.uses:
