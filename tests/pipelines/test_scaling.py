@@ -116,10 +116,13 @@ def untimed(values):
     return {name: each for name, each in values.items() if "seconds" not in name}
 
 
-def test_a_cluster_gives_the_datasets_and_runs_of_a_sequential_run(project_on, dsns, cluster):
+def test_a_cluster_gives_the_datasets_and_runs_of_a_sequential_run(
+    project_on, dsns, cluster, logged_model
+):
     alone, spread = project_on(dsns[0]), project_on(dsns)
     alone.run(*EXPERIMENT)
-    printed = spread.run(*EXPERIMENT, *on(cluster))
+    both = ("--pipelines=operator_impl,run_time", "--tags=bow,graph,tree_conv")
+    printed = spread.run(EXPERIMENT[0], *both, *on(cluster))
     assert "2 servers share the planning" in printed and "Encoding operator_impl" in printed
     assert any(cluster[0].run(lambda: "tensorflow" in sys.modules).values())
 
@@ -143,9 +146,20 @@ def test_a_cluster_gives_the_datasets_and_runs_of_a_sequential_run(project_on, d
                 sorted(path.relative_to(artifacts) for path in artifacts.rglob("*")),
             )
             for name, (run, artifacts) in project.tracked_runs().items()
+            if name[0] == "operator_impl"
         }
 
     assert recorded(spread) == recorded(alone) and len(recorded(alone)) == 2
+
+    # Times differ in each run, so that experiment has only run here.
+    run, artifacts = spread.tracked_runs()["run_time", "tree_conv"]
+    assert (
+        min(run.data.metrics[f"own_plan_{each}q_median"] for each in ("", "trees_", "cost_")) >= 1
+    )
+    assert (artifacts / "predicted_against_measured.png").exists() and "q-error" in printed
+    asked = pd.DataFrame({"sql": ["SELECT * FROM nope", "SELECT * FROM books"]})
+    unknown, known = logged_model(spread.folder, run.info.run_id).predict(asked).itertuples()
+    assert "nope" in unknown.error and 0 < known.expected_ms_low < known.expected_ms
 
 
 def test_tuning_runs_on_the_cluster_and_both_servers(project_on, dsns, cluster):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -68,7 +69,7 @@ def model(examples, lahman):
 @pytest.fixture(scope="module")
 def timed(folder, model, examples, tmp_path_factory):
     made = tmp_path_factory.mktemp("timed")
-    save_model(made, *load_model(folder), model, [examples[0].timing])
+    save_model(made, *load_model(folder), replace(model, steered=0), [examples[0].timing])
     return made
 
 
