@@ -23,10 +23,14 @@ from plancast.tuning.outcomes import Outcome, Tuned
 FEES = "SELECT sum(l.fee) FROM loan l JOIN hold h ON h.reader_id = l.reader_id"
 NATURAL = "SELECT count(*) FROM loan NATURAL JOIN hold WHERE fee > 3"
 VIEWED = "SELECT count(*), max(doubled(fee)) FROM late JOIN public.reader USING (reader_id)"
+VIEWED += ", labels() l, halves(1) h"
 LINKED = "SELECT count(*) FROM child JOIN parent ON id = parent_id"
 EXTRAS = """
 CREATE SCHEMA "odd's"; CREATE TABLE "odd's"."a ""b"" %s" AS SELECT * FROM loan;
-ALTER TABLE "odd's"."a ""b"" %s" ADD price numeric(8, 2);
+ALTER TABLE "odd's"."a ""b"" %s" ADD price numeric(8, 2), ADD code varchar(3);
+CREATE TABLE label (name text);
+CREATE FUNCTION labels() RETURNS SETOF label STABLE LANGUAGE sql AS 'TABLE label';
+CREATE FUNCTION halves(int, OUT a int, OUT b text) IMMUTABLE LANGUAGE sql AS 'SELECT 1, NULL';
 CREATE VIEW late AS SELECT id, reader_id, fee FROM "odd's"."a ""b"" %s"
     WHERE now() > '2020-01-01 12:00+00';
 CREATE FUNCTION doubled(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 2 * $1'
@@ -84,6 +88,21 @@ def applied(advisor, cursor, sql):
         (VIEWED, 'ALTER TABLE "odd\'s"."a ""b"" %s" ALTER price TYPE numeric', "numeric(8, 2)"),
         (VIEWED, 'ALTER TABLE reader ALTER name TYPE text COLLATE "POSIX"', "another collation"),
         (VIEWED, "ALTER FUNCTION doubled VOLATILE", "volatile"),
+        # A rule may cast to the old length, or round to the old type.
+        (VIEWED, 'ALTER TABLE "odd\'s"."a ""b"" %s" ALTER code TYPE varchar(9)', "varchar(3)"),
+        (
+            VIEWED,
+            "DROP FUNCTION doubled; CREATE FUNCTION doubled(int) RETURNS numeric IMMUTABLE"
+            " LANGUAGE sql AS 'SELECT 2.5 * $1'",
+            "doubled() no longer returns int4",
+        ),
+        (
+            VIEWED,
+            "DROP FUNCTION halves; CREATE FUNCTION halves(int, OUT a numeric, OUT b text) IMMUTABLE"
+            " LANGUAGE sql AS 'SELECT 1.5, NULL'",
+            "record(int4, text)",
+        ),
+        (VIEWED, "ALTER TABLE label ADD size int", "size of public.label is new"),
     ],
 )
 def test_a_migration_on_the_same_connection_stops_the_advice(
@@ -106,7 +125,7 @@ def test_a_migration_on_the_same_connection_stops_the_advice(
     [
         "CREATE UNIQUE INDEX ON reader (name); ALTER TABLE reader ALTER grace SET NOT NULL",
         "SET TimeZone = 'Asia/Tokyo'; SET DateStyle = 'ISO, DMY'; ANALYZE reader",
-        "CREATE ROLE page; GRANT SELECT ON late, reader TO page; SET ROLE page",
+        "CREATE ROLE page; GRANT SELECT ON late, reader, label TO page; SET ROLE page",
     ],
 )
 def test_a_harmless_change_keeps_the_advice(viewed, cursor, change):

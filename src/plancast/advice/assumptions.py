@@ -1,15 +1,17 @@
 """What a piece of advice assumes of the schema, and whether a schema still grants it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, structs
 
 from plancast.sql.catalog import Attribute, Catalog, ForeignKey, Table
+from plancast.sql.signatures import Signature
 
 if TYPE_CHECKING:
     from plancast.sql.query import Query
 
+# "view": not by name, but through a view or as the type that a function returns.
 # "session": through a search_path that the application sets, and not that of the snapshot.
 Lookup = Literal["search_path", "session", "qualified", "view"]
 
@@ -35,6 +37,7 @@ class AssumedTable(Struct, frozen=True, omit_defaults=True):
 class Assumptions(Struct, frozen=True, omit_defaults=True):
     relations: tuple[AssumedTable, ...] = ()
     functions: tuple[str, ...] = ()  # the user's own, which must not become volatile
+    results: tuple[tuple[str, str], ...] = ()  # each one's name, and a type that it returns
 
     def lines(self) -> Iterator[str]:
         """Say it all in words, for a person who applies the advice by hand."""
@@ -50,12 +53,21 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
             if each.definition:
                 yield f"  and the definition {' '.join(each.definition.split())}"
         yield from (f"{name}() is not volatile" for name in self.functions)
+        yield from (f"{name}() returns {kind}" for name, kind in self.results)
 
-    def broken_by(self, tables: list[Table | None], volatile: list[str]) -> str | None:
-        """The first that does not hold, given what each relation's name finds now."""
+    def broken_by(
+        self,
+        tables: list[Table | None],
+        volatile: list[str],
+        results: Collection[tuple[str, str]],
+    ) -> str | None:
+        """The first that does not hold, given what each relation's or function's name finds now."""
         pairs = zip(self.relations, tables, strict=True)
         changes = [change for then, now in pairs for change in _changes(then, now)]
         changes += [f"{name}() is volatile now" for name in volatile]
+        changes += [
+            f"{f}() no longer returns {t}" for f, t in self.results if (f, t) not in results
+        ]
         return changes[0] if changes else None
 
     def broken_in(self, catalog: Catalog) -> str | None:
@@ -64,9 +76,9 @@ class Assumptions(Struct, frozen=True, omit_defaults=True):
             for each in self.relations
         ]
         known = catalog.functions
-        return self.broken_by(
-            tables, [f for f in self.functions if f in known and known[f].volatile]
-        )
+        volatile = [f for f in self.functions if f in known and known[f].volatile]
+        results = {(f, _result(e)) for f in self.functions for e in catalog.signatures.get(f, ())}
+        return self.broken_by(tables, volatile, results)
 
 
 def assumptions_of(query: "Query", with_foreign_keys: bool = False) -> Assumptions:
@@ -90,8 +102,21 @@ def assumptions_of(query: "Query", with_foreign_keys: bool = False) -> Assumptio
             collations = _collations(own.table) if with_foreign_keys else None
             relations.append(structs.replace(described, foreign_keys=keys, collations=collations))
     facts, calls = Facts(query), (each for each in walk(query.root) if isinstance(each, Call))
-    functions = sorted({each.name for each in calls if not facts.is_built_in(each)})
-    return Assumptions(tuple(dict.fromkeys(relations)), tuple(functions))
+    called = [each for each in calls if not facts.is_built_in(each)]
+    found = {(c.name, e) for c in called for e in facts.signatures(c) if e.schema and e.result}
+    for row_type, schema in sorted({(e.result, e.schema) for _, e in found if e.columns}):
+        if table := query.catalog.find(row_type, schema) or query.catalog.find(row_type):
+            relations.append(_described(table, "view"))
+    return Assumptions(
+        tuple(dict.fromkeys(relations)),
+        tuple(sorted({each.name for each in called})),
+        tuple(sorted({(name, _result(each)) for name, each in found})),
+    )
+
+
+def _result(signature: Signature) -> str:
+    columns = ", ".join(kind for _, kind in signature.columns if signature.result == "record")
+    return "setof " * signature.returns_set + signature.result + f"({columns})" * bool(columns)
 
 
 def _described(table: Table, lookup: Lookup) -> AssumedTable:
@@ -113,9 +138,9 @@ def _spelled(key: ForeignKey) -> str:
 
 
 def _type(column: Attribute) -> str:
-    """With a scale or a length where that makes equal values alike."""
+    """With a scale or a length where that makes equal values alike, or a rule casts to it."""
     kind = f"{'virtual ' * bool(column.virtual)}{'nondeterministic ' * (not column.deterministic)}"
-    if (size := column.modifier - 4) < 0 or column.type not in ("numeric", "bpchar"):
+    if (size := column.modifier - 4) < 0 or column.type not in ("numeric", "bpchar", "varchar"):
         return kind + column.type
     digits = f"{size >> 16}, {((size & 0x7FF) ^ 1024) - 1024}"  # as PostgreSQL packs them
     return f"{kind}{column.type}({digits if column.type == 'numeric' else size})"

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from plancast.advice.assumptions import AssumedTable, Assumptions
 from plancast.advice.usable import NeededIndex
-from plancast.postgres.tables import RowSource, read_definitions
+from plancast.postgres.tables import TYPE_NAME, RowSource, read_definitions
 from plancast.sql.names import quoted
 from plancast.sql.normalized import OWN_MARK
 from plancast.sql.quoting import sql_string
@@ -30,7 +30,14 @@ SELECT current_setting('transaction_isolation') NOT LIKE 'read %' AND EXISTS (
     SELECT FROM (SELECT {oids} AS oids) AS named, LATERAL ({versions}) AS version
     WHERE age(xmax) <= age(pg_snapshot_xmin(pg_current_snapshot())::xid))
 """
-_VOLATILE = "SELECT proname::text FROM pg_proc WHERE proname = ANY (%s) AND provolatile = 'v'"
+_FUNCTIONS = f"""
+SELECT proname::text, provolatile = 'v', concat(repeat('setof ', proretset::int), {TYPE_NAME}, (
+    SELECT '(' || string_agg({TYPE_NAME}, ', ' ORDER BY n) || ')'
+    FROM unnest(proallargtypes, proargmodes) WITH ORDINALITY a(type, mode, n)
+    JOIN pg_type t ON t.oid = a.type
+    WHERE mode IN ('o', 'b', 't') AND prorettype = 'record'::regtype))
+FROM pg_proc JOIN pg_type t ON t.oid = prorettype WHERE proname = ANY (%s)
+"""
 
 
 class SchemaCheck:
@@ -106,8 +113,11 @@ class SchemaCheck:
             return NO_INDEX
         if self._until and not missing:
             return HAS_INDEXES
-        volatile = _column(cursor, _VOLATILE, [list(self._assumptions.functions)])
-        return self._assumptions.broken_by([tables.get(oid) for oid in oids], volatile)
+        cursor.execute(_FUNCTIONS, [list(self._assumptions.functions)])
+        functions = cursor.fetchall()
+        volatile = [name for name, is_volatile, _ in functions if is_volatile]
+        results = {(name, result) for name, _, result in functions}
+        return self._assumptions.broken_by([tables.get(oid) for oid in oids], volatile, results)
 
     def _missing(self, cursor: RowSource, needs: Sequence[NeededIndex]) -> list[NeededIndex]:
         def exists(need: NeededIndex) -> bool:
@@ -192,6 +202,6 @@ def _found(schema: str, name: str) -> str:
     return f"(SELECT oid FROM pg_class WHERE relname = {sql_string(name)} AND {namespace})"
 
 
-def _column(cursor: RowSource, sql: str, values: list[Any] | None = None) -> list[Any]:
-    cursor.execute(sql, values)
+def _column(cursor: RowSource, sql: str) -> list[Any]:
+    cursor.execute(sql)
     return [value for (value,) in cursor.fetchall()]
