@@ -64,6 +64,14 @@ def test_the_speed_up_says_what_it_covers():
     assert "40% of the logged time" in logged and "the whole workload is 1.25x" in logged
 
 
+def test_queries_that_were_not_timed_are_named():
+    outcomes = [Outcome(Entry("", note=note)) for note in "abbbbb"]
+    assert [*summary(Tuned(outcomes, 1.0, 0.0, 150_000))][1:] == [
+        "Not timed (queries 2, 3, 4, 5 and 1 more): b.",
+        "Not timed (query 1): a.",
+    ]
+
+
 class Page(HTMLParser):
     """A report's tags, its text, and the text of each block of SQL."""
 

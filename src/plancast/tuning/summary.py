@@ -1,11 +1,11 @@
 """A run of tuning in a few lines, for a terminal and for the head of the report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from plancast.tuning.indexes.found import SCRIPT
 from plancast.tuning.outcomes import Outcome, Tuned
-from plancast.tuning.report.actions import top_actions
+from plancast.tuning.report.actions import listed_queries, top_actions
 from plancast.tuning.report.words import counted, duration
 
 _NOTES_SHOWN, _DISPUTES_SHOWN = 5, 2
@@ -60,12 +60,13 @@ def what_to_do(tuned: Tuned) -> Iterator[str]:
 
 def remarks(tuned: Tuned) -> Iterator[str]:
     """What qualifies the speed-up: queries that it leaves out, limits, and earlier advice."""
-    untimed = (each for each in tuned.outcomes if each.entry.weight and not each.is_timed)
-    notes = (
-        _CUT_OFF if each.cut_off_ms else each.entry.note or "its advice is kept" for each in untimed
-    )
-    for note, count in Counter(notes).most_common(_NOTES_SHOWN):
-        yield f"Not timed ({count:,}): {note}."
+    untimed: dict[str, list[int]] = defaultdict(list)
+    for number, each in enumerate(tuned.outcomes, start=1):
+        if each.entry.weight and not each.is_timed:
+            note = _CUT_OFF if each.cut_off_ms else each.entry.note or "its advice is kept"
+            untimed[note].append(number)
+    for note in sorted(untimed, key=lambda note: -len(untimed[note]))[:_NOTES_SHOWN]:
+        yield f"Not timed ({listed_queries(untimed[note])}): {note}."
     timed = (each.entry for each in tuned.outcomes if each.is_timed)
     if late := sum((each.note or "").endswith("raise --budget") for each in timed):
         yield f"For {_queries(late)}, there was no time to prove a faster plan; raise --budget."

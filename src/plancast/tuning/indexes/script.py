@@ -55,7 +55,7 @@ def script_of(tuned: Tuned, is_kedro: bool = False) -> str:
         *_HOW_TO_RUN,
     ]
     if not indexes.recommended:
-        heading = ["No index or statistics object was found that is worth making."]
+        heading = ["This run recommends no index or statistics object."]
     parts = [_comments(for_command(line, is_kedro) for line in (*heading, *indexes.notes))]
     if indexes.recommended:
         path = ", ".join(map(sql_name, indexes.search_path)) or "''"

@@ -39,7 +39,7 @@ def script_of(number: int) -> str:
     return f"sql/query_{number:03}.sql"
 
 
-def _queries(numbers: list[int]) -> str:
+def listed_queries(numbers: list[int]) -> str:
     more = f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
     return f"{'queries' if numbers[1:] else 'query'} {', '.join(map(str, numbers[:_NAMED]))}{more}"
 
@@ -47,11 +47,11 @@ def _queries(numbers: list[int]) -> str:
 def _named(tuned: Tuned, numbers: list[int]) -> str:
     """A query with no name is told by its tables, since an ORM's all begin alike."""
     if numbers[1:]:
-        return _queries(numbers)
+        return listed_queries(numbers)
     entry = tuned.outcomes[numbers[0] - 1].entry
     tables = dict.fromkeys(each.name for each in entry.assumes.relations) if entry.assumes else ()
     name = entry.name or (f"on {', '.join(tables)}" if tables else entry.query)
-    return f"{_queries(numbers)}: {shortened(name, _LONGEST_NAME)}"
+    return f"{listed_queries(numbers)}: {shortened(name, _LONGEST_NAME)}"
 
 
 def _saving(outcome: Outcome) -> float:
@@ -112,7 +112,9 @@ def _indexes(tuned: Tuned) -> Iterator[Action]:
     for i, one in enumerate(recommended(tuned), start=1):
         assert tuned.indexes
         numbers = [each.number for each in tuned.indexes.helped_by(one)]
-        helps = f"It helps {_queries(numbers)}" if numbers else "It keeps a query from slowing"
+        helps = (
+            f"It helps {listed_queries(numbers)}" if numbers else "It keeps a query from slowing"
+        )
         room = f", and takes {size(one.bytes / 1024)}" * (one.kind == "index")
         yield Action(
             f"Create {'an index' if one.kind == 'index' else 'statistics'} on {one.summary}",
