@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from plancast.tuning.indexes.found import SCRIPT
 from plancast.tuning.outcomes import Outcome, Tuned
-from plancast.tuning.report.actions import listed_queries, top_actions
-from plancast.tuning.report.words import counted, duration
+from plancast.tuning.report.actions import top_actions
+from plancast.tuning.report.words import counted, duration, listed_queries
 
 _NOTES_SHOWN, _DISPUTES_SHOWN = 5, 2
 _CUT_OFF = "the default was cut off; raise --budget, or else --timeout"

@@ -18,8 +18,7 @@ from plancast.tuning.indexes.definition import Definition, Design, qualified
 from plancast.tuning.indexes.estimator import Estimator
 from plancast.tuning.indexes.found import Helped, Indexes, Method, Recommended
 from plancast.tuning.indexes.script import statements_of
-
-_NAMED = 8
+from plancast.tuning.report.words import listed_queries
 
 
 def recommendation(estimator: Estimator, design: Design, plans: Plans, method: Method) -> Indexes:
@@ -78,9 +77,7 @@ def advice_with_indexes(
 
 
 def numbered(cases: Collection[Case]) -> str:
-    numbers = sorted(each.number for each in cases)
-    more = f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
-    return f"{'queries' if numbers[1:] else 'query'} {', '.join(map(str, numbers[:_NAMED]))}{more}"
+    return listed_queries(sorted(each.number for each in cases))
 
 
 def _remarks(estimator: Estimator, definition: Definition) -> Iterator[str]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from plancast.tuning.indexes.found import SCRIPT, Recommended
 from plancast.tuning.outcomes import Outcome, Tuned
-from plancast.tuning.report.words import changes, duration, shortened, size
+from plancast.tuning.report.words import changes, duration, listed_queries, shortened, size
 
-_SHOWN, _NAMED, _LONGEST_NAME = 5, 4, 80
+_SHOWN, _LONGEST_NAME = 5, 80
 _LEFT_BY_ADVICE = 0.1
 
 
@@ -37,11 +37,6 @@ def top_actions(tuned: Tuned) -> list[Action]:
 
 def script_of(number: int) -> str:
     return f"sql/query_{number:03}.sql"
-
-
-def listed_queries(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
-    return f"{'queries' if numbers[1:] else 'query'} {', '.join(map(str, numbers[:_NAMED]))}{more}"
 
 
 def _named(tuned: Tuned, numbers: list[int]) -> str:

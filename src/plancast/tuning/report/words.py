@@ -21,6 +21,8 @@ KEDRO_OPTIONS = {
     "--sandbox": "--params tune.sandbox=true",
 }
 
+_NAMED = 4  # queries in a list
+
 UNKNOWN_SETTING = "Change a planner setting."
 _METHODS = {
     **{"nestloop": "nested loops", "hashjoin": "hash joins", "mergejoin": "merge joins"},
@@ -109,6 +111,11 @@ def amount(count: float) -> str:
 
 def counted(count: float, noun: str, plural: str = "") -> str:
     return f"{amount(count)} {noun if round(count) == 1 else plural or noun + 's'}"
+
+
+def listed_queries(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - _NAMED:,} more" * (len(numbers) > _NAMED)
+    return f"{'queries' if numbers[1:] else 'query'} {', '.join(map(str, numbers[:_NAMED]))}{more}"
 
 
 def size(kilobytes: float) -> str:
