@@ -36,7 +36,7 @@ _READS_ALL_FIRST = ("Sort", "Hash", "Plain", "Hashed", "Mixed", "Bitmap Heap Sca
 _KEEPS_ROWS = ("Materialize", "Hash")
 _COST_SETTINGS = ("seq_page_cost", "random_page_cost", "cpu_tuple_cost", "cpu_operator_cost")
 # Where learning starts from: nanoseconds to start a node, for a row in, and for a row out.
-_NANOSECONDS = {
+_NANOSECONDS: dict[str, tuple[float, float, float]] = {
     "Seq Scan": (500, 70, 20),
     "Index Scan": (1500, 0, 300),
     "Index Only Scan": (1200, 0, 120),
@@ -203,7 +203,7 @@ class _Walker:
                 )
                 child_cost *= 1.0 if child.type in ("Materialize", "Memoize") else inputs[0]
             elif kind == "Memoize":
-                asked = asked._replace(runs=max(runs * demand.misses, 1), rows=rows)
+                asked = asked._replace(runs=max(runs * demand.misses, 1.0), rows=rows)
             below.append(self.visit(child, at, asked))
             own_cost -= child_cost
         own_cost = self._visit_subplans(node, at, runs * read, processes, own_cost)
@@ -241,7 +241,7 @@ class _Walker:
                 math.log((1 + node.actual_rows * true_runs) / (1 + rows * runs * share)),
                 math.log((1 + true_runs) / (1 + runs)),
             )
-        outer, inner = [*inputs, 0, 0][:2]
+        outer, inner = [*inputs, 0.0, 0.0][:2]
         self.rows[at] = (
             *(rows, outer, inner, runs, 1 / max(read, 1e-9), work / 100, rows * runs),
             *(cost, own_cost, own_cost * runs * read, 100 * own_cost / (1 + taken + rows)),
@@ -283,7 +283,7 @@ class _Walker:
         calls = max((own_cost - once) / each, 1) if each > 0 else 1.0
         for child in node.subplans:
             role = child.subplan_kind or ""
-            again = max(runs * calls, 1) if role == "SubPlan" else 1
+            again = max(runs * calls, 1.0) if role == "SubPlan" else 1.0
             self.visit(child, at, _Demand(again, 1, processes, role))
         return max(own_cost - once - calls * each, 0)
 

@@ -9,7 +9,16 @@ from plancast.sql.tree import Call, Cast, Column, Expr, Form, Op, Range, Select,
 from plancast.sql.walk import columns_of, predicates_of, walk
 
 _PATTERNS = ("~~", "!~~", "~~*", "!~~*", "~", "!~", "~*", "!~*", "@@")
-_TRAITS = ("aggregate", "distinct", "ordered", "window", "call", "pattern", "case", "cast")
+_TRAITS: tuple[str, ...] = (
+    "aggregate",
+    "distinct",
+    "ordered",
+    "window",
+    "call",
+    "pattern",
+    "case",
+    "cast",
+)
 _TRAITS += ("operator", "subquery", "list", "text key", "key", "numeric")
 _TEXTS = ("text", "varchar", "bpchar")
 _RANGES = ("<", "<=", ">", ">=")

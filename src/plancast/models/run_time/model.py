@@ -54,7 +54,7 @@ class RunTimeModel:
     corrections: dict[str, float] = field(default_factory=dict)
 
     def estimate(self, plans: Sequence[PlanFeatures]) -> list[Estimate]:
-        found = []
+        found: list[Estimate] = []
         for start in range(0, len(plans), _BATCH_SIZE):
             part = plans[start : start + _BATCH_SIZE]
             logs, scales = forward(self.weights, batch_of(part))
