@@ -44,5 +44,8 @@ def _shared_bounds(either: Form, facts: Facts) -> Iterator[Expr]:
         elif own in (*INTEGERS, "numeric", *MOMENTS) and all(
             isinstance(each, Param | Const) and facts.type_of(each) == UNTYPED for each in values
         ):
-            # A template has a placeholder for each use. The NULL gives them the column's type.
-            yield Op(f"{side}=", (column, Form(extreme, (*values, cast(NULL, own)))))
+            # A NULL gives the values the column's type. A template has a placeholder for each use,
+            # and one that is sent with a type of its own must not lend it to the others.
+            null = cast(NULL, own)
+            typed = (Form("coalesce", (v, null)) if isinstance(v, Param) else v for v in values)
+            yield Op(f"{side}=", (column, Form(extreme, (*typed, null))))
