@@ -17,7 +17,7 @@ from plancast.sql.properties import Facts
 SCHEMA = """
 CREATE TABLE base (id int PRIMARY KEY, flag "char", code varchar(3));
 CREATE TABLE reading (at timestamp PRIMARY KEY, size int, code char(3), note text);
-CREATE TABLE heir () INHERITS (base);
+CREATE TABLE heir () INHERITS (base); CREATE INDEX ON heir (id);
 CREATE TABLE term (id int4range, days daterange, PRIMARY KEY (id, days {overlaps}));
 CREATE TABLE stay (id int4range, days daterange, FOREIGN KEY (id, {period} days) REFERENCES term)
 """
@@ -42,7 +42,7 @@ def changes(rule, sql, catalog):
 
 @pytest.mark.parametrize(("shown", "count"), [("min(code)", 1), ("min(flag)", 0), ("code", 0)])
 def test_a_skip_scan_needs_the_aggregates_own_order_and_no_ungrouped_column(catalog, shown, count):
-    assert len(changes(skip_scan, f"SELECT id, {shown} FROM base GROUP BY id", catalog)) == count
+    assert len(changes(skip_scan, f"SELECT id, {shown} FROM heir GROUP BY id", catalog)) == count
 
 
 def test_a_foreign_key_with_a_period_removes_no_join(catalog):

@@ -285,17 +285,9 @@ def test_the_catalog_has_whole_indexes_and_knows_which_foreign_keys_prove(catalo
     assert proved == {"c", "split", "whole"}
 
 
-def test_not_null_holds_only_if_every_heir_has_it(dsn, catalog, cursor):
-    if catalog.server_version < 18_00_00:
-        cursor.execute("RESET search_path; ALTER TABLE heir ALTER n DROP NOT NULL")
-    else:
-        cursor.execute("RESET search_path; ALTER TABLE base ALTER n DROP NOT NULL")
-        cursor.execute("ALTER TABLE base ADD NOT NULL n NO INHERIT")
-    assert [each.not_null for each in read_catalog(dsn).find("base").columns] == [
-        True,
-        False,
-        False,
-    ]
+def test_not_null_is_not_proved_where_an_heir_may_drop_it(catalog):
+    assert not any(each.not_null for each in catalog.find("base").columns)
+    assert [each.not_null for each in catalog.find("heir").columns] == [True, True, False]
 
 
 def test_the_signatures_that_stand_in_for_an_old_catalogs_are_the_servers(catalog):

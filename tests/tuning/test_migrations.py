@@ -71,7 +71,7 @@ def applied(advisor, cursor, sql):
         (NATURAL, "ALTER TABLE loan ADD n int DEFAULT 1; ALTER TABLE hold ADD n int", "is new"),
         (NATURAL, "ALTER TABLE hold RENAME hold_id TO id", "hold_id of public.hold is gone"),
         (FEES, "ALTER TABLE loan DROP CONSTRAINT loan_pkey", "no longer a key"),
-        (FEES, "CREATE TABLE more () INHERITS (loan)", "no longer a key"),
+        (FEES, "CREATE TABLE more () INHERITS (loan)", "may be null"),
         (FEES, "CREATE TEMP TABLE loan AS SELECT 1 AS reader_id, 0.5 AS fee", "now means pg_temp"),
         (
             FEES,

@@ -167,7 +167,8 @@ def _catalog_rows(assumptions: Assumptions) -> list[str]:
     ]
     if any(each.keys for each in relations):
         sources.append("FROM pg_index WHERE indrelid = ANY (oids) AND indisunique")
-        # A table that inherits can repeat its parent's keys.
+    if any(each.keys or each.not_null for each in relations):
+        # A table that inherits can repeat its parent's keys, and drop its NOT NULL.
         heir = "SELECT xmin, xmax, ctid FROM pg_inherits WHERE inhparent = parent LIMIT 1"
         sources.append(f"FROM unnest(oids) AS parent, LATERAL ({heir}) AS heir")
     if any(each.foreign_keys for each in relations):

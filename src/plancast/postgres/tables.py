@@ -53,7 +53,7 @@ _INHERITANCE = "SELECT inhparent, inhrelid FROM pg_inherits ORDER BY inhrelid::r
 _PARENTS = "SELECT DISTINCT inhparent FROM pg_inherits WHERE inhparent = ANY (%(among)s::oid[])"
 
 # Since version 18, attnotnull is also set for a constraint that old rows may break. A foreign table
-# never checks it, and a table that inherits may lack it.
+# never checks it, and a table that inherits may drop it at any time.
 _COLUMNS = f"""
 WITH RECURSIVE domains (oid, base, modifier) AS (
     SELECT oid, typbasetype, typtypmod FROM pg_type WHERE typtype = 'd'
@@ -70,7 +70,7 @@ SELECT a.attrelid, a.attnum, a.attname, {TYPE_NAME},
            SELECT conrelid, conkey[1] FROM pg_constraint WHERE contype = 'n' AND NOT convalidated)
        AND (a.attrelid, a.attname) NOT IN (
            SELECT parent, attname FROM heirs JOIN pg_class USING (oid)
-           JOIN pg_attribute ON attrelid = oid WHERE relkind = 'f' OR NOT attnotnull),
+           JOIN pg_attribute ON attrelid = oid WHERE relkind = 'f' OR NOT relispartition),
        coalesce(l.collisdeterministic, true) AND t.typname <> 'citext',
        coalesce(nullif(l.collname, 'default'), ''), coalesce(d.modifier, a.atttypmod),
        a.attgenerated = 'v'

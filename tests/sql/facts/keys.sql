@@ -3,7 +3,6 @@ SELECT * FROM keyed;
 -- keys: (big) (t) (ts)
 
 SELECT * FROM base;
--- not null: id, n
 
 SELECT * FROM split;
 -- not null: id
