@@ -126,6 +126,13 @@ def test_it_abstains_and_says_why(predictor, sql, note):
     assert bool(predictor.predict(sql, ties="any").advice) == (note == "--ties any")
 
 
+def test_the_counts_that_early_aggregation_multiplies_do_not_bar_it(predictor, dsn, execute):
+    sql = "SELECT count(*) FROM a, b, b b2, b b3 WHERE a.k = b.k AND b.k = b2.k AND b2.k = b3.k"
+    prediction = predictor.predict(sql)
+    assert "early_aggregation" in prediction.note
+    assert execute(dsn, prediction.advice.transaction().removesuffix("COMMIT;")) == [(864_000,)]
+
+
 def test_a_model_that_has_timed_no_alternatives_picks_none(predictor):
     unsteered = replace(predictor.run_time, steered=0)
     prediction = Predictor(predictor.model, predictor.catalog, unsteered).predict(CORRELATED)

@@ -16,6 +16,7 @@ from plancast.advice.safety import Hazard, TiePolicy, why_unsafe
 from plancast.models.run_time.model import Estimate, RunTimeModel
 from plancast.plans.tree import PlanNode
 from plancast.prediction.policy import NOT_SURE, Advise, why_no_advice
+from plancast.rewrites.early_aggregation import early_aggregation
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
@@ -82,8 +83,7 @@ class _Contest:
             with suppress(QueryError):
                 self._consider(each)
         for ratio, each in reversed(self._leaders[1:]):
-            # A rule may move an expression that can fail, which only a run shows to be harmless.
-            if not (each.steps and why_unsafe(each.query, [Hazard.TIES, Hazard.VIEW])):
+            if not _may_fail(each):
                 with suppress(QueryError):
                     means = ", ".join(each.rules) or "settings alone"
                     note = f"it should be about {1 / ratio:.1f} times as fast, by {means}"
@@ -102,9 +102,11 @@ class _Contest:
         ratio = math.exp(_WEIGHTS @ np.clip(logs - self._logs, _LOWEST, _HIGHEST))
         lead, leader = self._leaders[-1]
         is_hedge = _is_hedged(alternative) and estimate.ms < _NEGLIGIBLE * self._before.ms
+        # Early aggregation gains most where joins fan out unforeseen, and seldom loses much.
+        is_safe = self._is_bold or _aggregates_early(alternative)
         if is_hedge and alternative.steps == leader.steps and ratio < 1:
             self._leaders.append((min(ratio, lead), alternative))
-        elif ratio < lead and (self._is_bold or self._is_sure(estimate, ratio)):
+        elif ratio < lead and (is_safe or self._is_sure(estimate, ratio)):
             self._leaders.append((ratio, alternative))
 
     def _is_sure(self, estimate: Estimate, ratio: float) -> bool:
@@ -116,6 +118,19 @@ class _Contest:
     def _judged(self, alternative: Alternative) -> Judged:
         plan = plan_features(alternative.plan, alternative.query, alternative.settings, True)
         return plan, self._model.estimate([plan])[0]
+
+
+def _may_fail(alternative: Alternative) -> bool:
+    """Whether a rule has moved an expression that can fail, which only a run shows to be harmless.
+
+    Early aggregation moves none. It adds products of counts, which are the joins' own rows.
+    """
+    is_moved = alternative.steps and not _aggregates_early(alternative)
+    return bool(is_moved and why_unsafe(alternative.query, [Hazard.TIES, Hazard.VIEW]))
+
+
+def _aggregates_early(alternative: Alternative) -> bool:
+    return early_aggregation.__name__ in alternative.rules
 
 
 def _is_hedged(alternative: Alternative) -> bool:
