@@ -142,8 +142,16 @@ def test_estimates_only_read_and_their_script_runs_as_it_stands(
     for sql in WORKLOAD:
         assert "Seq Scan" not in str(execute(copy, f"EXPLAIN {sql}"))
 
+    first = script.read_bytes()
+    export(tmp_path, tuned, catalog)
+    assert not list(tmp_path.glob("indexes.earlier*"))
+    tuned.indexes.recommended, tuned.indexes.helped = [], []
+    export(tmp_path, tuned, catalog)
+    assert (tmp_path / "indexes.earlier.1.sql").read_bytes() == first
+    assert "is kept in indexes.earlier.1.sql" in script.read_text()
+
     check_folder(tmp_path, with_model=False)
-    script.write_text(script.read_text().replace("CREATE", "-- CREATE", 1))
+    script.write_text(f"-- mine\n{script.read_text()}")
     with pytest.raises(PlancastError, match=r"indexes\.sql would be replaced"):
         check_folder(tmp_path, with_model=False)
 

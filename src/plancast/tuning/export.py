@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -37,6 +39,9 @@ def check_folder(folder: Path, with_model: bool) -> None:
 
 def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False) -> None:
     """With `is_kedro`, remedies name the parameters of `kedro run`."""
+    displaced = _displaced_script(folder, tuned.indexes, catalog)
+    if displaced and tuned.indexes:
+        tuned.indexes.notes.append(f"What the last run recommended is kept in {displaced.name}.")
     entries = [
         msgspec.structs.replace(entry, note=entry.note and for_command(entry.note, is_kedro))
         for entry in (each.entry for each in tuned.outcomes)
@@ -59,6 +64,8 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False)
                 (folder / name).parent.mkdir(mode=0o700, exist_ok=True)
                 (draft / name).touch(mode=0o600)
                 (draft / name).write_bytes(content)
+            if displaced:
+                (folder / found.SCRIPT).rename(displaced)
             for old in (*_scripts_in(folder), folder / found.FILE, folder / found.SCRIPT):
                 old.unlink(missing_ok=True)
             for name in files:
@@ -68,6 +75,24 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False)
             f"Cannot write to {folder}: {error.strerror}. The measurements are kept. Check the "
             "rights and free space there, and run the same command again."
         ) from None
+
+
+def _displaced_script(folder: Path, new: found.Indexes | None, catalog: Catalog) -> Path | None:
+    """A free name for indexes.sql, if this run drops an unbuilt index of it, or only estimates.
+
+    This run may have had less time, other queries or no sandbox, and so has not refuted it.
+    """
+    _check_exported(folder)
+    if not all((folder / name).exists() for name in (found.FILE, found.SCRIPT)):
+        return None
+    old = msgspec.json.decode((folder / found.FILE).read_bytes(), type=found.Indexes)
+    covered = {index.name for table in catalog.tables for index in table.indexes}
+    if new and new.is_measured >= old.is_measured:
+        covered |= {each.name for each in new.recommended}
+    if all(each.name in covered for each in old.recommended):
+        return None
+    names = (folder / f"indexes.earlier.{number}.sql" for number in count(1))
+    return next(each for each in names if not os.path.lexists(each))
 
 
 def _check_exported(folder: Path) -> None:
