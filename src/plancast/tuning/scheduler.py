@@ -68,7 +68,12 @@ class Tuner:
         budget_ms, journal = 1000 * self.settings.budget, self.session.journal
         clock = journal, self.left_ms, budget_ms, spared * budget_ms
         with self.session.limited_to(self.left_ms):
-            Turns(finalists, self._new_search, self._step, *clock).take()
+            turns = Turns(finalists, self._new_search, self._step, *clock)
+            turns.take()
+            # A gain with no proof is lost, and so may have half of the time for what follows.
+            reserved, self.reserved = self.reserved, self.reserved / 2
+            turns.prove_what_fits()
+            self.reserved = reserved
         outcomes = {each.trials.target: each.outcome() for each in finalists}
         for target, outcome in outcomes.items():
             if target in self._notes and not (outcome.entry.advice or outcome.plans_run):

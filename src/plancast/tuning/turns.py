@@ -56,6 +56,13 @@ class Turns:
             if not (has_searched or has_proved):
                 return
 
+    def prove_what_fits(self) -> None:
+        """Make the proofs that are still waiting, of those that should end in the time left."""
+        for own in sorted(self.finalists, key=Finalists.urgency, reverse=True):
+            if not own.is_open_ended and 0 < own.proof_ms() < self.left_ms():
+                own.prove()
+        self._widen()
+
     def _search(self) -> bool:
         """Give turns while there is time beside the proofs. Returns whether any was given."""
         resting, has_searched = set[Finalists](), False
