@@ -77,7 +77,7 @@ def _read_marks(sql: str) -> tuple[str, tuple[Mark, ...]]:
     ("a % $1 = '$2' OR $1", (('x', 's'), ('y', 'b')))
     """
     numbers: dict[Mark, int] = {}
-    parts, done = [], 0
+    parts, done = list[str](), 0
     while (at := sql.find("%", done)) >= 0:
         end = sql.index(")", at) + 1 if sql[at + 1] == "(" else at + 1
         mark = sql[at + 2 : end - 1] or len(numbers), sql[end]

@@ -165,12 +165,12 @@ def execution_of(
     execute: Callable[..., Any],
     options: Mapping[str, Any] = {},
 ) -> Execution:
-    kind = _kind_of(getattr(cursor, "connection", None).__class__)  # as a tracing proxy gives it
+    kind = _kind_of(_connection_class(cursor))
     return kind(cursor, sql, parameters, execute, options)
 
 
 def is_async(cursor: Any) -> bool:
-    return _is_async(cursor.__class__) or _is_async(getattr(cursor, "connection", None).__class__)
+    return _is_async(cursor.__class__) or _is_async(_connection_class(cursor))
 
 
 def finished(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -180,6 +180,10 @@ def finished(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as end:
         return end.value
     raise RuntimeError("a sync driver waited")
+
+
+def _connection_class(cursor: Any) -> type:
+    return getattr(cursor, "connection", None).__class__  # as a tracing proxy gives it
 
 
 @cache

@@ -95,6 +95,8 @@ class Stopwatch:
     No limit goes past `limits`, which are the role's own.
     """
 
+    _connection: Connection
+
     def __init__(
         self, dsn: str, session: ExitStack, worker: ThreadPoolExecutor, search_path: Sequence[str]
     ) -> None:

@@ -71,8 +71,9 @@ def _imports(tree: ast.AST, module: str) -> Iterator[str]:
 @cache
 def _summary(module: str) -> tuple[str, set[str]] | None:
     """A module's hash and imports. Keeping its tree would slow every later garbage collection."""
-    tree = _parsed(module)
-    return tree and (hashlib.sha256(ast.dump(tree).encode()).hexdigest(), {*_imports(tree, module)})
+    if not (tree := _parsed(module)):
+        return None
+    return hashlib.sha256(ast.dump(tree).encode()).hexdigest(), {*_imports(tree, module)}
 
 
 def _parsed(module: str) -> ast.Module | None:

@@ -97,7 +97,9 @@ class ServerRun:
             by_target = dict(zip(targets, outcomes, strict=True))
             add_profiles(tuner.prover, tuner.trials, by_target)
             left_ms = countdown(budget, session.journal.seconds, progress)
-            indexes = advisor and advisor.recommend(session, tuner.trials, by_target, left_ms)
+            indexes = (
+                advisor.recommend(session, tuner.trials, by_target, left_ms) if advisor else None
+            )
             journal, version = session.journal, self.catalog.server_version
             limit = tuner.prover.timeout_ms
             role_limit = limit if limit < 1000 * settings.proof.timeout else None
