@@ -1,7 +1,9 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from psycopg2.extensions import make_dsn
 
 from plancast.postgres.cluster import private_cluster
+from plancast.postgres.connection import writable
 from plancast.postgres.load import load_tables
 from plancast.postgres.statistics import read_catalog
 from plancast.workloads.lahman import lahman_tables
@@ -34,6 +36,32 @@ def server():
     """The DSN of a private cluster."""
     with private_cluster() as dsn:
         yield dsn
+
+
+@pytest.fixture(scope="session")
+def execute():
+    """Runs SQL on a DSN in a session of its own, and gives its rows if it has any."""
+
+    def run(dsn, sql):
+        with writable(dsn) as connection:
+            connection.autocommit = True
+            cursor = connection.cursor()
+            cursor.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def new_database(server, execute):
+    """Creates a database, runs SQL in it, and gives its DSN."""
+
+    def create(name, sql="SELECT", on=server):
+        execute(on, f"CREATE DATABASE {name} TEMPLATE template0")
+        execute(dsn := make_dsn(on, dbname=name), sql)
+        return dsn
+
+    return create
 
 
 @pytest.fixture(scope="session")

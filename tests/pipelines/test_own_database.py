@@ -8,7 +8,6 @@ import pytest
 from psycopg2.extensions import make_dsn
 
 from plancast.errors import PlancastError
-from plancast.postgres.connection import writable
 from plancast.runtime.stored import Stored
 
 PASSWORD, LITERAL, VALUE, DROPPED = "pw-4f1c", "literal9d2e", "value77ab", "dropped31f0"
@@ -49,16 +48,11 @@ STATEMENTS = [
 
 
 @pytest.fixture(scope="module")
-def trained(server, program, tmp_path_factory):
-    with writable(server) as connection:
-        connection.autocommit = True
-        connection.cursor().execute("CREATE DATABASE clinic")
-    with writable(make_dsn(server, dbname="clinic")) as connection:
-        connection.cursor().execute(SCHEMA)
-        connection.commit()
+def trained(new_database, program, tmp_path_factory):
+    clinic = new_database("clinic", SCHEMA)
     folder = tmp_path_factory.mktemp("anywhere")
     (folder / "queries.sql").write_text(";\n".join(STATEMENTS))
-    dsn = make_dsn(server, dbname="clinic", user="clinic_reader", password=PASSWORD)
+    dsn = make_dsn(clinic, user="clinic_reader", password=PASSWORD)
     tiny = "enrichment.graph.count=30,enrichment.graph.max_tables=3,graph.max_epochs=2"
     tiny += ",measure.generated=25,tree_conv.steps=15,tree_conv.rounds=0"
     arguments = ("--dsn", dsn, "--queries", "queries.sql", "--out", "model", "--params", tiny)

@@ -1,26 +1,18 @@
 """Which runs on a user's own database reuse their plans, and which notice a change."""
 
 import json
-from contextlib import closing
 
-import psycopg2
 import pytest
-from psycopg2.extensions import make_dsn
+
+from plancast.postgres.connection import writable
 
 QUERIES = "SELECT * FROM t WHERE a = 1 AND b = 1; SELECT * FROM u"
 
 
-def connected(dsn):
-    connection = psycopg2.connect(dsn)
-    connection.autocommit = True
-    return closing(connection)
-
-
 @pytest.fixture
-def source(server):
-    with connected(server) as connection:
-        connection.cursor().execute("CREATE DATABASE reused")
-    with connected(dsn := make_dsn(server, dbname="reused")) as connection:
+def source(new_database):
+    with writable(dsn := new_database("reused")) as connection:
+        connection.autocommit = True
         cursor = connection.cursor()
         cursor.execute(
             "CREATE TABLE t AS SELECT n % 10 AS a, n % 10 AS b FROM generate_series(1, 1000) n;"

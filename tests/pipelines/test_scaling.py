@@ -50,20 +50,11 @@ MEAN = Pipeline([Node(mean, "given", "made", name="mean")])
 EXPERIMENT = ("--env=source", "--pipelines=operator_impl", "--tags=bow,graph")
 
 
-def execute(dsn, sql):
-    with writable(dsn) as connection:
-        connection.autocommit = True
-        connection.cursor().execute(sql)
-
-
 @pytest.fixture(scope="module")
-def dsns(server):
+def dsns(server, new_database):
     with private_cluster() as second:
-        made = [make_dsn(each, dbname="library", password=PASSWORD) for each in (server, second)]
-        for each, dsn in zip((server, second), made, strict=True):
-            execute(each, "CREATE DATABASE library TEMPLATE template0")
-            execute(dsn, SCHEMA)
-        yield made
+        made = [new_database("library", SCHEMA, on=each) for each in (server, second)]
+        yield [make_dsn(each, password=PASSWORD) for each in made]
 
 
 @contextmanager
@@ -250,7 +241,7 @@ def test_a_missing_address_scheduler_or_library_is_explained(tmp_path, monkeypat
         DaskRunner().run(MEAN, catalog)
 
 
-def test_a_server_that_would_plan_otherwise_plans_nothing(dsns, capsys):
+def test_a_server_that_would_plan_otherwise_plans_nothing(dsns, capsys, execute):
     sql = [f"SELECT * FROM shelves WHERE room = {n} AND floor = {n}" for n in range(4)]
     queries = pd.DataFrame({"query_id": sql, "sql": sql}).assign(
         database="library", weight=1.0, problem=None

@@ -1,37 +1,17 @@
-from contextlib import closing
-from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from uuid import uuid4
 
-import psycopg2
 import pytest
-from psycopg2.extensions import make_dsn
-
-
-@dataclass
-class Database:
-    dsn: str
-
-    def run(self, sql):
-        with closing(psycopg2.connect(self.dsn)) as connection:
-            connection.autocommit = True
-            cursor = connection.cursor()
-            cursor.execute(sql)
-            return cursor.fetchall() if cursor.description else None
 
 
 @pytest.fixture(scope="session")
-def at():
+def at(execute):
     """Turns a DSN into something that runs SQL."""
-    return Database
+    return lambda dsn: SimpleNamespace(dsn=dsn, run=partial(execute, dsn))
 
 
 @pytest.fixture(scope="session")
-def new_database(server):
-    def create(sql="SELECT"):
-        name = f"test_{uuid4().hex}"
-        Database(server).run(f"CREATE DATABASE {name} TEMPLATE template0")
-        database = Database(make_dsn(server, dbname=name))
-        database.run(sql)
-        return database
-
-    return create
+def database_with(new_database, at):
+    """Gives `at` a new database, in which some SQL has run."""
+    return lambda sql="SELECT": at(new_database(f"test_{uuid4().hex}", sql))

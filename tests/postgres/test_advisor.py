@@ -16,7 +16,6 @@ import pytest
 from psycopg import rows
 from psycopg2 import extras
 from psycopg2 import sql as sql2
-from psycopg2.extensions import make_dsn
 
 from plancast.advice.assumptions import assumptions_of
 from plancast.advice.matching import Matcher
@@ -50,12 +49,8 @@ DRIVERS = {
 
 
 @pytest.fixture(scope="module")
-def dsn(server):
-    with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute("CREATE DATABASE advised TEMPLATE template0")
-    with psycopg.connect(made := make_dsn(server, dbname="advised")) as connection:
-        connection.execute(TABLE)
-    return made
+def dsn(new_database):
+    return new_database("advised", TABLE)
 
 
 @pytest.fixture(scope="module")

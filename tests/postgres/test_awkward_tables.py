@@ -74,8 +74,8 @@ GRANT SELECT (id, grade) ON wages TO clerk;
 
 
 @pytest.fixture(scope="module")
-def dsn(new_database):
-    return make_dsn(new_database(SCHEMA).dsn, user="clerk")
+def dsn(database_with):
+    return make_dsn(database_with(SCHEMA).dsn, user="clerk")
 
 
 @pytest.fixture(scope="module")

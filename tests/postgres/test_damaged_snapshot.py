@@ -23,8 +23,8 @@ ANALYZE busy, calm
 
 
 @pytest.fixture(scope="module")
-def database(new_database):
-    return new_database(SCHEMA)
+def database(database_with):
+    return database_with(SCHEMA)
 
 
 @pytest.mark.parametrize("lock", ["LOCK busy", "REINDEX INDEX few", "LOCK part -- too late to see"])

@@ -29,8 +29,8 @@ CHANGES = [
 ]
 
 
-def test_each_change_that_can_move_a_plan_changes_the_snapshot(new_database):
-    database = new_database(SCHEMA)
+def test_each_change_that_can_move_a_plan_changes_the_snapshot(database_with):
+    database = database_with(SCHEMA)
     before = read_catalog(database.dsn)
     assert read_catalog(database.dsn) == before
     for change in CHANGES:
@@ -39,8 +39,8 @@ def test_each_change_that_can_move_a_plan_changes_the_snapshot(new_database):
     assert read_catalog(make_dsn(database.dsn, options="-c random_page_cost=2")) != before
 
 
-def test_a_reader_sees_new_extended_statistics_and_rights_to_a_column(new_database):
-    database = new_database(
+def test_a_reader_sees_new_extended_statistics_and_rights_to_a_column(database_with):
+    database = database_with(
         "CREATE TABLE t AS SELECT 1 AS a, 2 AS b; ANALYZE t; CREATE STATISTICS s ON a, b FROM t;"
         "CREATE TABLE u (a int); CREATE ROLE digest_reader LOGIN; GRANT SELECT ON t TO PUBLIC"
     )
@@ -51,5 +51,5 @@ def test_a_reader_sees_new_extended_statistics_and_rights_to_a_column(new_databa
         assert before != (before := read_catalog(dsn)), change
 
 
-def test_equal_databases_have_equal_digests(new_database):
-    assert len({read_catalog(new_database(SCHEMA).dsn).digest for _ in range(2)}) == 1
+def test_equal_databases_have_equal_digests(database_with):
+    assert len({read_catalog(database_with(SCHEMA).dsn).digest for _ in range(2)}) == 1

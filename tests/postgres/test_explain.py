@@ -37,8 +37,8 @@ ANALYZE t
 
 
 @pytest.fixture(scope="module")
-def database(new_database):
-    return new_database(SCHEMA)
+def database(database_with):
+    return database_with(SCHEMA)
 
 
 @pytest.fixture(scope="module")

@@ -26,8 +26,8 @@ def shop(owners=(1, 2), pets=(1, 2, 2)):
 
 
 @pytest.fixture
-def database(new_database):
-    return new_database("CREATE TABLE owners AS SELECT 'mine' AS id")
+def database(database_with):
+    return database_with("CREATE TABLE owners AS SELECT 'mine' AS id")
 
 
 def test_rows_and_odd_names_arrive_unchanged(database):
@@ -77,13 +77,13 @@ def test_a_broken_foreign_key_is_still_known_to_the_planner(database, pets, vali
     assert [key.table for key in catalog.find("pets").foreign_keys] == ["owners"]
 
 
-def test_two_loads_of_more_rows_than_analyze_samples_give_one_catalog(new_database):
+def test_two_loads_of_more_rows_than_analyze_samples_give_one_catalog(database_with):
     generator = random.Random(0)
     values = [int(generator.expovariate(1 / 5000)) for _ in range(70_000)]
     tables = Tables({"big": (TableData("t", pa.table({"n": values}), Keys()),)})
     first, second = (
         read_catalog(each.dsn, load_tables(each.dsn, tables))
-        for each in (new_database(), new_database())
+        for each in (database_with(), database_with())
     )
     assert first == second
     table = first.find("t")

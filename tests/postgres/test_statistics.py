@@ -52,8 +52,8 @@ ALTER ROLE reader SET TimeZone = 'Asia/Tokyo';
 
 
 @pytest.fixture(scope="module")
-def database(new_database):
-    return new_database(SCHEMA)
+def database(database_with):
+    return database_with(SCHEMA)
 
 
 @pytest.fixture(scope="module")
@@ -134,8 +134,8 @@ def test_a_role_with_select_rights_sees_its_own_settings(database):
     assert catalog.find("named").readable and not catalog.find("grown").readable
 
 
-def test_values_whose_arrays_are_not_divided_by_commas_are_left_out(new_database):
-    database = new_database(
+def test_values_whose_arrays_are_not_divided_by_commas_are_left_out(database_with):
+    database = database_with(
         """
         CREATE TYPE shape;
         CREATE FUNCTION shape_in(cstring) RETURNS shape LANGUAGE internal STRICT AS 'int4in';
@@ -156,8 +156,8 @@ def test_the_catalog_survives_json(catalog):
     assert msgspec.json.decode(msgspec.json.encode(catalog), type=Catalog) == catalog
 
 
-def test_drift_names_each_change_and_no_value(new_database):
-    database = new_database(
+def test_drift_names_each_change_and_no_value(database_with):
+    database = database_with(
         """
         CREATE TABLE a AS SELECT n, 'secret' AS word, n AS m FROM generate_series(1, 500) n;
         CREATE TABLE b AS SELECT generate_series(1, 500) AS n;

@@ -3,7 +3,6 @@
 from itertools import product
 
 import pytest
-from psycopg2.extensions import make_dsn
 
 from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
@@ -38,11 +37,8 @@ SUBJECTS = (
 
 
 @pytest.fixture(scope="module")
-def moments(server):
-    with writable(server) as connection:
-        connection.autocommit = True
-        connection.cursor().execute("CREATE DATABASE moments TEMPLATE template0")
-    with writable(dsn := make_dsn(server, dbname="moments")) as connection:
+def moments(new_database):
+    with writable(dsn := new_database("moments")) as connection:
         connection.autocommit = True
         (cursor := connection.cursor()).execute(
             """SET timezone = 'UTC'; SET jit = off;

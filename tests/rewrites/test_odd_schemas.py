@@ -1,7 +1,6 @@
 """Near misses that need more than the harness's schema has."""
 
 import pytest
-from psycopg2.extensions import make_dsn
 
 from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
@@ -24,11 +23,8 @@ CREATE TABLE stay (id int4range, days daterange, FOREIGN KEY (id, {period} days)
 
 
 @pytest.fixture(scope="module")
-def catalog(server):
-    with writable(server) as connection:
-        connection.autocommit = True
-        connection.cursor().execute("CREATE DATABASE odd_schemas TEMPLATE template0")
-    with writable(dsn := make_dsn(server, dbname="odd_schemas")) as connection:
+def catalog(new_database):
+    with writable(dsn := new_database("odd_schemas")) as connection:
         has = connection.server_version >= 18_00_00
         schema = SCHEMA.format(overlaps="WITHOUT OVERLAPS" * has, period="PERIOD" * has)
         connection.cursor().execute(schema)

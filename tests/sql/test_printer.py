@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from psycopg2.extensions import make_dsn
 
 from plancast.planner.planner import Planner
 from plancast.plans.examples import target_text
@@ -29,14 +28,8 @@ NEWER = [  # than PostgreSQL 15
 
 
 @pytest.fixture(scope="module")
-def dsn(server):
-    with writable(server) as connection:
-        connection.autocommit = True
-        connection.cursor().execute("CREATE DATABASE syntax TEMPLATE template0")
-    with writable(dsn := make_dsn(server, dbname="syntax")) as connection:
-        connection.cursor().execute((HERE / "schema.sql").read_text())
-        connection.commit()
-    return dsn
+def dsn(new_database):
+    return new_database("syntax", (HERE / "schema.sql").read_text())
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from psycopg2.extensions import make_dsn
 
 from plancast.advice.assumptions import assumptions_of
 from plancast.postgres.connection import writable
@@ -23,13 +22,10 @@ QUERIES, DATA_SETS = 600, 6
 
 
 @pytest.fixture(scope="module")
-def dsn(server):
+def dsn(new_database):
     """A database with a copy of the tables in each of some schemas, with random rows."""
-    with writable(server) as connection:
-        connection.autocommit = True
-        connection.cursor().execute("CREATE DATABASE facts TEMPLATE template0")
     schema = (FACTS / "schema.ddl").read_text()
-    with writable(dsn := make_dsn(server, dbname="facts")) as connection:
+    with writable(dsn := new_database("facts")) as connection:
         cursor = connection.cursor()
         cursor.execute(schema)
         for seed in range(DATA_SETS):

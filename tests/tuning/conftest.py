@@ -2,9 +2,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from psycopg2.extensions import make_dsn
 
-from plancast.postgres.connection import writable
 from plancast.postgres.copies import identified
 from plancast.postgres.statistics import read_catalog
 from plancast.runtime.launch import source_parameters
@@ -29,40 +27,13 @@ ANALYZE
 
 
 @pytest.fixture(scope="package")
-def execute():
-    def run(dsn, sql):
-        with writable(dsn) as connection:
-            connection.autocommit = True
-            cursor = connection.cursor()
-            cursor.execute(sql)
-            return cursor.fetchall() if cursor.description else None
-
-    return run
-
-
-@pytest.fixture(scope="package")
-def misleading(execute):
-    def make(server):
-        execute(server, "CREATE DATABASE misleading TEMPLATE template0")
-        execute(made := make_dsn(server, dbname="misleading"), MISLEADING)
-        return made
-
-    return make
+def misleading(new_database):
+    return lambda server: new_database("misleading", MISLEADING, on=server)
 
 
 @pytest.fixture(scope="package")
 def dsn(server, misleading):
     return misleading(server)
-
-
-@pytest.fixture(scope="package")
-def new_database(server, execute):
-    def make(name, sql):
-        execute(server, f"CREATE DATABASE {name} TEMPLATE template0")
-        execute(made := make_dsn(server, dbname=name), sql)
-        return made
-
-    return make
 
 
 @pytest.fixture(scope="package")
