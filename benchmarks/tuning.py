@@ -60,7 +60,7 @@ def run(connection, sql: str, advice: Advice | None) -> tuple[float, Counter]:
     return ms, Counter(rows)
 
 
-def afresh(dsn: str, queries: list[str], methods: dict[str, list], rounds: int) -> list[dict]:
+def median_times(dsn: str, queries: list[str], methods: dict[str, list], rounds: int) -> list[dict]:
     """Each query's median under each method, after a warm-up, in alternating order."""
     measured = []
     with read_only(dsn) as connection:
@@ -114,7 +114,7 @@ def compare(
         frame = read_workload(queries, "")[0]
         entries["settings_alone"] = tune_settings_alone(dsn, read_catalog(dsn), frame, settings)
     advice = {method: [each.advice for each in own] for method, own in entries.items()}
-    measured = afresh(dsn, [each.query for each in entries["plancast"]], advice, ROUNDS[name])
+    measured = median_times(dsn, [each.query for each in entries["plancast"]], advice, ROUNDS[name])
     (work / f"{name}_queries.json").write_text(json.dumps(measured))
     figures = {
         method: summed(measured, method) | {"seconds": round(records_of(folder)[-1].at)}

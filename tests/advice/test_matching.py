@@ -14,7 +14,7 @@ from plancast.advice.spans import Span
 from plancast.advice.stored import Entry
 from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import Argument, fingerprint
-from plancast.sql.repeats import Repeats
+from plancast.sql.repeats import Recurrence
 from plancast.tuning.targets import targets_of
 
 
@@ -226,7 +226,7 @@ def test_a_repeat_is_read_as_the_lexer_would(place, first, second, last):
         for each in (first, second)
     )
     with suppress(QueryError):
-        found = Repeats(old, fingerprint(old)).read(new)
+        found = Recurrence(old, fingerprint(old)).read(new)
         assert found or (place, first, second) != ("a_=_#", "1", "25")
         if found:
             assert (found.words, facts(found)) == (fingerprint(new).words, facts(fingerprint(new)))

@@ -9,7 +9,7 @@ import pytest
 
 from plancast.advice.stored import Entry
 from plancast.errors import PlancastError
-from plancast.postgres.activity import Activity, Usage
+from plancast.postgres.activity import Activity, RowTraffic
 from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import writable
 from plancast.postgres.programs import find_programs
@@ -21,8 +21,8 @@ from plancast.sql.errors import QueryError
 from plancast.tuning.check import Check
 from plancast.tuning.export import check_folder, export
 from plancast.tuning.indexes.access import accesses_of
-from plancast.tuning.indexes.cases import Case, Form, Option
-from plancast.tuning.indexes.choice import Allowance, Chooser, wider_among
+from plancast.tuning.indexes.cases import Case, Option, QueryForm
+from plancast.tuning.indexes.choice import Allowance, DesignChooser, wider_among
 from plancast.tuning.indexes.definition import Definition, Key
 from plancast.tuning.indexes.existing import ExistingIndexes
 from plancast.tuning.indexes.prices import Prices
@@ -223,8 +223,8 @@ def test_a_kill_leaves_nothing_in_a_sandbox(shop, execute):
 
 def test_an_index_costs_more_on_a_table_that_is_written_more(catalog):
     def price(written, lately=0):
-        first = Activity({("public", "orders"): Usage(written, 10**6)}, "1", 0)
-        latest = Activity({("public", "orders"): Usage(written + lately, 10**6)}, "2", 10)
+        first = Activity({("public", "orders"): RowTraffic(written, 10**6)}, "1", 0)
+        latest = Activity({("public", "orders"): RowTraffic(written + lately, 10**6)}, "2", 10)
         index = Definition("public", "orders", "btree", (Key.of("customer"),))
         return Prices([catalog.find("orders")], lambda _: 0, first, latest)(index)
 
@@ -241,7 +241,7 @@ def test_a_choice_fits_is_not_redundant_and_slows_no_query(seed):
     }
     cases = []
     for number in range(8):
-        form = Form(SimpleNamespace(), random.uniform(10, 1000))
+        form = QueryForm(SimpleNamespace(), random.uniform(10, 1000))
         for _ in range(4):
             uses, ratio = (
                 frozenset(random.sample([*sizes], random.randint(1, 2))),
@@ -250,7 +250,7 @@ def test_a_choice_fits_is_not_redundant_and_slows_no_query(seed):
             form.options.append(Option(uses, random.random(), ratio * form.ms, is_slower=ratio > 1))
         cases.append(Case(number, SimpleNamespace(), Entry(""), [form]))
     wider, allowance = wider_among(sizes), Allowance(4, random.choice([12, math.inf]))
-    chooser = Chooser(cases, wider, sizes.get, lambda _: 0.01, allowance)
+    chooser = DesignChooser(cases, wider, sizes.get, lambda _: 0.01, allowance)
     design = chooser.best()
     assert 0 < len(design) <= 4 and sum(map(sizes.get, design)) <= allowance.bytes
     assert not any(one.extends(other) for one, other in permutations(design, 2))

@@ -124,7 +124,7 @@ class _Hints:
 
 
 def _word(name: str) -> str | None:
-    """None for a name that would end the comment, or open another."""
+    """A name as a hint spells it; None if it would end the comment, or open another."""
     if name.isascii() and name.replace("_", "a").replace(".", "a").isalnum():
         return name
     return None if "*/" in name or "/*" in name or not name.isprintable() else quoted(name)

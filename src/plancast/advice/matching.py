@@ -11,7 +11,7 @@ from plancast.advice.values import are_same, has_type, is_served
 from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import Argument, Fingerprint, Slot, bound, fingerprint
 from plancast.sql.quoting import sql_string
-from plancast.sql.repeats import Repeats
+from plancast.sql.repeats import Recurrence
 from plancast.sql.templates import Filler
 
 if TYPE_CHECKING:
@@ -44,19 +44,19 @@ class _Template:
     ) -> None:
         self.rank, self.number, self.entry, self.texts = rank, number, entry, texts
         self.until = until
-        self._last: Repeats | None = None
+        self._last: Recurrence | None = None
         self.words, self.slots = fingerprint(texts.query)
         runs = groupby(self.words, key=lambda word: word is not None and " " not in word)
         self.runs = [_squeezed("".join(filter(None, run))) for is_text, run in runs if is_text]
 
     def fingerprint_of(self, sql: str, is_bound: bool) -> Fingerprint:
-        """That of a statement which resembles this template, and so likely the last such one."""
+        """The fingerprint of a statement like this template, and so likely like the last one."""
         if len(sql) >= _REMEMBERED_CHARACTERS:
             return fingerprint(sql)
         if is_bound:
             return _remembered_fingerprint(sql)
         if not (found := self._last and self._last.read(sql)):
-            self._last = Repeats(sql, found := fingerprint(sql))
+            self._last = Recurrence(sql, found := fingerprint(sql))
         return found
 
     def advice_for(self, given: list[Slot]) -> str | None:

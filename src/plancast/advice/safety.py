@@ -28,7 +28,7 @@ from plancast.sql.tree import (
     Values,
     Window,
 )
-from plancast.sql.types import INTEGERS
+from plancast.sql.type_names import INTEGERS
 from plancast.sql.walk import (
     aggregates_in,
     blocks_in,

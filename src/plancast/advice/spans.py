@@ -69,7 +69,7 @@ class Span(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def elements_of(value: str | None) -> list[str | None]:
-    """Those of an array's text, or else the value alone. A nested array's keep its braces."""
+    """The elements of an array's text, or else the value alone. Nested ones keep their braces."""
     if value is None or not value.startswith("{"):
         return [value]
     with suppress(csv.Error):

@@ -17,7 +17,7 @@ Bound = dict[int, str | Span | None]  # values for some of the placeholders, by 
 
 
 class NeededIndex(msgspec.Struct, frozen=True):
-    """It exists if its table has a valid index of this definition, under any name."""
+    """An index that advice needs. Any valid index of this definition will do, under any name."""
 
     schema: str
     table: str

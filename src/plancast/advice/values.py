@@ -8,12 +8,11 @@ from functools import lru_cache
 
 from plancast.advice.spans import Span, elements_of
 from plancast.advice.usable import Bound
-from plancast.sql.fingerprint import INTEGER_TYPES, Slot
+from plancast.sql.fingerprint import Slot
+from plancast.sql.type_names import EXACT_NUMBERS, FLOATS, INTEGERS
 
-_EXACT = (*INTEGER_TYPES, "numeric")
-_FLOATS = ("float4", "float8")
 # One of these may equal two keys: bigints that round alike, or varchars that differ in blanks.
-_BLURRING = (*_FLOATS, "bpchar", "char")
+_BLURRING = (*FLOATS, "bpchar", "char")
 _TRUTHS = {"t": "true", "f": "false"}  # as a log spells them
 
 
@@ -37,7 +36,7 @@ def are_same(one: Slot, other: Slot) -> bool:
         return False
     if one.type != other.type:
         are_compared = one.is_whole_operand and other.is_whole_operand
-        return are_compared and {one.type, other.type} <= {*INTEGER_TYPES} and _equal(one, other)
+        return are_compared and {one.type, other.type} <= {*INTEGERS} and _equal(one, other)
     return _equal(one, other)
 
 
@@ -67,13 +66,13 @@ def _fits(given: Slot, kind: str) -> bool:
         return kind == "text" and not given.type
     # Such a place gives the same for 5 of any of these types.
     is_by_value = given.is_whole_operand or bool(given.takes)
-    return is_by_value and given.type in INTEGER_TYPES and kind in _EXACT
+    return is_by_value and given.type in INTEGERS and kind in EXACT_NUMBERS
 
 
 def _converted_from(slot: Slot) -> str:
     """The type under a cast that rounds or shifts a value as reading its text would not."""
     source = slot.uncast.type if slot.uncast else ""
-    return source if source != slot.type and source in (*_FLOATS, "timestamptz") else ""
+    return source if source != slot.type and source in (*FLOATS, "timestamptz") else ""
 
 
 def _is_named_alike(ours: Slot, theirs: Slot) -> bool:

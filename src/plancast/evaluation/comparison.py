@@ -10,7 +10,7 @@ from plancast.evaluation.scores import compared, exact_interval
 from plancast.models.registry import models
 
 
-class Estimate(NamedTuple):
+class SeedMean(NamedTuple):
     """A mean over seeds, and its 95% interval."""
 
     mean: float
@@ -19,7 +19,7 @@ class Estimate(NamedTuple):
 
     def in_points(self) -> str:
         """
-        >>> Estimate(0.012, -0.005, 0.03).in_points()
+        >>> SeedMean(0.012, -0.005, 0.03).in_points()
         '+1.2 points (-0.5 to +3.0)'
         """
         return "{:+.1f} points ({:+.1f} to {:+.1f})".format(*(100 * each for each in self))
@@ -47,17 +47,17 @@ class Comparison:
     def seeds(self) -> int:
         return self.queries["seed"].nunique()
 
-    def estimate(self, predictor: str) -> Estimate:
+    def estimate(self, predictor: str) -> SeedMean:
         exact = self.exact[predictor]
-        return Estimate(float(exact.mean()), *exact_interval(self.queries, exact))
+        return SeedMean(float(exact.mean()), *exact_interval(self.queries, exact))
 
-    def difference(self, first: str, second: str) -> Estimate:
+    def difference(self, first: str, second: str) -> SeedMean:
         """The exact match of one predictor minus another's, paired by query."""
         pair = self.exact[first], self.exact[second]
         interval = difference_interval(*pair, self.queries["group"], self.queries["seed"])
-        return Estimate(float(pair[0].mean() - pair[1].mean()), *interval)
+        return SeedMean(float(pair[0].mean() - pair[1].mean()), *interval)
 
-    def glove_minus_bow(self) -> Estimate | None:
+    def glove_minus_bow(self) -> SeedMean | None:
         """The thesis's question, if both of its models ran."""
         return self.difference("glove", "bow") if {"glove", "bow"} <= set(self.models) else None
 

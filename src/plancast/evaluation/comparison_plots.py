@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from plancast.evaluation.comparison import Comparison, Estimate
+from plancast.evaluation.comparison import Comparison, SeedMean
 from plancast.evaluation.scores import exact_interval
 from plancast.evaluation.style import (
     COLOURS,
@@ -38,7 +38,7 @@ def comparison_plot(comparison: Comparison, title: str) -> Figure:
     _rows(axes, names, labels, f"Exact match, with 95% interval{ticks}")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     if gap:
-        _point(below[0], 0, Estimate(*(100 * each for each in gap)), "black")
+        _point(below[0], 0, SeedMean(*(100 * each for each in gap)), "black")
         reach = max(1, 120 * max(map(abs, gap)))
         below[0].axvline(0, color=COLOURS["dummy"], linestyle="--")
         below[0].set_xlim(-reach, reach)
@@ -81,7 +81,7 @@ def _colours(comparison: Comparison) -> dict[str, str]:
     return {name: COLOURS.get(name) or colours[name] for name in comparison.exact}
 
 
-def _point(axes: Any, row: int, estimate: Estimate, colour: str) -> None:
+def _point(axes: Any, row: int, estimate: SeedMean, colour: str) -> None:
     axes.plot([estimate.low, estimate.high], [row, row], color=colour, linewidth=2)
     axes.plot(estimate.mean, row, "o", color=colour)
 

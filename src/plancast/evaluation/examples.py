@@ -5,7 +5,7 @@ from functools import cache
 import pandas as pd
 
 from plancast.models.training import Progress
-from plancast.plans.examples import Example, encode_example
+from plancast.plans.examples import EncodedExample, encode_example
 from plancast.plans.operators import is_nested, operator_set_key, operators_of
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
@@ -38,7 +38,9 @@ def encode_examples(
     """A task's examples, and the rejects. A query that the task does not take is in neither."""
 
     @cache
-    def encoded(database: str, sql: str, plan: str) -> tuple[Example | None, tuple[str] | None]:
+    def encoded(
+        database: str, sql: str, plan: str
+    ) -> tuple[EncodedExample | None, tuple[str] | None]:
         try:
             return encode_example(sql, plan, catalog.of(database), task, all_operators), None
         except QueryError as error:
@@ -50,7 +52,9 @@ def encode_examples(
         if progress:
             progress(len(outcomes), len(plans))
     queries = plans[["query_id", "database", "sql", "weight"]]
-    examples = _beside(queries, [example for example, _ in outcomes], Example.__annotations__)
+    examples = _beside(
+        queries, [example for example, _ in outcomes], EncodedExample.__annotations__
+    )
     failed = queries.drop(columns="weight").assign(stage="encoding")
     return examples, _beside(failed, [reason for _, reason in outcomes], {"reason": str})
 

@@ -8,6 +8,7 @@ from plancast.planner.costs import Costs
 from plancast.planner.distribution import UNKNOWN_EQUAL, UNKNOWN_RANGE, like_prefix
 from plancast.planner.problem import Clause, ColumnTest, Var, combined
 from plancast.sql.tree import TRUE, Call, Cast, Column, Const, Expr, Form, Node, Op, Sublink
+from plancast.sql.type_names import INTEGERS, TEXTS
 from plancast.sql.walk import children, outer_columns
 
 _OPPOSITES = {">": "<=", ">=": "<", "<": ">=", "<=": ">"}
@@ -18,15 +19,13 @@ _NEGATED_FORMS = {"not in": "in", "not between": "between"}
 _NEGATED_FORMS |= {f"is not {each}": f"is {each}" for each in ("null", "true", "false", "unknown")}
 _FREE = {"and", "or", "not", "case", "case of", "row", "in", "not in", "between", "not between"}
 _ARRAY_LENGTH = 10  # as `estimate_array_length` guesses
-_TEXTS = ("text", "varchar", "bpchar")
-_INTEGERS = ("int2", "int4", "int8")
 
 
 def forces_cast(column: str, other: str) -> bool:
     """Whether comparing two types casts the column, which its index and statistics cannot serve."""
     if other in ("float4", "float8"):
-        return column == "numeric" or column in _INTEGERS
-    return other == "numeric" and column in _INTEGERS
+        return column == "numeric" or column in INTEGERS
+    return other == "numeric" and column in INTEGERS
 
 
 class ClauseReader:
@@ -150,7 +149,7 @@ class ClauseReader:
     def _like(self, tested: Expr, written: Expr, fold_case: bool) -> Clause:
         var, pattern = self._var(tested), constant(written, "text")
         cost = self.step + self.cost(tested)
-        if not (var and var.values.type in _TEXTS and isinstance(pattern, str)):
+        if not (var and var.values.type in TEXTS and isinstance(pattern, str)):
             return Clause(UNKNOWN_EQUAL, cost)
         clause = Clause(var.values.like(pattern, fold_case), cost, var)
         clause.comparison = ColumnTest("ilike" if fold_case else "like", (pattern,))

@@ -96,7 +96,7 @@ class Flattener:
         return subplans
 
     def var(self, column: Expr) -> Var | None:
-        """None for an expression, and for an outer query's column, which is a constant here."""
+        """A column's Var; None for an expression, or an outer query's column, a constant here."""
         if type(column) is not Column:
             return None
         if base := self._bases.get(column.range):

@@ -35,7 +35,7 @@ def add_set_operation(
     width: float,
     costs: Costs,
 ) -> None:
-    """`branches` holds each one's plan and its number of distinct rows."""
+    """Add a set operation's paths, given each branch's plan and its number of distinct rows."""
     keys = len(block.names)
     if block.kind == "union":
         appended = append([path for path, _ in branches], costs)

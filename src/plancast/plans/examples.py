@@ -18,7 +18,7 @@ TARGETS = {
 }
 
 
-class Example(NamedTuple):
+class EncodedExample(NamedTuple):
     input: str
     target: str
     kinds: str
@@ -29,8 +29,11 @@ class Example(NamedTuple):
 
 def encode_example(
     sql: str, plan_json: str, catalog: Catalog, task: str, all_operators: bool
-) -> Example | None:
-    """None if the task does not take the query. Raises QueryError if it cannot be encoded."""
+) -> EncodedExample | None:
+    """A query and its plan as a task's example, or None if the task does not take the query.
+
+    Raises QueryError if it cannot be encoded.
+    """
     query = bind(sql, catalog)
     operators = task_operators(query, task, all_operators)
     source, kinds = encode_input(sql, operators, task)
@@ -40,7 +43,7 @@ def encode_example(
         target = raw_plan_text(plan_json)
     else:
         target = target_text(query, operators, read_plan(plan_json), task)
-    return Example(
+    return EncodedExample(
         source, target, kinds, len(operators), is_nested(query), operator_set_key(operators)
     )
 

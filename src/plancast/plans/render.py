@@ -31,7 +31,7 @@ def printable(text: str | None) -> str:
 
 
 def printable_lines(text: str) -> str:
-    r"""The same for a text that keeps its lines.
+    r"""A text made printable, but with its lines and tabs kept.
 
     >>> printable_lines("a\tb\n\x1b[2J")
     'a\tb\n\\x1b[2J'

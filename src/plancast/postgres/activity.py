@@ -25,7 +25,7 @@ FROM pg_stat_activity WHERE pid <> pg_backend_pid()
 _LOOKS, _SECONDS_APART = 40, 0.025
 
 
-class Usage(NamedTuple):
+class RowTraffic(NamedTuple):
     """One table's rows, since the server's counters were reset."""
 
     written: int
@@ -33,7 +33,7 @@ class Usage(NamedTuple):
 
 
 class Activity(NamedTuple):
-    tables: dict[tuple[str, str], Usage]
+    tables: dict[tuple[str, str], RowTraffic]
     next_transaction: str
     at: float  # on the monotonic clock
     is_standby: bool = False
@@ -50,7 +50,9 @@ class Activity(NamedTuple):
 def read_activity(dsn: str) -> Activity:
     with read_only(dsn) as connection, connection.cursor() as cursor:
         cursor.execute(_USAGE)
-        tables = {(schema, name): Usage(*counts) for schema, name, *counts in cursor.fetchall()}
+        tables = {
+            (schema, name): RowTraffic(*counts) for schema, name, *counts in cursor.fetchall()
+        }
         cursor.execute(_SERVER)
         ((following, is_standby, owns_a_table),) = cursor.fetchall()
         return Activity(tables, following, time.monotonic(), is_standby, owns_a_table)

@@ -48,7 +48,7 @@ def sandbox(dsn: str, search_path: Sequence[str]) -> Iterator["Sandbox"]:
 
 
 class Sandbox(Stopwatch):
-    """Its methods raise as Stopwatch's do, and SandboxLost."""
+    """A Stopwatch that also builds indexes, and never commits. It may raise SandboxLost too."""
 
     def __init__(
         self, dsn: str, session: ExitStack, worker: ThreadPoolExecutor, search_path: Sequence[str]

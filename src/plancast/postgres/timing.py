@@ -89,8 +89,9 @@ def stopwatch(dsn: str, search_path: Sequence[str]) -> Iterator["Stopwatch"]:
 
 
 class Stopwatch:
-    """Each method raises TimedOut at its limit, Interrupted, or QueryError if the statement fails.
+    """Plans and times statements on one server.
 
+    Each method raises TimedOut at its limit, Interrupted, or QueryError if the statement fails.
     Times are the client's, in milliseconds, and include the settings and the planning.
     No limit goes past `limits`, which are the role's own.
     """

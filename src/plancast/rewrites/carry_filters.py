@@ -13,7 +13,7 @@ from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.failures import is_constant
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Column, Expr, Form, Join, Op, Select
-from plancast.sql.types import INTEGERS
+from plancast.sql.type_names import INTEGERS
 from plancast.sql.walk import equality_of, relations_of, substituted
 
 

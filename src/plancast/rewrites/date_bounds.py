@@ -13,7 +13,7 @@ from plancast.sql.properties import Facts
 from plancast.sql.query import declared
 from plancast.sql.signatures import UNTYPED
 from plancast.sql.tree import Call, Cast, Column, Const, Expr, Form, Op, Param
-from plancast.sql.types import INTEGERS, MOMENTS, NUMBERS
+from plancast.sql.type_names import INTEGERS, MOMENTS, NUMBERS
 from plancast.sql.walk import joined_by, operands, parts_in
 
 _CLOCK_CHANGE = 25  # hours; Samoa skipped 24, and Alaska repeated 24

@@ -22,7 +22,7 @@ from plancast.rewrites.subqueries import (
 )
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Expr, Form, Op, Select, Sublink
-from plancast.sql.types import INTEGERS, MOMENTS, NUMBERS
+from plancast.sql.type_names import INTEGERS, MOMENTS, NUMBERS
 from plancast.sql.walk import joined_by, parts_in, ranges_read
 
 # The extremes that decide a comparison, for a value on its left and on its right.

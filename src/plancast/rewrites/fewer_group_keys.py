@@ -16,7 +16,7 @@ from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.query import declared
 from plancast.sql.tree import NULL, Block, Call, Cast, Column, Expr, Form, Node, Select, Sublink
-from plancast.sql.types import INTEGERS, MOMENTS
+from plancast.sql.type_names import INTEGERS, MOMENTS
 from plancast.sql.walk import aggregates_in, parts_in, ranges_read, terms_of, walk
 
 

@@ -11,7 +11,7 @@ from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import may_fail
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Column, Op, Select, Sublink
-from plancast.sql.types import INTEGERS, MOMENTS
+from plancast.sql.type_names import INTEGERS, MOMENTS
 from plancast.sql.walk import operands, outer_columns, predicates_of
 
 _KEY_TYPES = (*INTEGERS, *MOMENTS, "numeric", "text", "varchar", "uuid")

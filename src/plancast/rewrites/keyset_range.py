@@ -12,7 +12,7 @@ from plancast.rewrites.rewrite import Rewrite
 from plancast.sql.properties import Facts
 from plancast.sql.signatures import UNTYPED
 from plancast.sql.tree import NULL, Block, Column, Const, Expr, Form, Op, Param, Select
-from plancast.sql.types import INTEGERS, MOMENTS
+from plancast.sql.type_names import INTEGERS, MOMENTS
 from plancast.sql.walk import operands, predicates_of
 
 

@@ -11,7 +11,7 @@ from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.failures import is_constant
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Column, Expr, SetOp, SortKey, Subquery, Values
-from plancast.sql.types import MOMENTS, NUMBERS
+from plancast.sql.type_names import MOMENTS, NUMBERS
 from plancast.sql.walk import blocks_in, is_aggregated, terms_of, windows_in
 
 _UNCOLLATED = (*NUMBERS, *MOMENTS, "uuid", "bool")  # Text may sort otherwise in a branch.

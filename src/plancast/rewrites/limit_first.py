@@ -59,7 +59,7 @@ def limit_first(node: Block, facts: Facts) -> Iterator[Rewrite]:
     rows = facts.before(node, "group")
     # Rows of two drivers must not merge, or a page of drivers would be short of a page of rows.
     merging = [node.group] * bool(node.group) + [facts.columns(node)] * (node.distinct == ())
-    row = _row_key(page, facts)
+    row = _row_key(page)
     if not all(row and rows.determines(each, *row) for each in merging):
         return
     limit: Expr | None = None
@@ -92,7 +92,7 @@ def _driver(select: Select, facts: Facts) -> Select:
     return page
 
 
-def _row_key(page: Select, facts: Facts) -> tuple[Column, ...]:
+def _row_key(page: Select) -> tuple[Column, ...]:
     """A key of the one table that drives, which is never null."""
     match page.from_items:
         case [Scan() as scan]:

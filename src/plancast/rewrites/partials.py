@@ -10,10 +10,9 @@ from plancast.rewrites.preconditions import has_open_type
 from plancast.rewrites.subqueries import IDEMPOTENT
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Call, Expr, Form, Op, Opaque
-from plancast.sql.types import INTEGERS
+from plancast.sql.type_names import EXACT_NUMBERS
 
 COUNTING = ("count", "sum", "avg")
-_EXACT = (*INTEGERS, "numeric")  # Floats would be rounded otherwise.
 
 
 def is_decomposable(call: Call | Opaque, facts: Facts) -> bool:
@@ -26,7 +25,8 @@ def is_decomposable(call: Call | Opaque, facts: Facts) -> bool:
         return facts.equal_values_are_alike(call.args[0])
     if call.distinct or call.name not in ("sum", "avg"):
         return True
-    return facts.type_of(call.args[0]) in _EXACT and not has_open_type(call, facts)
+    # Floats would be rounded otherwise.
+    return facts.type_of(call.args[0]) in EXACT_NUMBERS and not has_open_type(call, facts)
 
 
 def steps_of(call: Call) -> list[Call]:

@@ -38,7 +38,7 @@ from plancast.sql.walk import (
 _SKIP_NULLS = ("count", "sum", "avg", *IDEMPOTENT)
 
 
-class _Side(NamedTuple):
+class _AggregatedSide(NamedTuple):
     rows: Select  # for one row of the core
     is_required: bool  # whether a row of the core is dropped if there are none
     calls: dict[Call, Call]  # as written, and over `rows`
@@ -87,7 +87,7 @@ def _can_move(call: Call, facts: Facts) -> bool:
     return is_sure and facts.is_built_in(call) and moves_freely(call, facts)
 
 
-def _side(branch: JoinList, calls: list[Call], facts: Facts) -> _Side | None:
+def _side(branch: JoinList, calls: list[Call], facts: Facts) -> _AggregatedSide | None:
     own, (first, *others) = branch.ranges, branch.entries
     ours = [c for c in calls if ranges_read(c) & own or not ranges_read(c)]
     is_required = any(each.on is None for each in branch.entries)
@@ -107,12 +107,12 @@ def _side(branch: JoinList, calls: list[Call], facts: Facts) -> _Side | None:
         return None
     known = facts.before(rows, "group")
     plain = (c for c in ours if c.distinct and c.name == "count" and known.is_key(c.args))
-    return _Side(
+    return _AggregatedSide(
         rows, is_required, {c: c for c in ours} | {c: replace(c, distinct=False) for c in plain}
     )
 
 
-def _with_subqueries(select: Select, sides: list[_Side]) -> Select:
+def _with_subqueries(select: Select, sides: list[_AggregatedSide]) -> Select:
     values = {
         old: Sublink("scalar", replace(side.rows, outputs=(Output(new, new.name),)))
         for side in sides
@@ -135,7 +135,9 @@ def _with_subqueries(select: Select, sides: list[_Side]) -> Select:
     return replace(shown, where=(*select.where, *tests, *map(fresh, select.having)))
 
 
-def _with_joins(select: Select, sides: list[_Side], core: JoinList, facts: Facts) -> Select | None:
+def _with_joins(
+    select: Select, sides: list[_AggregatedSide], core: JoinList, facts: Facts
+) -> Select | None:
     values, tests = dict[Expr, Expr](), list[Expr]()
     for side in sides:
         if not (group := grouped(side.rows, list(side.calls.values()), core.ranges, facts)):

@@ -38,7 +38,7 @@ from plancast.sql.tree import (
     Sublink,
     Subquery,
 )
-from plancast.sql.types import MOMENTS, NUMBERS
+from plancast.sql.type_names import MOMENTS, NUMBERS
 from plancast.sql.walk import (
     N,
     aggregates_in,

@@ -20,10 +20,8 @@ from plancast.rewrites.subqueries import IDEMPOTENT, can_rearrange, moves_freely
 from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Call, Expr, Select
-from plancast.sql.types import INTEGERS
+from plancast.sql.type_names import EXACT_NUMBERS
 from plancast.sql.walk import aggregates_in, ranges_read, terms_of
-
-_EXACT = (*INTEGERS, "numeric")
 
 
 def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
@@ -61,5 +59,5 @@ def has_two_steps(call: Call, facts: Facts) -> bool:
     if call.distinct and call.filter and facts.can_fail(call.args[0]):
         return False  # It would meet the rows that FILTER keeps from it.
     if call.name in ("sum", "avg"):
-        return facts.type_of(call.args[0]) in _EXACT and not has_open_type(call, facts)
+        return facts.type_of(call.args[0]) in EXACT_NUMBERS and not has_open_type(call, facts)
     return call.name in ("count", *IDEMPOTENT)

@@ -45,7 +45,7 @@ class Parcel:
 
     @classmethod
     def of(cls, node: Node, catalog: CatalogProtocol, topic: str) -> Parcel:
-        """Only the node's own datasets travel, and so no DSN does."""
+        """A parcel of a node and its own datasets alone, so that no DSN travels."""
         datasets = {name: catalog.get(name) for name in (*node.inputs, *node.outputs)}
         return cls(topic, installed_code(), pickle.dumps((node, datasets)))
 

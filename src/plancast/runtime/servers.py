@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Servers:
-    """It is never stored, and its text shows no DSN."""
+    """The servers of a run. They are never stored, and their text shows no DSN."""
 
     scratch: tuple[str, ...] = field(repr=False)  # an empty DSN: a private cluster
     source: tuple[str, ...] = field(repr=False)  # an empty DSN: what libpq's variables name

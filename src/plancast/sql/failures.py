@@ -20,7 +20,8 @@ from plancast.sql.tree import (
     Opaque,
     Sublink,
 )
-from plancast.sql.types import COMPARISONS, FLOATS, INTEGERS, MOMENTS, NUMBERS, Types, results_of
+from plancast.sql.type_names import FLOATS, INTEGERS, MOMENTS, NUMBERS
+from plancast.sql.types import COMPARISONS, Types, results_of
 from plancast.sql.walk import children, operands, walk
 
 

@@ -9,7 +9,6 @@ from plancast.sql.quoting import sql_string
 from plancast.sql.type_names import INTERVAL_FIELDS, read_type
 
 ANY, ALL = "= any", "<> all"  # the words of IN and NOT IN too
-INTEGER_TYPES = ("int2", "int4", "int8")
 COMPARISONS = {"=", "<>", "!=", "<", "<=", ">", ">=", "like", "ilike"}
 
 _STRING, _PLACEHOLDER = "'", "$"  # the marks of those tokens
@@ -90,7 +89,7 @@ def fingerprint(sql: str) -> Fingerprint:
     >>> found.words == fingerprint("select a from t where b>$1 and c=any($2)").words
     True
     """
-    return _Reader(sql).read()
+    return _SlotReader(sql).read()
 
 
 def bound(slot: Slot, arguments: Sequence[Argument]) -> Slot:
@@ -136,8 +135,8 @@ def edited(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
     return "".join(parts) + text[done:]
 
 
-class _Reader:
-    """Its methods take a token's index, and give a slot with the index after it, or None."""
+class _SlotReader:
+    """Reads a statement's slots: from a token's index to a slot and the next index, or None."""
 
     def __init__(self, sql: str) -> None:
         self._sql, self._tokens = sql, tokenize_select(sql)

@@ -21,7 +21,8 @@ from plancast.sql.tree import (
     Opaque,
     Sublink,
 )
-from plancast.sql.types import COMPARISONS, FLOATS, INTEGERS, MOMENTS, NUMBERS, Types
+from plancast.sql.type_names import FLOATS, INTEGERS, MOMENTS, NUMBERS
+from plancast.sql.types import COMPARISONS, Types
 from plancast.sql.walk import children, columns_of, walk
 
 RANGES = tuple(f"{of}range" for of in ("int4", "int8", "date", "ts", "tstz"))

@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from plancast.sql.signatures import UNTYPED
 from plancast.sql.tree import Call, Cast, Collate, Column, Const, Expr, Form, Op, Range, Sublink
-from plancast.sql.types import COMPARISONS, MOMENTS, NUMBERS, Types, results_of
+from plancast.sql.type_names import MOMENTS, NUMBERS
+from plancast.sql.types import COMPARISONS, Types, results_of
 
 Nulled = Collection[Column | Range]  # A range stands for all its columns.
 

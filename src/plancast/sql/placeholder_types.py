@@ -33,14 +33,14 @@ from plancast.sql.tree import (
     Values,
     Window,
 )
-from plancast.sql.types import COMPARISONS, INTEGERS, MOMENTS, NUMBERS, results_of
+from plancast.sql.type_names import INTEGERS, MOMENTS, NUMBERS, TEXTS
+from plancast.sql.types import COMPARISONS, results_of
 from plancast.sql.walk import branches_of, walk
 
 _MOST_PASSES = 8  # A cast settles the type of what is around it, for the next pass.
 _ARITHMETIC = ("+", "-", "*", "/", "%", "^", "&", "|", "#", "<<", ">>")
 _LIKELIEST = ("int4", "numeric", "text", "timestamptz", "interval", "float8", "int8")
 _PASS_ON = ("min", "max", "unnest", "array_agg", "first_value", "last_value")
-_TEXTS = ("text", "varchar", "bpchar")
 _AS_WRITTEN = {"int2": "int4", "int8": "int4", "float4": "numeric", "float8": "numeric"}  # literals
 _SHIFTED = (*MOMENTS, "time", "timetz")
 
@@ -157,7 +157,7 @@ class _Inference:
         known = [self._type(each) for each in values if not self._opens(each) and each != NULL]
         if known and (common := self._facts.resolver.common(known)):
             bare = [each for each in values if isinstance(each, Param)]
-            self._want(bare[-1:], common, is_inferred or common in _TEXTS)
+            self._want(bare[-1:], common, is_inferred or common in TEXTS)
             self._want(values, common)
 
     def _quantified(self, subject: Expr, array: Expr) -> None:
@@ -235,7 +235,7 @@ class _Inference:
             is_bare = isinstance(value, Param)
             element = kind if is_bare else kind.removeprefix("_")
             # What is left open becomes text.
-            is_settled = is_inferred if is_bare else element in _TEXTS
+            is_settled = is_inferred if is_bare else element in TEXTS
             opens = self._opens(value)
             for each in opens if not any(e.number in self.casts for e in opens) else ():
                 if each.number in self.inferred:

@@ -30,15 +30,15 @@ from plancast.sql.tree import (
     SetOp,
     Sublink,
 )
-from plancast.sql.types import FLOATS, INTEGERS, Types
+from plancast.sql.type_names import EXACT_NUMBERS, FLOATS
+from plancast.sql.types import Types
 from plancast.sql.walk import equality_of, walk
 
-_EXACT = (*INTEGERS, "numeric")
 # One value of a type on the right equals at most one of a type on the left. Two bigints may equal
 # one float, and two timestamps one timestamptz as the clocks go forward.
 _PINNED_BY = {
-    **dict.fromkeys(_EXACT, _EXACT),
-    **dict.fromkeys(FLOATS, (*_EXACT, *FLOATS)),
+    **dict.fromkeys(EXACT_NUMBERS, EXACT_NUMBERS),
+    **dict.fromkeys(FLOATS, (*EXACT_NUMBERS, *FLOATS)),
     **dict.fromkeys(("text", "varchar"), ("text", "varchar")),
     "timestamp": ("date",),
     "timestamptz": ("date", "timestamp"),

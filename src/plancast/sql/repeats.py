@@ -5,13 +5,13 @@ from plancast.sql.fingerprint import Fingerprint
 _MOST_DIGITS = 9  # so that it stays an int4
 
 
-class Repeats:
+class Recurrence:
     """Digits in place of digits, or a plain string in place of one, leave all else as it was.
 
     The slots keep the positions that they have in the first statement.
 
     >>> from plancast.sql.fingerprint import fingerprint
-    >>> repeats = Repeats(sql := "SELECT a = 1 OR b = 'x'", fingerprint(sql))
+    >>> repeats = Recurrence(sql := "SELECT a = 1 OR b = 'x'", fingerprint(sql))
     >>> [each.value for each in repeats.read("SELECT a = 25 OR b = 'y z'").slots]
     ['25', 'y z']
     >>> repeats.read("SELECT a = 2.5 OR b = 'x'")
@@ -28,7 +28,7 @@ class Repeats:
         self._tail = sql[done:]
 
     def read(self, sql: str) -> Fingerprint | None:
-        """None if the statement differs in anything else."""
+        """A statement's fingerprint, or None if it differs from the first in more than values."""
         slots, at = list(self._found.slots), 0
         for i, before in self._cuts:
             text = sql.startswith(before, at) and _value_at(sql, at + len(before))

@@ -81,7 +81,7 @@ class Resolver:
         return any(each.schema and each.kind == "implicit" for each in self.casts.values())
 
     def visible(self, overloads: Iterable[Signature], schema: str) -> list[Signature]:
-        """Those in a schema or else on the path, less any that an earlier schema's hides."""
+        """The overloads in a schema or else on the path, less any that an earlier schema hides."""
         found: dict[object, Signature] = {}
         for name in (schema,) if schema else self._path:
             for each in overloads:

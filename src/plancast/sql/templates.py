@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Mapping, Sequence
 from math import inf
 
-from plancast.sql.fingerprint import ANY, INTEGER_TYPES, Slot, edited, fingerprint
+from plancast.sql.fingerprint import ANY, Slot, edited, fingerprint
 from plancast.sql.quoting import sql_string
+from plancast.sql.type_names import INTEGERS
 
 
 def template_of(
@@ -54,7 +55,7 @@ class Filler:
         self._sql, self._places = sql, [s for s in fingerprint(sql).scalars() if s.number]
 
     def filled(self, given: Mapping[int, Slot]) -> str | None:
-        """None if the template needs an array that an IN list may not be the same as."""
+        """The text with given values; None if it needs an array that an IN list may not equal."""
         edits = []
         for place in self._places:
             slot = given[place.number or 0]
@@ -70,6 +71,6 @@ class Filler:
 
 
 def _as_array(slot: Slot) -> str | None:
-    if all(each.type in INTEGER_TYPES for each in slot.items):
+    if all(each.type in INTEGERS for each in slot.items):
         return f"ARRAY[{slot.text}]"
     return None if any(each.type for each in slot.items) else sql_string(slot.value or "")

@@ -1,7 +1,13 @@
-"""One name for a type, however a driver or an ORM spells it."""
+"""Families of types, and one name for a type however a driver or an ORM spells it."""
 
 from collections.abc import Sequence
 
+INTEGERS = ("int2", "int4", "int8")
+FLOATS = ("float4", "float8")
+EXACT_NUMBERS = (*INTEGERS, "numeric")
+NUMBERS = (*EXACT_NUMBERS, *FLOATS)
+TEXTS = ("text", "varchar", "bpchar")
+MOMENTS = ("date", "timestamp", "timestamptz")
 INTERVAL_FIELDS = ("year", "month", "day", "hour", "minute", "second")
 
 _ALIASES = {

@@ -27,10 +27,6 @@ from plancast.sql.tree import (
     column_keys,
 )
 
-INTEGERS = ("int2", "int4", "int8")
-FLOATS = ("float4", "float8")
-NUMBERS = (*INTEGERS, "numeric", *FLOATS)
-MOMENTS = ("date", "timestamp", "timestamptz")
 COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 
 _CONSTANTS = {"numeric": "numeric", "boolean": "bool", "bits": "bit"}
@@ -88,7 +84,7 @@ class Types:
     def operations(self, expr: Expr) -> Iterator[Op]:
         """The plain operators that a node applies, with rows taken column by column."""
         match expr:
-            case Op(_, args, "") if len(args) == 1 or not _is_row(args[0]):
+            case Op(_, args, "") if len(args) == 1 or not is_row(args[0]):
                 yield expr
             case Op(name, (left, right), quantifier, schema):
                 right = Opaque("subscript", ("", "[1]"), (right,)) if quantifier else right
@@ -171,7 +167,7 @@ class Types:
                 return self._named(expr.type)
             case Collate(arg):
                 return "text" if self.type_of(arg) == UNTYPED else self.type_of(arg)
-            case Op(_, args, quantifier) if quantifier or all(map(_is_row, args)):
+            case Op(_, args, quantifier) if quantifier or all(map(is_row, args)):
                 return "bool"
             case Op() | Call():
                 types = self._argument_types(expr)
@@ -229,10 +225,10 @@ class Types:
         return [each for each in casts if each.schema and each.kind == "implicit"]
 
     def _paired(self, name: str, left: Expr, right: Expr, schema: str = "") -> list[Op]:
-        if isinstance(left, Form) and _is_row(left):
+        if isinstance(left, Form) and is_row(left):
             if isinstance(right, Sublink) and right.kind == "scalar":
                 right = Form("row", self.columns(right.query))
-            if isinstance(right, Form) and _is_row(right) and len(left.args) == len(right.args):
+            if isinstance(right, Form) and is_row(right) and len(left.args) == len(right.args):
                 return [
                     Op(name, pair, "", schema) for pair in zip(left.args, right.args, strict=True)
                 ]
@@ -246,7 +242,7 @@ def results_of(form: Form) -> tuple[Expr, ...]:
     return form.args if form.kind in ("coalesce", "greatest", "least", "array") else ()
 
 
-def _is_row(expr: Expr) -> bool:
+def is_row(expr: Expr) -> bool:
     return isinstance(expr, Form) and expr.kind == "row"
 
 

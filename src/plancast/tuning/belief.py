@@ -20,7 +20,7 @@ class Belief:
         self._covariance = np.eye(size, dtype=np.float32)
 
     def variance(self, features: Vector) -> float:
-        """That of the features' weighted sum."""
+        """The variance of the features' weighted sum."""
         return max(float(features @ self._covariance @ features), 0.0)
 
     def learn(self, features: Vector, error: float, noise: float, is_exact: bool) -> None:

@@ -20,7 +20,7 @@ _REAL_IS_COARSER_BY = 1e6
 
 
 class Result:
-    """`ordered` are the columns whose sequence ORDER BY fixes."""
+    """A query's rows, kept for comparison. ORDER BY fixes the sequence of the `ordered` columns."""
 
     def __init__(self, ordered: Sequence[int]) -> None:
         self.ordered = ordered

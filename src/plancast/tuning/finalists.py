@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 from statistics import median
 
 from msgspec import structs
@@ -151,9 +150,8 @@ class Finalists:
 
         A default that has a reference is waited for during `fair_ms`, or until the gain is plain.
         """
-        trials, rival, left_ms = self.trials, self._rival, self._prover.left_ms
-        spared = max(left_ms() - allowed_ms, 0)
-        prover = replace(self._prover, left_ms=lambda: left_ms() - spared)
+        trials, rival = self.trials, self._rival
+        prover = self._prover.sparing(self._prover.left_ms() - allowed_ms)
         if waiting := self.waiting(gain):
             winner = self._winner(waiting) if gain < LARGE_GAIN else waiting[0]
             spare_ms = max(ms := self.proof_ms(gain), _LEAST_TO_MINIMIZE_MS)

@@ -116,7 +116,7 @@ class Finished(Record, tag="finished"):
 
 
 class Journal:
-    """It keeps the budget's clock too, which goes on from where an unfinished run stopped."""
+    """A run's records and its budget's clock, which go on from where an unfinished run stopped."""
 
     def __init__(self, file: BinaryIO, records: list[Record]) -> None:
         self._file = file

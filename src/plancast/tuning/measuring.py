@@ -85,7 +85,7 @@ def measure_for_study(
     progress: Progress,
     most_generated: int = _MOST_GENERATED,
 ) -> Measured:
-    """The same, with each query's `complexity` and `split`. Generated ones are for training."""
+    """`measure_queries`, with each query's `complexity` and `split`. Generated ones only train."""
     templates = queries.assign(key=queries["sql"].map(template_id))
     templates["split"] = assign_splits(templates, SplitSettings(by="unseen_input", seed=seed))
     held_out = held_out_keys(templates)

@@ -43,13 +43,13 @@ class Compared(NamedTuple):
 def compare_files(
     dsn: str, paths: tuple[Path, Path], values: Values, settings: ProofSettings, ties: TiePolicy
 ) -> Compared:
-    """Raises PlancastError where the two could not be compared."""
+    """Compare two files' queries by rows and time. Raises PlancastError if that cannot be done."""
     catalog = read_catalog(dsn, None)
     old, new = (read_query_file(path, catalog) for path in paths)
     for each in (old, new):
         _check_values(each, values)
     with stopwatch(dsn, catalog.search_path) as watch:
-        contest = _Contest(Racer(watch, settings, lambda: math.inf, ties), old, new, values)
+        contest = _FilePair(Racer(watch, settings, lambda: math.inf, ties), old, new, values)
         try:
             return contest.outcome()
         except TimedOut as late:
@@ -71,7 +71,7 @@ def _check_values(file: QueryFile, values: Values) -> None:
 
 
 @dataclass
-class _Contest:
+class _FilePair:
     racer: Racer
     old: QueryFile
     new: QueryFile
@@ -88,8 +88,7 @@ class _Contest:
 
     def too_late(self, late: TimedOut) -> str:
         limit = self.racer.timeout_ms
-        is_ours = limit >= 1000 * self.racer.settings.timeout
-        remedy = "--timeout" if is_ours else "the role's statement_timeout or transaction_timeout"
+        remedy = self.racer.timeout_name()
         which = self.new.name
         if late.finished:
             which = f"{self.new.name} took {duration(late.finished[0])}, but {self.old.name}"

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
+from typing import Self
 
 from plancast.advice.safety import TiePolicy
 from plancast.advice.stored import Values
@@ -43,6 +44,15 @@ class Racer:
     def timeout_ms(self) -> float:
         """The limit for any one statement: the user's, or the role's own if that is less."""
         return min(1000 * self.settings.timeout, self.stopwatch.limits.statement_ms())
+
+    def timeout_name(self) -> str:
+        """What a user has to raise for a longer `timeout_ms`."""
+        is_ours = self.timeout_ms >= 1000 * self.settings.timeout
+        return "--timeout" if is_ours else "the role's statement_timeout or transaction_timeout"
+
+    def sparing(self, spared_ms: float) -> Self:
+        """A racer whose time ends `spared_ms` earlier, and never later."""
+        return replace(self, left_ms=lambda: self.left_ms() - max(spared_ms, 0))
 
     def is_gain(self, old_ms: float, new_ms: float) -> bool:
         least = max((self.settings.min_speedup - 1) * new_ms, self.settings.min_saving_ms)

@@ -80,7 +80,7 @@ class ServerRun:
         progress: Progress | None = None,
         advisor: IndexAdvisor | None = None,
     ) -> Tuned:
-        """It leaves the indexes their share of the budget, for an `advisor` to spend."""
+        """Tune the targets, and leave the indexes their share of the budget for an `advisor`."""
         budget = self.settings.budget
         own = {"budget": budget - seconds_for_indexes(self.settings)}
         proposer, settings = self.proposer(), self.settings.model_copy(update=own)
@@ -119,7 +119,7 @@ def tune_workload(
     say: Callable[[str], None] = lambda _: None,
     run_time: RunTimeModel | None = None,
 ) -> Tuned:
-    """`servers` are distinct, and each has the whole budget. `progress` counts its seconds.
+    """Tune a workload on distinct `servers`, each with the whole budget, which `progress` counts.
 
     Indexes are sought on the first. `say` is told what a sandbox will lock.
     """

@@ -127,6 +127,4 @@ def _too_late(racer: Racer, baseline: Run, late: TimedOut, limit_ms: float) -> U
         return kind("open", reason + "--budget")
     if not late.finished and racer.timed(baseline, limit_ms / FAR_SLOWER) < math.inf:
         return Unproven("refuted", "the advice timed out, and the default did not")
-    is_ours = limit_ms >= 1000 * racer.settings.timeout
-    limit = "--timeout" if is_ours else "the role's statement_timeout or transaction_timeout"
-    return kind("unmeasured", reason + limit)
+    return kind("unmeasured", reason + racer.timeout_name())

@@ -27,7 +27,7 @@ _STILL_GAINING, _FAR_LONGER = 10, 5
 
 @dataclass
 class Turns:
-    """It searches until what is left is needed for proofs, makes those, and then searches on."""
+    """Shares out the time: search until the rest is needed for proofs, prove, and search on."""
 
     finalists: list[Finalists]
     new_search: Callable[[Trials], TargetSearch]

@@ -32,7 +32,7 @@ _WORD_IDS: dict[str | None, int] = {word: i + 1 for i, word in enumerate(_WORDS.
 WORD_COUNT = len(_WORD_IDS) + 1
 
 
-class Choice(NamedTuple):
+class Slate(NamedTuple):
     """One query's candidates. They share most of their nodes, which are listed once."""
 
     search: Search
@@ -54,7 +54,7 @@ class Batch(NamedTuple):
     margins: NDArray[np.float32]  # [query, CANDIDATES, CANDIDATE_NUMBERS]; all 0 for padding
 
 
-def vectorize(planner: Planner, query: Query, any_order: bool = False) -> Choice:
+def vectorize(planner: Planner, query: Query, any_order: bool = False) -> Slate:
     search = planner.search(query, any_order)
     root, found = search.cheapest, candidates(search.cheapest, CANDIDATES)
     ids: dict[Path, int] = {}
@@ -80,14 +80,14 @@ def vectorize(planner: Planner, query: Query, any_order: bool = False) -> Choice
         path.rivals = None
     size = len(query.relations)
     margins = [_margins(each, rank, size) for rank, each in enumerate(found)]
-    return Choice(search, found, numbers, links, cheapest_nodes, swaps, margins)
+    return Slate(search, found, numbers, links, cheapest_nodes, swaps, margins)
 
 
 def vectorize_all(
     planner: Planner, queries: Iterable[tuple[str, Catalog]]
-) -> list[tuple[Query, Choice] | QueryError]:
+) -> list[tuple[Query, Slate] | QueryError]:
     """A query past a limit gets its error in place of a result, and does not stop the others."""
-    results: list[tuple[Query, Choice] | QueryError] = []
+    results: list[tuple[Query, Slate] | QueryError] = []
     for sql, catalog in queries:
         try:
             query = bind(sql, catalog)
@@ -97,7 +97,7 @@ def vectorize_all(
     return results
 
 
-def batch_of(choices: Sequence[Choice]) -> Batch:
+def batch_of(choices: Sequence[Slate]) -> Batch:
     numbers: list[tuple[float, ...]] = [(0.0,) * NODE_NUMBERS]
     links = [(0, 0, 0, 0)]
     # Padding enters the network's maximum, so every plan gets some, whatever else is in the batch.

@@ -85,7 +85,10 @@ def plan_features(
     settings: Mapping[str, str] = MappingProxyType({}),
     modelled: bool = False,
 ) -> PlanFeatures:
-    """`settings` are those beside the server's. A `modelled` plan is the planner model's own."""
+    """A plan's features, under `settings` beside the server's.
+
+    A `modelled` plan is the planner model's own.
+    """
     server = query.catalog.settings
     chosen = {**server, **settings} if settings else server
     walker = _Walker(query, usage := usage_of(query))
@@ -120,7 +123,7 @@ def plan_features(
 def own_plan_features(
     search: Search, query: Query, settings: Mapping[str, str] = MappingProxyType({})
 ) -> PlanFeatures:
-    """Those of the planner model's cheapest plan."""
+    """The features of the planner model's cheapest plan."""
     return plan_features(CandidatePlan(search.cheapest, {}).plan(), query, settings, modelled=True)
 
 

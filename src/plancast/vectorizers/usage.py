@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from plancast.sql.query import Query, declared
 from plancast.sql.tree import Call, Cast, Column, Expr, Form, Op, Range, Select, Sublink
+from plancast.sql.type_names import TEXTS
 from plancast.sql.walk import columns_of, predicates_of, walk
 
 _PATTERNS = ("~~", "!~~", "~~*", "!~~*", "~", "!~", "~*", "!~*", "@@")
@@ -20,7 +21,6 @@ _TRAITS: tuple[str, ...] = (
     "cast",
 )
 _TRAITS += ("operator", "subquery", "list", "text key", "key", "numeric")
-_TEXTS = ("text", "varchar", "bpchar")
 _RANGES = ("<", "<=", ">", ">=")
 
 # Of a table: the columns read, their bytes, the last one's position, and how many are numeric;
@@ -79,7 +79,7 @@ def usage_of(query: Query) -> Usage:
             distinct = [each.expr for each in node.outputs] if node.distinct == () else []
             for key in (*node.group, *distinct, *(each.expr for each in node.order)):
                 column = declared(query.origin(key)) if type(key) is Column else None
-                counts["text key" if column and column.type in _TEXTS else "key"] += 1
+                counts["text key" if column and column.type in TEXTS else "key"] += 1
                 add_bytes(_KEYED, key)
     for relation, names in query.used.items():
         if table := relation.table:

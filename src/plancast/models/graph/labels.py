@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from plancast.plans.encodings import node_name
 from plancast.plans.tree import PlanNode
-from plancast.vectorizers.graph import CANDIDATES, Choice
+from plancast.vectorizers.graph import CANDIDATES, Slate
 
 # A plan that costs up to this many times PostgreSQL's own is a fair stand-in for it.
 COMPETITIVE = 1.5
 
 
-def labels_for(choice: Choice, actual: PlanNode) -> NDArray[np.float32]:
+def labels_for(choice: Slate, actual: PlanNode) -> NDArray[np.float32]:
     """In the layout of the network's output: the nearest candidates, exact?, competitive?"""
     wanted = _parts(actual)
     differences = []

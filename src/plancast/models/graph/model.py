@@ -19,7 +19,7 @@ from plancast.planner.planner import Planner, Search
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
-from plancast.vectorizers.graph import Choice, batch_of, vectorize_all
+from plancast.vectorizers.graph import Slate, batch_of, vectorize_all
 
 # Few enough that their graphs and plans die young, which spares the garbage collector.
 _BATCH_SIZE = 8
@@ -70,7 +70,7 @@ class GraphModel:
                 ranked = sorted(scored, key=lambda each: -each[1])
                 yield Ranking(query, choice.search, ranked, competitive)
 
-    def _judge(self, choices: Sequence[Choice]) -> Iterator[tuple[list[float], float]]:
+    def _judge(self, choices: Sequence[Slate]) -> Iterator[tuple[list[float], float]]:
         (outputs,) = self._session.run(None, batch_of(choices)._asdict())
         exact, competitive = probabilities(outputs, self.stored.calibration)
         return zip(exact.tolist(), competitive.tolist(), strict=True)

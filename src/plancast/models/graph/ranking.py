@@ -23,7 +23,7 @@ class Calibration(NamedTuple):
 def probabilities(
     outputs: NDArray[Any], calibration: Calibration
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """That each candidate is PostgreSQL's plan, and that the cheapest costs little more."""
+    """The chances that each candidate is PostgreSQL's, and that the cheapest costs little more."""
     outputs = outputs.astype(np.float64)
     logits = restrained(outputs[:, :CANDIDATES], calibration.lead) * calibration.sharpness
     shares = np.exp(logits - logits.max(axis=1, keepdims=True))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from plancast.models.run_time.batches import Targets
-from plancast.models.run_time.model import COVERAGE, Calibration, RunTimeModel, plan_key
+from plancast.models.run_time.model import COVERAGE, ErrorSpread, RunTimeModel, plan_key
 from plancast.models.run_time.network import batch_of, forward
 from plancast.models.run_time.timings import Example
 
@@ -17,7 +17,7 @@ _FEWEST_TO_CALIBRATE = 40
 _PAST_LIMIT = 1.5
 
 
-def calibrate(weights: Any, parts: Iterable[tuple[list[Example], Targets]]) -> Calibration:
+def calibrate(weights: Any, parts: Iterable[tuple[list[Example], Targets]]) -> ErrorSpread:
     """Size the interval by each timing's error under the network that never saw it."""
     columns = []
     for part, targets in parts:
@@ -47,7 +47,7 @@ def calibrate(weights: Any, parts: Iterable[tuple[list[Example], Targets]]) -> C
     )
     # Nine in ten logistic errors lie within this many scales.
     within = math.log((1 + COVERAGE) / (1 - COVERAGE))
-    return Calibration(reach, own_reach, pair_reach / within, math.exp(np.median(errors[views[1]])))
+    return ErrorSpread(reach, own_reach, pair_reach / within, math.exp(np.median(errors[views[1]])))
 
 
 def corrections(model: RunTimeModel, examples: Sequence[Example]) -> dict[str, float]:

@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
         return math.log(self.high / self.ms) / DEVIATIONS
 
 
-class Calibration(NamedTuple):
+class ErrorSpread(NamedTuple):
     """What the errors were on timings that a network had not seen."""
 
     reach: float  # of the interval to either side, in scales of the error
@@ -46,7 +46,7 @@ class Calibration(NamedTuple):
 @dataclass(eq=False)
 class RunTimeModel:
     weights: dict[str, NDArray[np.float32]]
-    calibration: Calibration
+    calibration: ErrorSpread
     measured: int  # the timings that it learned from
     history: History
     steered: int = 0  # the templates that it saw run with settings of their own
@@ -89,10 +89,10 @@ class RunTimeModel:
     @classmethod
     def load(cls, folder: Path | str) -> "RunTimeModel":
         data, weights = read_folder(folder, KIND, _VERSION)
-        return cls(weights, Calibration(*data.pop("calibration")), **data)
+        return cls(weights, ErrorSpread(*data.pop("calibration")), **data)
 
 
 def plan_key(sql: str, plan: PlanFeatures) -> str:
-    """The same for one template's plans of one shape, whatever their estimates."""
+    """A key that one template's plans of one shape share, whatever their estimates."""
     shape = plan.kinds.tobytes() + plan.places.tobytes() + bytes([plan.modelled])
     return blake2b(template_id(sql).encode() + shape, digest_size=8).hexdigest()

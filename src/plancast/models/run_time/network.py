@@ -17,7 +17,7 @@ _LARGEST_FACTOR = 9.0  # as a logarithm
 _SMALLEST_SCALE = 0.02  # Two runs of one plan differ by more.
 
 
-class Batch(NamedTuple):
+class PlanBatch(NamedTuple):
     """The nodes of several plans, end to end."""
 
     kinds: Any  # [node, kind]
@@ -30,14 +30,14 @@ class Batch(NamedTuple):
     members: Any  # [plan, node]
 
 
-def batch_of(plans: Sequence[PlanFeatures]) -> Batch:
+def batch_of(plans: Sequence[PlanFeatures]) -> PlanBatch:
     sizes = [len(each.work) for each in plans]
     owners = np.repeat(np.arange(len(plans)), sizes)
     links = np.concatenate([each.links for each in plans])
     starts = np.cumsum([0, *sizes], dtype=np.int32)[owners, None]
     lasts = np.concatenate([each.ends for each in plans]) + starts[:, 0] - 1
     nodes = np.concatenate([each.nodes for each in plans])
-    return Batch(
+    return PlanBatch(
         np.eye(len(KINDS), dtype=np.float32)[np.concatenate([each.kinds for each in plans])],
         np.concatenate([nodes, np.stack([each.whole for each in plans])[owners]], axis=1),
         np.concatenate([each.work for each in plans]),
@@ -58,7 +58,7 @@ def shapes(members: int, features: int, width: int, rounds: int) -> dict[str, tu
     return {name: (members, *shape) for name, shape in found.items()}
 
 
-def forward(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> tuple[Any, Any]:
+def forward(weights: Mapping[str, Any], batch: PlanBatch, ops: Any = np) -> tuple[Any, Any]:
     """The logarithm of each plan's time, and the scale of its error, as [member, plan].
 
     `ops` is `numpy` or `keras.ops`.
@@ -66,7 +66,7 @@ def forward(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> tuple[An
     return plan_outputs(node_outputs(weights, batch, ops), batch, ops)
 
 
-def plan_outputs(outputs: Any, batch: Batch, ops: Any = np) -> tuple[Any, Any]:
+def plan_outputs(outputs: Any, batch: PlanBatch, ops: Any = np) -> tuple[Any, Any]:
     times = ops.exp(batch.work + outputs[:, :, 0])
     to_plans = ops.transpose(batch.members)
     totals = ops.matmul(times, to_plans)
@@ -75,7 +75,7 @@ def plan_outputs(outputs: Any, batch: Batch, ops: Any = np) -> tuple[Any, Any]:
     return ops.log(totals), scales + _SMALLEST_SCALE
 
 
-def node_outputs(weights: Mapping[str, Any], batch: Batch, ops: Any = np) -> Any:
+def node_outputs(weights: Mapping[str, Any], batch: PlanBatch, ops: Any = np) -> Any:
     """As [member, node, 4], the logarithms of its factor and its uncertainty, and its surprises."""
     nodes = (batch.nodes - weights["mean"]) / weights["deviation"]
     state = ops.matmul(nodes, weights["input"]) + ops.matmul(batch.kinds, weights["kind"])

@@ -64,7 +64,7 @@ def examples_of(timings: Iterable[Timing], catalog: Catalog) -> Iterator[Example
 
 
 def timings_of(frame: pd.DataFrame) -> list[Timing]:
-    """Those that `tuning.measuring` gives as a table."""
+    """The timings that `tuning.measuring` gives as a table."""
     return [
         Timing(r.template, r.sql, {}, msgspec.json.decode(r.plan), r.ms, r.finished, r.generated)
         for r in frame.itertuples()

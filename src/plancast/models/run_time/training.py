@@ -13,7 +13,7 @@ from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.run_time.batches import Dealer, Targets
 from plancast.models.run_time.calibration import calibrate, corrections
 from plancast.models.run_time.model import RunTimeModel
-from plancast.models.run_time.network import Batch, batch_of, node_outputs, plan_outputs, shapes
+from plancast.models.run_time.network import PlanBatch, batch_of, node_outputs, plan_outputs, shapes
 from plancast.models.run_time.settings import NetworkSettings
 from plancast.models.run_time.timings import FEWEST_TEMPLATES, Example, Timing, examples_of
 from plancast.models.training import Progress, run_epochs
@@ -38,7 +38,7 @@ class _Network(keras.layers.Layer):
             start = keras.initializers.RandomNormal(stddev=0.5 if name == "kind" else spread)
             self.learned[name] = self.add_weight(shape, start, name=name)
 
-    def call(self, batch: Batch, training: bool = False) -> Any:
+    def call(self, batch: PlanBatch, training: bool = False) -> Any:
         if training:
             noise = keras.random.normal(tf.shape(batch.nodes), 0, self.noise, seed=self.seeds)
             batch = batch._replace(nodes=batch.nodes + noise * self.scaling["deviation"])
@@ -103,7 +103,7 @@ def _unlikeliness(errors: Any, scales: Any, finished: Any) -> Any:
     return tf.nn.softplus(z) + finished * (tf.nn.softplus(-z) + tf.math.log(scales))
 
 
-def _losses(outputs: Any, batch: Batch, targets: Targets) -> tuple[Any, Any]:
+def _losses(outputs: Any, batch: PlanBatch, targets: Targets) -> tuple[Any, Any]:
     """What to minimize, and the unlikeliness of the times alone, each as [member, plan]."""
     logs, scales = plan_outputs(outputs, batch, keras.ops)
     errors = targets.logs - logs
@@ -119,7 +119,7 @@ def _losses(outputs: Any, batch: Batch, targets: Targets) -> tuple[Any, Any]:
 
 
 def _compile(
-    network: _Network, settings: NetworkSettings, steps: int, sample: tuple[Batch, Targets]
+    network: _Network, settings: NetworkSettings, steps: int, sample: tuple[PlanBatch, Targets]
 ) -> tuple[Any, Any]:
     warmup = {"warmup_target": settings.learning_rate, "warmup_steps": steps // 20}
     schedule = keras.optimizers.schedules.CosineDecay(0.0, steps - steps // 20, 0.02, **warmup)
@@ -130,8 +130,8 @@ def _compile(
 
     def learn(*arrays: Any) -> Any:
         batch, targets = (
-            Batch(*arrays[: len(Batch._fields)]),
-            Targets(*arrays[len(Batch._fields) :]),
+            PlanBatch(*arrays[: len(PlanBatch._fields)]),
+            Targets(*arrays[len(PlanBatch._fields) :]),
         )
         with tf.GradientTape() as tape:
             losses, of_times = _losses(network.call(batch, training=True), batch, targets)

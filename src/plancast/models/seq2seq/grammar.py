@@ -14,7 +14,7 @@ class Grammar(Protocol):
     def start(self) -> Hashable: ...
 
     def advance(self, state: Any, token: str) -> Hashable | None:
-        """None if the token cannot stand here."""
+        """The state after a token, or None if the token cannot stand here."""
 
     def closing(self, state: Any) -> list[str] | None:
         """Tokens that end the output: none if it is complete, None in the middle of a node."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plancast.models.backend import keras, tf
+from plancast.models.backend import dense, keras, tf
 
 Tensor = Any
 
@@ -86,12 +86,6 @@ def backwards(sequences: Tensor, lengths: Tensor) -> Tensor:
 
     # The gradient of a reversal is the same reversal.
     return tf.custom_gradient(lambda values: (reverse(values), reverse))(sequences)
-
-
-def dense(width: int, units: int, **options: Any) -> keras.layers.Dense:
-    layer = keras.layers.Dense(units, **options)
-    layer.build((None, width))
-    return layer
 
 
 def swap(sequences: Tensor) -> Tensor:

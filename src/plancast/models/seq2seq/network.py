@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from plancast.models.backend import keras, tf
+from plancast.models.backend import dense, keras, tf
 from plancast.models.seq2seq.codec import Codec
 from plancast.models.seq2seq.layers import (
     ByteDropout,
@@ -10,7 +10,6 @@ from plancast.models.seq2seq.layers import (
     FusedLSTM,
     Tensor,
     backwards,
-    dense,
     equal_pairs,
     mean_over,
     swap,

@@ -22,7 +22,7 @@ class Phrases:
 
     @classmethod
     def fit(cls, pairs: Sequence[tuple[set[str], list[str]]], limit: int) -> "Phrases":
-        """`pairs` holds the names that each input offers for copying, and its target."""
+        """Learn from `pairs`: the names that an input offers for copying, and its target."""
         if not limit:
             return cls([])
         # Names stay single, so that they can be copied: they are the words mostly found in inputs.

@@ -36,7 +36,10 @@ class Beam:
         self._finished: Hypothesis | None = None
 
     def extend(self, costs: np.ndarray, first_row: int) -> None:
-        """`costs` has a row for each live hypothesis and a column for each class. It is used up."""
+        """Extend the hypotheses by `costs`, a row for each live one and a column for each class.
+
+        `costs` is used up.
+        """
         costs = costs[:, : len(self._choices)]
         queue = [self._cheapest(costs, i) for i in range(len(self.live))]
         heapq.heapify(queue)

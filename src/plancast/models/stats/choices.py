@@ -136,7 +136,7 @@ def possible_labels(tokens: Tokens, places: Integers) -> NDArray[np.bool_]:
 
 
 def _method(join: PlanNode, split: Floats) -> str | None:
-    """None for one that the split's numbers rule out, such as a hash join on an expression."""
+    """A join's method; None if the split rules it out, as with a hash join on an expression."""
     fitting = [join.type]
     if join.type == "Nested Loop" and join.inputs[1].type in (*SCANS[1:4], "Memoize"):
         fitting.insert(0, "memoized probe" if join.inputs[1].type == "Memoize" else "probe")
@@ -165,7 +165,7 @@ def _joins(
 
 
 def _relations(vectorized: Vectorized, base: Base) -> Iterator[Range | None]:
-    """Those by which a plan shows a base: itself, or the ones inside its subquery."""
+    """The relations by which a plan shows a base: itself, or the ones inside its subquery."""
     if base.relation:
         yield base.relation
     stubs = list(base.source.inputs) if base.source else []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plancast.models.backend import keras, tf
+from plancast.models.backend import dense, keras, tf
 from plancast.models.stats.choices import LABELS, ROLES
 from plancast.vectorizers.stats.features import METHODS, SPLIT_NUMBERS, SUBJOIN_NUMBERS
 from plancast.vectorizers.stats.tokens import Floats, Integers, Tokens
@@ -19,18 +19,18 @@ class StatsNetwork(keras.Model):
         self.width, place = width, 2 * width + len(ROLES)
         self.subjoin_scale, self.split_scale = Scale(SUBJOIN_NUMBERS), Scale(SPLIT_NUMBERS)
         self.read_subjoin = Perceptron(SUBJOIN_NUMBERS, 2 * width, width)
-        self.read_split = _dense(SPLIT_NUMBERS, width)
+        self.read_split = dense(SPLIT_NUMBERS, width)
         self.subjoin_maxout = SoftMaxout(SUBJOIN_NUMBERS, width)
         self.split_maxout = SoftMaxout(SPLIT_NUMBERS + 2 * width, width)
-        self.as_whole = _dense(width, width, use_bias=False)
-        self.as_sides = _dense(2 * width, width, use_bias=False)
-        self.refine = _dense(width, width, activation="silu")
-        self.attend = _dense(width, len(METHODS))
+        self.as_whole = dense(width, width, use_bias=False)
+        self.as_sides = dense(2 * width, width, use_bias=False)
+        self.refine = dense(width, width, activation="silu")
+        self.attend = dense(width, len(METHODS))
         self.merge = Perceptron(2 * width, 2 * width, width)
         self.join_head = Perceptron(place, width, len(METHODS))
         self.label_head = Perceptron(place, width, len(LABELS))
         # Only training reads these: they guess PostgreSQL's costs and rows.
-        self.subjoin_estimates = _dense(width, 3)
+        self.subjoin_estimates = dense(width, 3)
         self.join_estimates = Perceptron(width + len(METHODS), width, 3)
         self.scan_estimates = Perceptron(place + len(LABELS), width, 3)
         self.built = True
@@ -124,7 +124,7 @@ class Scale(keras.layers.Layer):
 class Perceptron(keras.layers.Layer):
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()
-        self.first, self.last = _dense(inputs, hidden, activation="silu"), _dense(hidden, outputs)
+        self.first, self.last = dense(inputs, hidden, activation="silu"), dense(hidden, outputs)
 
     def call(self, inputs: Any) -> Any:
         return self.last(self.first(inputs))
@@ -136,16 +136,10 @@ class SoftMaxout(keras.layers.Layer):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         small = keras.initializers.VarianceScaling(0.3)
-        self.first = _dense(inputs, _GROUP_SIZE * _GROUPS, kernel_initializer=small)
-        self.last = _dense(_GROUPS, outputs)
+        self.first = dense(inputs, _GROUP_SIZE * _GROUPS, kernel_initializer=small)
+        self.last = dense(_GROUPS, outputs)
 
     def call(self, inputs: Any) -> Any:
         # Scaling divided the logarithms by about 3.
         units = tf.reshape(3 * self.first(inputs), [-1, _GROUP_SIZE, _GROUPS])
         return self.last(tf.reduce_logsumexp(units, 1) / 3 - 0.7)
-
-
-def _dense(inputs: int, outputs: int, **options: Any) -> Any:
-    layer = keras.layers.Dense(outputs, **options)
-    layer.build((None, inputs))
-    return layer

@@ -7,7 +7,6 @@ by their preconditions. A rule that needed the constant no longer applies, and t
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import combinations
 
 from plancast.advice.safety import left_open, why_unsafe
@@ -67,8 +66,7 @@ def add_general_advice(racer: Racer, catalog: Catalog, entries: Iterable[Entry])
 
 
 def _hurried(racer: Racer) -> Racer:
-    spared = (1 - _MOST_OF_THE_REST) * max(racer.left_ms(), 0)
-    return replace(racer, left_ms=lambda: racer.left_ms() - spared)
+    return racer.sparing((1 - _MOST_OF_THE_REST) * racer.left_ms())
 
 
 def _general(racer: Racer, catalog: Catalog, entry: Entry) -> General | None:

@@ -36,7 +36,7 @@ from plancast.sql.walk import (
     windows_in,
 )
 from plancast.tuning.indexes.definition import Condition, Key, Kind
-from plancast.tuning.indexes.keys import TEXTS, Keyed, KeyFinder
+from plancast.tuning.indexes.keys import UNPADDED_TEXTS, Keyed, KeyFinder
 
 T = TypeVar("T")
 
@@ -77,8 +77,8 @@ class Access:
 
 
 def accesses_of(query: Query, trigrams: str | None) -> list[Access]:
-    """`trigrams` is pg_trgm's operator class, if the server has it."""
-    reader = _Reader(query, trigrams)
+    """How a query reads each table. `trigrams` is pg_trgm's operator class, if it is available."""
+    reader = _AccessFinder(query, trigrams)
     with suppress(QueryError, RecursionError):
         for block in query.blocks():
             if isinstance(block, Select):
@@ -92,7 +92,7 @@ def is_indexable(table: Table) -> bool:
     return is_stored or table.kind == "partitioned"
 
 
-class _Reader(KeyFinder):
+class _AccessFinder(KeyFinder):
     def __init__(self, query: Query, trigrams: str | None) -> None:
         super().__init__(query)
         self._trigrams = trigrams
@@ -190,7 +190,7 @@ class _Reader(KeyFinder):
                 found += (("gin", name) for name in ["jsonb_path_ops"] * is_containment + [""])
             elif own.endswith("range") and operator in _GIN_OPERATORS["array"]:
                 found.append(("gist", ""))
-            elif own in TEXTS and operator in (*_PATTERNS, "%", "^@"):
+            elif own in UNPADDED_TEXTS and operator in (*_PATTERNS, "%", "^@"):
                 if not keyed.is_wide and (operator == "^@" or _has_prefix(operator, other)):
                     found.append(("btree", "text_pattern_ops"))
                 elif self._trigrams and operator != "^@":

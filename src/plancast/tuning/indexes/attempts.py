@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 
 from plancast.tuning.indexes.built import BuiltIndexes
-from plancast.tuning.indexes.cases import Case, Form, is_gain
+from plancast.tuning.indexes.cases import Case, QueryForm, is_gain
 from plancast.tuning.indexes.definition import Definition, Design
 from plancast.tuning.indexes.estimator import Estimator
 from plancast.tuning.indexes.offers import Offers
 
-Attempt = tuple[Case, Form, Design]
+Attempt = tuple[Case, QueryForm, Design]
 
 _HOT_SHARE, _PROPOSALS_FOR_A_HOT_TABLE = 0.3, 3
 _WORTH_TRYING_MS, _CURED = 1.2, 3
@@ -49,7 +49,7 @@ def _estimated(estimator: Estimator) -> list[Attempt]:
     return [attempt for worth, attempt in sorted(hopes, key=lambda each: -each[0]) if worth > 0]
 
 
-def _suspects(case: Case, form: Form, offers: Offers) -> Iterator[Definition]:
+def _suspects(case: Case, form: QueryForm, offers: Offers) -> Iterator[Definition]:
     """Proposals for where the observed plan spent its time, while nothing has cured it."""
     if not _WORTH_TRYING_MS < form.ms < math.inf:
         return

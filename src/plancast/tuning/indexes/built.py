@@ -8,7 +8,7 @@ from plancast.plans.tree import explained_nodes
 from plancast.postgres.sandbox import Built, Sandbox
 from plancast.postgres.timing import Interrupted, TimedOut
 from plancast.sql.errors import QueryError
-from plancast.tuning.indexes.cases import NOTHING, Case, Form, Sketch
+from plancast.tuning.indexes.cases import NOTHING, Case, CostedPlan, QueryForm
 from plancast.tuning.indexes.definition import Definition, Design, qualified
 from plancast.tuning.indexes.script import analysis
 from plancast.tuning.journal import IndexTrial, Journal
@@ -34,7 +34,7 @@ class BuiltIndexes:
         self.built: dict[Definition, Built] = {}
         self.failed: dict[Definition, str] = {}
         self._shown = NOTHING
-        self._sketches: dict[tuple[Case, Form, Design], Sketch | None] = {}
+        self._sketches: dict[tuple[Case, QueryForm, Design], CostedPlan | None] = {}
 
     def build(self, definition: Definition) -> bool:
         """Whether it exists now."""
@@ -58,7 +58,7 @@ class BuiltIndexes:
             self.sandbox.hide(*([name for kind, name in hidden if kind == own] for own in (0, 1)))
             self._shown = design
 
-    def sketch(self, case: Case, form: Form, design: Design) -> Sketch | None:
+    def sketch(self, case: Case, form: QueryForm, design: Design) -> CostedPlan | None:
         """A form's plans for all its values, as one. None if it cannot be planned."""
         key = case, form, case.within(design)
         if key not in self._sketches:
@@ -69,7 +69,7 @@ class BuiltIndexes:
                 self._sketches[key] = None
         return self._sketches[key]
 
-    def time(self, case: Case, form: Form, design: Design, cutoff_ms: float) -> float:
+    def time(self, case: Case, form: QueryForm, design: Design, cutoff_ms: float) -> float:
         """The mean over a query's values, or infinity. What the journal holds is not run again."""
         sketch = self.sketch(case, form, design)
         assert sketch
@@ -83,7 +83,7 @@ class BuiltIndexes:
             self._journal.add(known)
         return known.ms if known.finished else math.inf
 
-    def run(self, case: Case, form: Form, design: Design, cutoff_ms: float) -> float:
+    def run(self, case: Case, form: QueryForm, design: Design, cutoff_ms: float) -> float:
         self.show(design)
         total, allowed = 0.0, cutoff_ms * len(case.values)
         try:
@@ -112,7 +112,7 @@ class BuiltIndexes:
             sketches = self._sketches.items()
             self._sketches = {k: v for k, v in sketches if definition.place not in k[0].places}
 
-    def _explained(self, case: Case, form: Form, design: Design) -> Sketch:
+    def _explained(self, case: Case, form: QueryForm, design: Design) -> CostedPlan:
         candidate = form.candidate
         plans = [self.sandbox.explain(candidate.run(v), _PLANNING_LIMIT_MS) for v in case.values]
         names = {node.get("Index Name") for each in plans for node in explained_nodes(each["Plan"])}
@@ -122,7 +122,7 @@ class BuiltIndexes:
         parts = candidate.sql, case.values, telling, [*map(outline, plans)]
         signature = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
         cost = sum(each["Plan"]["Total Cost"] % DISABLED for each in plans)
-        return Sketch(cost, uses, signature)
+        return CostedPlan(cost, uses, signature)
 
 
 def _named(definition: Definition) -> str:

@@ -26,7 +26,7 @@ Wider = Mapping[Definition, Design]  # for an index, those that cover it
 State = Literal["estimated", "measured", "cut off"]
 
 
-class Sketch(NamedTuple):
+class CostedPlan(NamedTuple):
     """A plan, as a planner gives it."""
 
     cost: float
@@ -56,7 +56,7 @@ class Option:
 
 
 @dataclass(eq=False)
-class Form:
+class QueryForm:
     """A text and its settings."""
 
     candidate: Candidate
@@ -110,16 +110,16 @@ class Case:
     number: int
     trials: Trials
     entry: Entry
-    forms: list[Form]
+    forms: list[QueryForm]
     at_least: bool = False  # As written, it was cut off.
     is_fixed: bool = False  # It stands for a statement that is never run, and so gets no advice.
 
     @property
-    def written(self) -> Form:
+    def written(self) -> QueryForm:
         return self.forms[0]
 
     @property
-    def standing(self) -> list[Form]:
+    def standing(self) -> list[QueryForm]:
         """The forms that run today. The last is the one to beat."""
         return self.forms[: 1 + bool(self.entry.advice)]
 
@@ -150,7 +150,7 @@ class Case:
             self.is_slower(options),
         )
 
-    def is_slower(self, options: Mapping[Form, Option]) -> bool:
+    def is_slower(self, options: Mapping[QueryForm, Option]) -> bool:
         """As written, or under its advice with no other form to take that one's place."""
         if options[self.standing[-1]].is_slower:
             form = self.fastest(options)
@@ -158,7 +158,7 @@ class Case:
                 return True
         return options[self.written].is_slower
 
-    def fastest(self, options: Mapping[Form, Option]) -> Form:
+    def fastest(self, options: Mapping[QueryForm, Option]) -> QueryForm:
         """A form gives way only to a clearly faster one, and a new form only with an index."""
         best = self.written
         for form in self.standing[1:]:
@@ -176,7 +176,7 @@ class Case:
         return rival if is_gain(options[best].ms, options[rival].ms) else best
 
 
-Plans = dict[Case, dict[Form, Option]]  # under one design
+Plans = dict[Case, dict[QueryForm, Option]]  # under one design
 
 
 def is_gain(old_ms: float, new_ms: float, ratio: float = _CLEAR_GAIN) -> bool:

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 from plancast.advice.safety import left_open
 from plancast.postgres.timing import Run
 from plancast.tuning.indexes.built import BuiltIndexes
-from plancast.tuning.indexes.cases import NOTHING, SLOWER, Case, Form, Option, Wider, is_gain
+from plancast.tuning.indexes.cases import NOTHING, SLOWER, Case, Option, QueryForm, Wider, is_gain
 from plancast.tuning.indexes.definition import Definition, Design
 from plancast.tuning.proof import Prover
 from plancast.tuning.races import SLOW_MS
@@ -23,9 +22,9 @@ class Checker:
     def __init__(self, indexes: BuiltIndexes, prover: Prover, wider: Callable[[], Wider]) -> None:
         self.indexes, self._prover, self._wider = indexes, prover, wider
         self.longest_ms = math.inf  # that a run is waited for
-        self._fresh: set[Form] = set()
+        self._fresh: set[QueryForm] = set()
 
-    def plans(self, case: Case, design: Design, is_last: bool = False) -> dict[Form, Option]:
+    def plans(self, case: Case, design: Design, is_last: bool = False) -> dict[QueryForm, Option]:
         """Each promising form's plan under a design. Raises TimedOut at the budget's end."""
         if not case.within(design):
             return {form: form.today for form in case.standing}
@@ -37,7 +36,7 @@ class Checker:
                 found[form] = self.planned(case, form, design)
         return {form: each for form, each in found.items() if each.state != "estimated"}
 
-    def planned(self, case: Case, form: Form, design: Design) -> Option:
+    def planned(self, case: Case, form: QueryForm, design: Design) -> Option:
         """The plan that a design gives a form, which may be new and so have no time yet."""
         sketch, seen = self.indexes.sketch(case, form, design), form.today
         if sketch and form not in case.standing:
@@ -58,7 +57,7 @@ class Checker:
     def measured(
         self,
         case: Case,
-        form: Form,
+        form: QueryForm,
         design: Design,
         is_last: bool = False,
         beats_ms: float = math.inf,
@@ -92,7 +91,9 @@ class Checker:
         option.ms, option.state = ms, "measured"
         return option
 
-    def prove(self, case: Case, form: Form, plans: dict[Form, Option], design: Design) -> None:
+    def prove(
+        self, case: Case, form: QueryForm, plans: dict[QueryForm, Option], design: Design
+    ) -> None:
         """Compare a new form with the query as written, or with its advice if that is too slow."""
         query, option = case.trials.query, plans[form]
         most_ms = _AFFORDABLE_FOR_TIES_MS if "ties" in left_open(query) else _AFFORDABLE_MS
@@ -101,8 +102,7 @@ class Checker:
         text = case.trials.target.sql if rival is case.written else rival.candidate.sql
         baseline = Run(text, rival.candidate.settings)
         self.indexes.show(design)
-        spared = max(self._prover.left_ms() - 3 * self.longest_ms, 0)
-        prover = replace(self._prover, left_ms=lambda: self._prover.left_ms() - spared)
+        prover = self._prover.sparing(self._prover.left_ms() - 3 * self.longest_ms)
         option.verdict = verdict = prover.prove(
             query, baseline, form.candidate.run(()), case.values
         )
@@ -111,11 +111,11 @@ class Checker:
         elif verdict.finding == "proven" and rival is not case.written:
             verdict.default_ms = plans[case.written].ms
 
-    def _sways(self, case: Case, form: Form, design: Design, member: Definition) -> bool:
+    def _sways(self, case: Case, form: QueryForm, design: Design, member: Definition) -> bool:
         sketches = (self.indexes.sketch(case, form, each) for each in (design, design - {member}))
         return len({each and each.signature for each in sketches}) > 1
 
-    def _today_ms(self, case: Case, form: Form) -> float:
+    def _today_ms(self, case: Case, form: QueryForm) -> float:
         today = form.today
         if form not in self._fresh and (today.ms < _TIMED_AFRESH_BELOW_MS or math.isinf(today.ms)):
             ms = self.indexes.time(case, form, NOTHING, self.longest_ms)
@@ -124,7 +124,7 @@ class Checker:
         self._fresh.add(form)
         return today.ms
 
-    def _second_look(self, case: Case, form: Form, design: Design, ms: float) -> float:
+    def _second_look(self, case: Case, form: QueryForm, design: Design, ms: float) -> float:
         """A time that seemed a loss, by the best of runs that alternate with today's plan."""
         today_ms, old, new = form.today.ms, math.inf, math.inf
         for _ in range(1 if today_ms > SLOW_MS else 3):
@@ -139,7 +139,7 @@ class Checker:
         return today_ms * min(new / old, 2 + 2 / old)
 
 
-def _is_hopeless(form: Form) -> bool:
+def _is_hopeless(form: QueryForm) -> bool:
     is_ever_quick = any(
         each.state == "measured" and is_gain(form.ms, each.ms, 2) for each in form.options
     )

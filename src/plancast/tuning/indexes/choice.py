@@ -34,7 +34,7 @@ class _State(NamedTuple):
     loss: float
 
 
-class Chooser:
+class DesignChooser:
     def __init__(
         self,
         cases: Sequence[Case],
@@ -43,7 +43,7 @@ class Chooser:
         price: Callable[[Definition], float],
         allowance: Allowance,
     ) -> None:
-        """It holds for the options as they are now."""
+        """Prepare to choose among the cases' options as they are now."""
         self._wider, self._size, self._price, self._allowance = wider, size, price, allowance
         self._cases = [each for each in cases if math.isfinite(each.written.today.ms)]
         means = {

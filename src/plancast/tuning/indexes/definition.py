@@ -63,7 +63,7 @@ class Definition(Struct, frozen=True, dict=True, cache_hash=True):
 
     @cached_property
     def name(self) -> str:
-        """The same for the same definition in every run, and unlike any name of the user's."""
+        """A name that depends on the definition alone, and is unlike any name of the user's."""
         return self.name_on(self.schema, self.table)
 
     @property
@@ -72,7 +72,7 @@ class Definition(Struct, frozen=True, dict=True, cache_hash=True):
 
     @property
     def columns(self) -> set[str]:
-        """Those whose values it holds."""
+        """The columns whose values the index holds."""
         return {*filter(None, (key.column for key in self.keys)), *self.included}
 
     @cached_property

@@ -11,8 +11,17 @@ from plancast.planner.candidates import candidates
 from plancast.planner.costs import DISABLED
 from plancast.postgres.activity import Activity
 from plancast.sql.errors import QueryError
-from plancast.tuning.indexes.cases import NOTHING, Case, Form, Option, Plans, Sketch, Wider, is_gain
-from plancast.tuning.indexes.choice import Allowance, Chooser, wider_among
+from plancast.tuning.indexes.cases import (
+    NOTHING,
+    Case,
+    CostedPlan,
+    Option,
+    Plans,
+    QueryForm,
+    Wider,
+    is_gain,
+)
+from plancast.tuning.indexes.choice import Allowance, DesignChooser, wider_among
 from plancast.tuning.indexes.definition import Definition, Design
 from plancast.tuning.indexes.found import Method
 from plancast.tuning.indexes.hypothetical import Hypothetical
@@ -49,9 +58,9 @@ class Estimator:
         self._planner = Hypothetical(session, schema, model) if schema else model
         self.method: Method = "hypopg" if schema else "model"
 
-    def chooser(self) -> Chooser:
+    def chooser(self) -> DesignChooser:
         price = cache(self.prices)
-        return Chooser(self.cases, self.wider, self.offers.size, price, self._allowance)
+        return DesignChooser(self.cases, self.wider, self.offers.size, price, self._allowance)
 
     def _best(self, start: Design = NOTHING) -> Design:
         return self.chooser().best(start=start, most_ms=self._left_ms() / 3)
@@ -86,7 +95,7 @@ class Estimator:
             design = self._best(start=design)
         return design, {c: {f: f.option(design, self.wider) for f in c.forms} for c in explored}
 
-    def _explore(self, case: Case, form: Form) -> None:
+    def _explore(self, case: Case, form: QueryForm) -> None:
         """Plan with all that is proposed, with the plainest of it, and with each alone."""
         if form.ms <= _NOTHING_TO_GAIN_MS:
             return
@@ -108,7 +117,7 @@ class Estimator:
     def _explore_rewrites(self, case: Case) -> None:
         """Keep the few texts that an index would make fastest."""
         hopes = {}
-        for form in map(Form, self.offers.texts(case)):
+        for form in map(QueryForm, self.offers.texts(case)):
             if self._left_ms() > 0:
                 hopes[form] = self._try(case, form, self._offered(case, form)).ms
         for form in sorted(hopes, key=hopes.__getitem__)[:_REWRITES_KEPT]:
@@ -116,11 +125,11 @@ class Estimator:
                 case.forms.append(form)
                 self._explore(case, form)
 
-    def _offered(self, case: Case, form: Form) -> Design:
+    def _offered(self, case: Case, form: QueryForm) -> Design:
         room = 2 * self._allowance.bytes  # An estimated size can be that far out.
         return _indexes(e for e in self.offers.to(case, form) if self.offers.size(e) <= room)
 
-    def _simplest(self, case: Case, form: Form, design: Design) -> Design:
+    def _simplest(self, case: Case, form: QueryForm, design: Design) -> Design:
         """What the best plan uses, without later keys that add little and keep it from merging."""
         best, fewer = self._try(case, form, design), set()
         for each in best.uses:
@@ -134,7 +143,7 @@ class Estimator:
                 return simpler.uses
         return best.uses
 
-    def _try(self, case: Case, form: Form, design: Design) -> Option:
+    def _try(self, case: Case, form: QueryForm, design: Design) -> Option:
         """Plan a form under a design."""
         if not (design and (sketch := self._sketch(case, form, design))):
             return form.today
@@ -144,8 +153,8 @@ class Estimator:
             option = Option(sketch.uses, cost, self._expected_ms(case, form, sketch, cost))
         return form.learn(design, option, self.wider)
 
-    def _try_statistics(self, case: Case, form: Form, statistics: Definition) -> None:
-        """They promise a gain if the planner, given the table's true rows, would loop less."""
+    def _try_statistics(self, case: Case, form: QueryForm, statistics: Definition) -> None:
+        """Try extended statistics: they promise a gain if true rows make the plan loop less."""
         query, table = case.trials.example(form.candidate), self.offers.tables[statistics.place]
         aliases = {frozenset([name]) for own, name in query.aliases.items() if own.table is table}
         known = case.trials.rows.by_aliases(form.candidate.query)
@@ -160,15 +169,15 @@ class Estimator:
                 ms = max(ms, case.before_ms) if case.entry.advice else ms
                 form.options.append(Option(frozenset([statistics]), 0.99, min(ms, form.ms)))
 
-    def _sketch(self, case: Case, form: Form, design: Design) -> Sketch | None:
+    def _sketch(self, case: Case, form: QueryForm, design: Design) -> CostedPlan | None:
         present = self.offers.present(case, form) if self.method == "model" else NOTHING
         sketch = self._planner.sketch(case, form, design | present)
-        return sketch and Sketch(sketch.cost % DISABLED, sketch.uses & design)
+        return sketch and CostedPlan(sketch.cost % DISABLED, sketch.uses & design)
 
-    def _sketch_today(self, case: Case, form: Form) -> Sketch | None:
+    def _sketch_today(self, case: Case, form: QueryForm) -> CostedPlan | None:
         return self._sketch(case, form, NOTHING)
 
-    def _expected_ms(self, case: Case, form: Form, sketch: Sketch, cost: float) -> float:
+    def _expected_ms(self, case: Case, form: QueryForm, sketch: CostedPlan, cost: float) -> float:
         """By the fall in cost, or by the time that the observed plan spent on the indexed tables.
 
         The second sees what the first cannot: a plan that the planner wrongly takes to be cheap.

@@ -13,7 +13,7 @@ from plancast.sql.errors import QueryError
 from plancast.sql.tree import Cast, Const, Node, Select
 from plancast.sql.walk import mapped, operands
 from plancast.tuning.indexes.definition import Definition, Key, Place, qualified
-from plancast.tuning.indexes.keys import TEXTS, KeyFinder
+from plancast.tuning.indexes.keys import UNPADDED_TEXTS, KeyFinder
 
 
 class ExistingIndexes:
@@ -87,6 +87,6 @@ class ExistingIndexes:
 
 
 def _uncast(node: Node) -> Any:
-    if isinstance(node, Cast) and (isinstance(node.arg, Const) or node.text in TEXTS):
+    if isinstance(node, Cast) and (isinstance(node.arg, Const) or node.text in UNPADDED_TEXTS):
         return _uncast(node.arg)
     return mapped(node, _uncast)

@@ -33,7 +33,7 @@ class Experiments:
         checker.longest_ms = max(_LONGEST_RUN * self._whole_ms, _SHORTEST_WAIT_MS)
 
     def best(self, estimated: Design) -> tuple[Design, Plans] | None:
-        """None if the time did not suffice to check any design on all its queries."""
+        """The best design that there was time to check on all its queries, if any."""
         with suppress(TimedOut, Interrupted):
             design = self._explore(estimated)
             self._forget_estimates()

@@ -13,7 +13,7 @@ from plancast.sql.catalog import Catalog, Index
 from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.tuning.candidate import Candidate
-from plancast.tuning.indexes.cases import Case, Form
+from plancast.tuning.indexes.cases import Case, QueryForm
 from plancast.tuning.indexes.definition import Definition, Place
 from plancast.tuning.moves.rules import replayed, rewritten, without_layout
 from plancast.tuning.outcomes import Outcome
@@ -25,10 +25,10 @@ _PLACES_OF_A_RULE, _TEXTS_FROM_THE_SEARCH = 2, 3
 def case_of(number: int, trials: Trials, outcome: Outcome) -> Case:
     entry, catalog = outcome.entry, trials.query.catalog
     ms = entry.default_ms or outcome.cut_off_ms or math.inf
-    forms = [Form(trials.default.candidate, ms, entry.default_plan)]
+    forms = [QueryForm(trials.default.candidate, ms, entry.default_plan)]
     if advice := entry.advice:
         advised = Candidate(bind(advice.sql, catalog), advice.sql, advice.settings, entry.steps)
-        forms.append(Form(advised, entry.advised_ms or math.inf, entry.plan))
+        forms.append(QueryForm(advised, entry.advised_ms or math.inf, entry.plan))
     at_least = entry.at_least or bool(outcome.cut_off_ms)
     return Case(number, trials, entry, forms, at_least, bool(trials.target.origin.write))
 

@@ -23,18 +23,22 @@ from plancast.sql.tree import (
     Scan,
     Select,
 )
-from plancast.sql.types import NUMBERS
+from plancast.sql.type_names import NUMBERS
 from plancast.sql.walk import columns_of, substituted, walk
 from plancast.tuning.indexes.definition import Key
 
-TEXTS = ("text", "varchar")
+UNPADDED_TEXTS = ("text", "varchar")
 _SORTABLE_CATEGORIES, _SORTABLE_TYPES = (*"BDEINSTV",), ("uuid", "bytea")
 # A B-tree refuses a row of over 2,704 bytes, so that a long value could no longer be written.
 _WIDEST_BYTES = 100
 # Casts that no setting affects. Those from timestamptz, or from a date to text, depend on some.
 _IMMUTABLE_CASTS = {
-    *((source, target) for source in NUMBERS for target in (*NUMBERS, *TEXTS)),
-    *((a, b) for a in (*TEXTS, "bpchar", "citext", "uuid", "bool", "jsonb") for b in TEXTS),
+    *((source, target) for source in NUMBERS for target in (*NUMBERS, *UNPADDED_TEXTS)),
+    *(
+        (a, b)
+        for a in (*UNPADDED_TEXTS, "bpchar", "citext", "uuid", "bool", "jsonb")
+        for b in UNPADDED_TEXTS
+    ),
     *((a, b) for a in ("date", "timestamp") for b in ("date", "timestamp")),
 }
 _PLAIN_FORMS = ("coalesce", "nullif", "greatest", "least", "case", "case of")
@@ -83,7 +87,11 @@ class KeyFinder:
 
     def _keyed(self, expr: Expr) -> Keyed | None:
         type_of = self.facts.type_of
-        while isinstance(expr, Cast) and expr.text in TEXTS and type_of(expr.arg) in TEXTS:
+        while (
+            isinstance(expr, Cast)
+            and expr.text in UNPADDED_TEXTS
+            and type_of(expr.arg) in UNPADDED_TEXTS
+        ):
             expr = expr.arg
         columns = columns_of(expr)
         attributes = [*filter(None, map(declared, columns))]
@@ -94,8 +102,8 @@ class KeyFinder:
         if isinstance(expr, Column):
             key, is_wide = Key.of(expr.name), column_width(attributes[0]) > _WIDEST_BYTES
         elif self._may_be_indexed(expr):
-            texts = (each for each in attributes if each.type in TEXTS)
-            is_wide = own in TEXTS and sum(map(column_width, texts)) > _WIDEST_BYTES
+            texts = (each for each in attributes if each.type in UNPADDED_TEXTS)
+            is_wide = own in UNPADDED_TEXTS and sum(map(column_width, texts)) > _WIDEST_BYTES
             key = Key(f"({self.text(expr)})")
         else:
             return None

@@ -15,7 +15,7 @@ from plancast.sql.errors import QueryError
 from plancast.sql.printer import sql_of
 from plancast.sql.tree import Select
 from plancast.sql.walk import mapped
-from plancast.tuning.indexes.cases import Case, Form
+from plancast.tuning.indexes.cases import Case, QueryForm
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.targets import Target
 from plancast.tuning.trials import ServerSession, Trials
@@ -49,8 +49,10 @@ def _case(session: ServerSession, number: int, target: Target, limit_ms: float) 
     try:
         ms, explained = session.stopwatch.analyze(written.run(trials.values[0]), limit_ms)
     except TimedOut:
-        return Case(number, trials, entry, [Form(written, limit_ms)], at_least=True, is_fixed=True)
-    return Case(number, trials, entry, [Form(written, ms, explained["Plan"])], is_fixed=True)
+        return Case(
+            number, trials, entry, [QueryForm(written, limit_ms)], at_least=True, is_fixed=True
+        )
+    return Case(number, trials, entry, [QueryForm(written, ms, explained["Plan"])], is_fixed=True)
 
 
 def _unlocked(node: Any) -> Any:

@@ -20,19 +20,19 @@ from plancast.sql.query import Query
 from plancast.sql.tree import Column, Expr
 from plancast.sql.walk import substituted
 from plancast.tuning.indexes.access import Access, Lookup
-from plancast.tuning.indexes.cases import Case, Form, Sketch
+from plancast.tuning.indexes.cases import Case, CostedPlan, QueryForm
 from plancast.tuning.indexes.definition import Definition, Design, Place
 from plancast.tuning.indexes.keys import KeyFinder
 from plancast.tuning.indexes.offers import Offers
 from plancast.tuning.indexes.prices import PAGE_BYTES
-from plancast.tuning.indexes.samples import Samples
+from plancast.tuning.indexes.samples import SampledStatistics
 from plancast.tuning.indexes.sizes import attribute_of
 
 
 class _Disguised:
     """A query whose expressions and lookups are columns."""
 
-    def __init__(self, query: Query, accesses: list[Access], samples: Samples) -> None:
+    def __init__(self, query: Query, accesses: list[Access], samples: SampledStatistics) -> None:
         self.columns: dict[Place, dict[str, Attribute]] = {}
         self.lookups: dict[Definition, list[str]] = {}
         self.conditions: dict[Place, set[str]] = {}
@@ -91,8 +91,8 @@ class Modelled:
         self._plain = Planner(offers.catalog)
         self._disguised = cache(self._disguise)
 
-    def sketch(self, case: Case, form: Form, design: Design) -> Sketch | None:
-        """None for a query that the model cannot plan. It sees no statistics objects."""
+    def sketch(self, case: Case, form: QueryForm, design: Design) -> CostedPlan | None:
+        """The model's plan under a design, if it has one. It sees no statistics objects."""
         catalog = replace(self._catalog, settings=self._catalog.settings | form.candidate.settings)
         try:
             disguised = self._disguised(case, form)
@@ -102,9 +102,9 @@ class Modelled:
         except QueryError:
             return None
         names = set(_index_names(path))
-        return Sketch(path.total, frozenset(each for each in design if each.name in names))
+        return CostedPlan(path.total, frozenset(each for each in design if each.name in names))
 
-    def _disguise(self, case: Case, form: Form) -> _Disguised:
+    def _disguise(self, case: Case, form: QueryForm) -> _Disguised:
         query = case.trials.example(form.candidate)
         return _Disguised(query, self._offers.accesses(query), self._offers.samples)
 
@@ -140,7 +140,7 @@ class _Profile(TableProfile):
         return self._plain.distribution(name) if is_own else super().distribution(name)
 
 
-def _flag(lookup: Lookup, query: Query, table: Table, samples: Samples) -> Attribute:
+def _flag(lookup: Lookup, query: Query, table: Table, samples: SampledStatistics) -> Attribute:
     """A boolean column that is true where a lookup's condition is."""
     try:
         text = KeyFinder(query).text(lookup.predicate)

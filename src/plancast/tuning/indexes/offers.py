@@ -9,12 +9,12 @@ from plancast.sql.catalog import Index, Table
 from plancast.sql.query import Query
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.indexes.access import Access, accesses_of
-from plancast.tuning.indexes.cases import Case, Form
+from plancast.tuning.indexes.cases import Case, QueryForm
 from plancast.tuning.indexes.definition import TRIGRAMS, Definition, Design, Place
 from plancast.tuning.indexes.existing import ExistingIndexes
 from plancast.tuning.indexes.forms import other_texts
 from plancast.tuning.indexes.proposals import indexes_for, statistics_for
-from plancast.tuning.indexes.samples import Samples
+from plancast.tuning.indexes.samples import SampledStatistics
 from plancast.tuning.indexes.sizes import estimated_bytes
 from plancast.tuning.trials import ServerSession
 
@@ -27,7 +27,7 @@ class Offers:
         self.catalog = catalog
         self.extensions = read_extensions(watch, catalog.search_path)
         self.existing, self._statistics = ExistingIndexes(catalog), statistics_columns(watch)
-        self.samples = Samples(watch, left_ms)
+        self.samples = SampledStatistics(watch, left_ms)
         ranges = (each for case in cases for each in case.trials.query.relations)
         self.tables: dict[Place, Table] = {
             (each.table.schema, each.table.name): each.table for each in ranges if each.table
@@ -42,12 +42,12 @@ class Offers:
             self.sizes[definition] = estimated_bytes(definition, table, self.samples)
         return self.sizes[definition]
 
-    def to(self, case: Case, form: Form) -> list[Definition]:
+    def to(self, case: Case, form: QueryForm) -> list[Definition]:
         """For each scan, those that serve most of it come first."""
         return self._sorted(case, form)[0]
 
-    def present(self, case: Case, form: Form) -> Design:
-        """Those that exist already, but of a kind that the planner model does not know."""
+    def present(self, case: Case, form: QueryForm) -> Design:
+        """The existing indexes of a kind that the planner model does not know."""
         return self._sorted(case, form)[1]
 
     def _texts(self, case: Case) -> list[Candidate]:
@@ -58,7 +58,7 @@ class Offers:
         every = accesses_of(query, schema and f"{schema}.{TRIGRAMS}")
         return [each for each in every if (each.table.schema, each.table.name) in self.tables]
 
-    def _new_and_present(self, case: Case, form: Form) -> tuple[list[Definition], Design]:
+    def _new_and_present(self, case: Case, form: QueryForm) -> tuple[list[Definition], Design]:
         nodes = explained_nodes(form.plan or case.trials.default.plan)
         in_use = {node.get("Index Name", "") for node in nodes}
         new, present = [], set()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from plancast.planner.distribution import column_width
 from plancast.sql.catalog import Table
-from plancast.sql.types import MOMENTS, NUMBERS
+from plancast.sql.type_names import MOMENTS, NUMBERS
 from plancast.sql.walk import columns_of
 from plancast.tuning.indexes.access import Access
 from plancast.tuning.indexes.definition import Definition, Key, Place

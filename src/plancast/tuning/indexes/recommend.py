@@ -43,7 +43,10 @@ def seconds_for_indexes(settings: TuneSettings) -> float:
 
 @dataclass
 class IndexAdvisor:
-    """It is made before the tuning, to refuse a sandbox early and to see the server undisturbed."""
+    """Recommends indexes for a tuned workload.
+
+    It is made before the tuning, to refuse a sandbox early and to see the server undisturbed.
+    """
 
     dsn: str = field(repr=False)
     search_path: Sequence[str]

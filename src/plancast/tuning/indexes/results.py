@@ -13,7 +13,7 @@ from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import read_plan
 from plancast.postgres.sandbox import Built
 from plancast.sql.binder import bind
-from plancast.tuning.indexes.cases import NOTHING, Case, Form, Option, Plans, is_gain
+from plancast.tuning.indexes.cases import NOTHING, Case, Option, Plans, QueryForm, is_gain
 from plancast.tuning.indexes.definition import Definition, Design, qualified
 from plancast.tuning.indexes.estimator import Estimator
 from plancast.tuning.indexes.found import Helped, Indexes, Method, Recommended
@@ -50,7 +50,10 @@ def recommendation(estimator: Estimator, design: Design, plans: Plans, method: M
 
 
 def advice_with_indexes(
-    case: Case, plans: Mapping[Form, Option], built: Mapping[Definition, Built], ties: TiePolicy
+    case: Case,
+    plans: Mapping[QueryForm, Option],
+    built: Mapping[Definition, Built],
+    ties: TiePolicy,
 ) -> Entry | None:
     """What should take the place of a query's advice once the indexes exist, if anything."""
     form, standing = case.fastest(plans), case.standing[-1]
@@ -89,7 +92,11 @@ def _remarks(estimator: Estimator, definition: Definition) -> Iterator[str]:
 
 
 def _helped(
-    case: Case, plans: Mapping[Form, Option], design: Design, estimator: Estimator, method: Method
+    case: Case,
+    plans: Mapping[QueryForm, Option],
+    design: Design,
+    estimator: Estimator,
+    method: Method,
 ) -> Helped | None:
     form, written = case.fastest(plans), plans[case.written]
     is_faster = is_gain(case.before_ms, plans[form].ms)

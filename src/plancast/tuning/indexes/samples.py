@@ -14,7 +14,7 @@ _UNKNOWN = Statistics(null_fraction=0.0, width=16, distinct=200)
 _UNKNOWN_SHARE = 0.005
 
 
-class Samples:
+class SampledStatistics:
     """Where a sample fails or comes late, the planner's own defaults stand in."""
 
     def __init__(self, stopwatch: Stopwatch, left_ms: Callable[[], float]) -> None:

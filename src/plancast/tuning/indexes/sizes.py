@@ -6,7 +6,7 @@ from plancast.planner.distribution import Distribution
 from plancast.sql.catalog import Attribute, Table
 from plancast.tuning.indexes.definition import Definition, Key
 from plancast.tuning.indexes.prices import PAGE_BYTES
-from plancast.tuning.indexes.samples import Samples
+from plancast.tuning.indexes.samples import SampledStatistics
 
 _HEADER, _POINTER, _ROW_ID, _FILLED = 8, 4, 6, 0.89
 _HASH_ENTRY = 32
@@ -14,7 +14,7 @@ _HASH_ENTRY = 32
 _TRIGRAM_SPREAD, _GIN_SPREAD = 2.5, 0.6
 
 
-def estimated_bytes(definition: Definition, table: Table, samples: Samples) -> int:
+def estimated_bytes(definition: Definition, table: Table, samples: SampledStatistics) -> int:
     if definition.kind == "statistics":
         return 0
     rows = max(table.rows, table.pages) * math.prod(each.share for each in definition.where)
@@ -34,7 +34,7 @@ def estimated_bytes(definition: Definition, table: Table, samples: Samples) -> i
     return PAGE_BYTES * (math.ceil(size / _FILLED / PAGE_BYTES) + max(len(table.children), 1))
 
 
-def attribute_of(key: Key, table: Table, samples: Samples) -> Attribute:
+def attribute_of(key: Key, table: Table, samples: SampledStatistics) -> Attribute:
     """A key's column, or its expression as if that were one."""
     if key.column:
         return table.column[key.column]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from plancast.advice.recipes import EAGER_PARALLEL, SERIAL, Settings, off
 from plancast.tuning.candidate import Candidate
-from plancast.tuning.indexes.cases import SLOWER, Case, Form, is_gain
+from plancast.tuning.indexes.cases import SLOWER, Case, QueryForm, is_gain
 from plancast.tuning.indexes.checker import Checker
 from plancast.tuning.indexes.definition import Design
 from plancast.tuning.indexes.forms import tuned_for
@@ -25,7 +25,7 @@ class Variations:
     def __init__(self, offers: Offers, checker: Checker) -> None:
         self._offers, self._checker = offers, checker
         self._tried: set[tuple[Case, Design]] = set()
-        self._forms: dict[object, Form] = {}
+        self._forms: dict[object, QueryForm] = {}
 
     def improve(self, case: Case, design: Design, best_ms: float) -> bool:
         """Give a query each form that beats its best. Returns whether there was any."""
@@ -40,7 +40,7 @@ class Variations:
                 best_ms = option.ms
         return best_ms < before
 
-    def _promising(self, case: Case, design: Design) -> Iterator[Form]:
+    def _promising(self, case: Case, design: Design) -> Iterator[QueryForm]:
         """The rewrites whose plans use the design and cost least; then the best under settings."""
         rewrites, costs = self._offers.texts(case), {}
         for form in (self._form(case, each) for each in rewrites):
@@ -56,9 +56,9 @@ class Variations:
             for settings in _FOR_INDEXES:
                 yield self._form(case, tuned_for(case, text, memory | settings))
 
-    def _form(self, case: Case, candidate: Candidate) -> Form:
+    def _form(self, case: Case, candidate: Candidate) -> QueryForm:
         def key_of(each: Candidate) -> object:
             return case, each.sql, frozenset(each.settings.items())
 
         self._forms |= {key_of(each.candidate): each for each in case.forms}
-        return self._forms.setdefault(key_of(candidate), Form(candidate))
+        return self._forms.setdefault(key_of(candidate), QueryForm(candidate))

@@ -34,7 +34,7 @@ class Cause(NamedTuple):
 
 
 def cause_of(profile: Profile, cut_off_ms: float | None = None) -> Cause:
-    """`cut_off_ms` is where the query was stopped, if it never finished."""
+    """Why a query is slow. `cut_off_ms` is where it was stopped, if it never finished."""
     if profile.evidence == "estimated":
         kind, suspect, nodes = suspect_in(profile)
         why = (

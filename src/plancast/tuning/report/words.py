@@ -47,7 +47,7 @@ _SETTINGS = {
 }
 
 
-class Change(NamedTuple):
+class WordedChange(NamedTuple):
     """One rule or setting of a piece of advice."""
 
     name: str
@@ -69,7 +69,7 @@ def for_command(text: str, is_kedro: bool) -> str:
 
 def changes(
     steps: Sequence[Step], settings: Mapping[str, str], parts: Sequence[Part] = ()
-) -> Iterator[Change]:
+) -> Iterator[WordedChange]:
     """What advice does. A rule is described by the first paragraph of its module's docstring."""
     measured = {name: part for part in parts for name in part.names}
     modules = {rule.__name__: getmodule(rule) for rule in RULES}
@@ -77,9 +77,9 @@ def changes(
         words = getdoc(modules[rule]) if rule in modules else None
         places = [", ".join(s.relations) for s in dict.fromkeys(steps) if s.rule == rule]
         first = " ".join((words or rule).partition("\n\n")[0].replace("`", "").split())
-        yield Change(rule, first, [*filter(None, places)], measured.get(rule))
+        yield WordedChange(rule, first, [*filter(None, places)], measured.get(rule))
     for name, value in settings.items():
-        yield Change(f"{name} = {value}", _setting(name, value), [], measured.get(name))
+        yield WordedChange(f"{name} = {value}", _setting(name, value), [], measured.get(name))
 
 
 def _setting(name: str, value: str) -> str:

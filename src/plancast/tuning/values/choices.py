@@ -12,9 +12,9 @@ from random import Random
 
 from plancast.advice.spans import elements_of
 from plancast.sql.tree import Range
-from plancast.sql.types import MOMENTS
+from plancast.sql.type_names import MOMENTS
 from plancast.tuning.values.places import Place, at, is_placed, searches
-from plancast.tuning.values.terms import Change
+from plancast.tuning.values.terms import Assignment
 
 _PAGE_SIZES = (1, 10, 20, 25, 50, 100, 1000)
 _OFFSETS = (0, 0, 0, 100, 1000, 10_000, 100_000)
@@ -22,13 +22,13 @@ _QUANTILES = (0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.99, 0.997, 1)
 _USUAL_LENGTH, _LONGEST_LIST = 3, 200
 
 
-class Chooser:
-    """`rows` is how many the template is known to return, and `lengths` are those of its lists."""
+class ValueChooser:
+    """Chooses values for a template that returns `rows` rows, and has lists of `lengths`."""
 
     def __init__(self, rng: Random, rows: float | None, lengths: dict[int, int]) -> None:
         self._rng, self._rows, self._lengths = rng, rows, lengths
 
-    def changes(self, places: Sequence[Place], boldness: float) -> Iterator[Change]:
+    def changes(self, places: Sequence[Place], boldness: float) -> Iterator[Assignment]:
         """One for each place. `boldness` is how often one strays from its table's chosen row."""
         rng, samples = self._rng, [each.sample for each in places]
         rows: dict[Range | None, int] = {}
@@ -45,7 +45,7 @@ class Chooser:
             value = self._any(place) if row is None or place.use.is_negated else row
             yield self._change(place, value, strays)
 
-    def _change(self, place: Place, value: str, strays: bool) -> Change:
+    def _change(self, place: Place, value: str, strays: bool) -> Assignment:
         rng, kind = self._rng, place.use.kind
         match kind:
             case "equal" | "array":
@@ -104,7 +104,7 @@ class Chooser:
         beyond = (e for e in ordered if (key(e) < key(value) if is_above else key(e) > key(value)))  # type: ignore[operator]
         return next(beyond, ordered[-1])
 
-    def _range(self, place: Place, value: str) -> Change:
+    def _range(self, place: Place, value: str) -> Assignment:
         rng = self._rng
         if not (place.has_positions and is_placed(value)):
             return place.change(*sorted([value, rng.choice(place.ordered)]))

@@ -15,9 +15,9 @@ from plancast.postgres.timing import Run, Stopwatch, TimedOut
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.tuning.trials import outline
-from plancast.tuning.values.choices import Chooser
+from plancast.tuning.values.choices import ValueChooser
 from plancast.tuning.values.places import Place, Places
-from plancast.tuning.values.terms import Change
+from plancast.tuning.values.terms import Assignment
 
 _VARIANTS, _FIRST_DRAWS, _FURTHER_DRAWS, _MOST_RUNS = 3, 24, 8, 40
 _RUNS_OWED, _ALWAYS_RUN_MS = 4, 500  # even past the time that is allowed
@@ -41,7 +41,7 @@ class Means(NamedTuple):
     rows: float | None = None
 
 
-class Fit(NamedTuple):
+class FittedValues(NamedTuple):
     sets: list[Values]  # the nearest first
     measured: Means  # of the first, if it ran to its end
 
@@ -50,7 +50,7 @@ class Fit(NamedTuple):
 class _Drawn:
     values: Values
     variant: int
-    changes: list[Change]
+    changes: list[Assignment]
     outline: list[Any]
     cost: float
     planned_rows: float
@@ -64,8 +64,11 @@ class _Drawn:
 
 def fitted(
     query: Query, stopwatch: Stopwatch, means: Means, lengths: dict[int, int], allowed_ms: float
-) -> Fit:
-    """Raises QueryError if PostgreSQL takes none of the values. `lengths` are those of lists."""
+) -> FittedValues:
+    """Values under which a template comes near its recorded `means`, with lists of `lengths`.
+
+    Raises QueryError if PostgreSQL takes none of the values.
+    """
     return _Search(query, stopwatch, means, lengths, allowed_ms).run()
 
 
@@ -77,16 +80,18 @@ class _Search:
         self._sql, self._stopwatch, self._means = query.sql or "", watch, means
         self._aim_ms = means.ms and min(means.ms, max(ms / 2, _ALWAYS_RUN_MS))
         self._rng = Random(0)
-        self._chooser = Chooser(self._rng, means.rows, lengths)
+        self._chooser = ValueChooser(self._rng, means.rows, lengths)
         places = Places(query, watch)
         givens = {tuple(g.items()): g for g in map(places.given, range(_VARIANTS))}.values()
-        self._variants: list[tuple[Change, list[Place]]] = [(g, places.under(g)) for g in givens]
+        self._variants: list[tuple[Assignment, list[Place]]] = [
+            (g, places.under(g)) for g in givens
+        ]
         self._seen: set[Values] = set()
         self._waiting: list[_Drawn] = []
         self._ran: list[_Drawn] = []
         self._error = QueryError("no values could be drawn")
 
-    def run(self) -> Fit:
+    def run(self) -> FittedValues:
         wanted = _MOST_SETS if (self._means.ms or 0) < _SEVERAL_BELOW_MS else 1
         half, least = self._left_ms() / 2, _FURTHER_DRAWS if self._aim_ms else 1
         for turn in range(_FIRST_DRAWS):
@@ -113,7 +118,7 @@ class _Search:
         best = min(self._finished() or [*self._ran, *self._waiting], key=self._distance)
         others = (e for e in self._near() if e is not best and (e.ms or 0) < _SEVERAL_BELOW_MS)
         measured = Means() if best.rows is None else Means(best.ms, best.rows)
-        return Fit([each.values for each in (best, *others)][:wanted], measured)
+        return FittedValues([each.values for each in (best, *others)][:wanted], measured)
 
     def _left_ms(self) -> float:
         return 1000 * (self._end - time.monotonic())
@@ -135,7 +140,7 @@ class _Search:
             changes = [changes[i] if i in varied else e for i, e in enumerate(like.changes)]
         self._plan(variant, changes, 0 if like else boldness)
 
-    def _plan(self, variant: int, changes: list[Change], boldness: float = 0) -> None:
+    def _plan(self, variant: int, changes: list[Assignment], boldness: float = 0) -> None:
         given, places = self._variants[variant]
         merged = given | {n: value for each in changes[::-1] for n, value in each.items()}
         values = tuple(merged.get(number) for number in range(1, max(merged) + 1))
@@ -176,7 +181,7 @@ class _Search:
         self._ran.append(drawn)
 
     def _expected(self, drawn: _Drawn) -> tuple[float, float]:
-        """Its time and rows: the planner's, corrected as for the nearest set that has been run."""
+        """A set's time and rows: the planner's, corrected as for the nearest set that has run."""
         alike = [each for each in self._ran if each.outline == drawn.outline]
         near = min(alike, key=lambda each: sum(map(abs, _ratios(drawn, each))), default=None)
         if not near:

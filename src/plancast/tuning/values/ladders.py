@@ -8,9 +8,9 @@ from plancast.advice.spans import Span, elements_of
 from plancast.advice.stored import Values
 from plancast.advice.usable import Bound
 from plancast.sql.tree import Cast, Expr, Param
-from plancast.sql.types import MOMENTS
+from plancast.sql.type_names import MOMENTS
 from plancast.tuning.values.places import Place, at, is_placed, searches
-from plancast.tuning.values.terms import Change, at_position
+from plancast.tuning.values.terms import Assignment, at_position
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ _DAYS = (-32, -2, 2, 32)
 
 
 class Ladder(NamedTuple):
-    rungs: list[Change]
+    rungs: list[Assignment]
     start: int  # the rung of the values that it was made around
     # What lies from one rung to another, where that is more than those rungs' own values.
     between: Callable[[int, int], Bound | None] = lambda low, high: None
@@ -79,16 +79,16 @@ def ladders_of(place: Place, values: Values) -> Iterator[Ladder]:
             yield Ladder([own], 0)
 
 
-def _around(own: Change, others: Sequence[Change], start: int = 0) -> Ladder:
+def _around(own: Assignment, others: Sequence[Assignment], start: int = 0) -> Ladder:
     return Ladder([*others[:start], own, *others[start:]], start)
 
 
-def _listed(place: Place, own: Change, values: Sequence[str]) -> Ladder:
+def _listed(place: Place, own: Assignment, values: Sequence[str]) -> Ladder:
     others = (place.change(each) for each in dict.fromkeys(values))
     return _around(own, [each for each in others if each and each != own])
 
 
-def _by_position(place: Place, own: Change, bounds: list[str]) -> Ladder:
+def _by_position(place: Place, own: Assignment, bounds: list[str]) -> Ladder:
     (number, value), *_ = own.items()
     is_falling = place.use.kind == "above"
     spelled = {at(each): each for each in (*bounds, *_near(place, value), value or "")}
@@ -103,7 +103,7 @@ def _by_position(place: Place, own: Change, bounds: list[str]) -> Ladder:
     return Ladder(rungs, ordered.index(value or ""), between)
 
 
-def _of_range(place: Place, own: Change, first: int, last: int) -> Iterator[Ladder]:
+def _of_range(place: Place, own: Assignment, first: int, last: int) -> Iterator[Ladder]:
     start, least = at(own[first]), at(place.ordered[0])
     width, is_series = at(own[last]) - start, place.use.kind == "series"
     usual = [*map(Decimal, _SERIES)] if is_series else [place.extent * Decimal(e) for e in _WIDTHS]
@@ -111,7 +111,7 @@ def _of_range(place: Place, own: Change, first: int, last: int) -> Iterator[Ladd
     usual_starts = (*map(place.quantile, _QUANTILES[::2]), *_near(place, own[first]))
     starts = sorted({start, *map(at, usual_starts)})
 
-    def spanning(each: Decimal) -> Change:
+    def spanning(each: Decimal) -> Assignment:
         is_whole = each == widths[-1] and not is_series
         return own if each == width else place.span(least if is_whole else start, each)
 
@@ -129,7 +129,7 @@ def _of_range(place: Place, own: Change, first: int, last: int) -> Iterator[Ladd
         yield Ladder(moved, starts.index(start), of_starts)
 
 
-def _by_frequency(place: Place, own: Change, is_plain: bool) -> Iterator[Ladder]:
+def _by_frequency(place: Place, own: Assignment, is_plain: bool) -> Iterator[Ladder]:
     """Rare values, and then ever commoner ones. A list counts as its commonest value."""
     common, others, is_list = place.sample.common, place.sample.others, place.use.kind == "array"
     given = [e for v in own.values() for e in (elements_of(v) if is_list else [v])]
@@ -155,7 +155,7 @@ def _by_frequency(place: Place, own: Change, is_plain: bool) -> Iterator[Ladder]
         yield from _by_length(place, own, [*filter(None, given)])
 
 
-def _by_length(place: Place, own: Change, given: list[str]) -> Iterator[Ladder]:
+def _by_length(place: Place, own: Assignment, given: list[str]) -> Iterator[Ladder]:
     count, pool = len(given), [*dict.fromkeys([*given, *place.sample.others])]
     near = (1, count // 2, count * 3 // 2 + 1)
     lengths = sorted({count, *(each for each in (*near, *_LENGTHS) if 0 < each <= len(pool))})

@@ -10,7 +10,7 @@ from plancast.postgres.timing import Stopwatch
 from plancast.sql.query import Query
 from plancast.tuning.values.ladders import ladders_of
 from plancast.tuning.values.places import Place, Places
-from plancast.tuning.values.terms import Change
+from plancast.tuning.values.terms import Assignment
 
 _MOST_VARIED = 12  # groups of placeholders
 
@@ -41,9 +41,9 @@ def draw_values(query: Query, logged: Values, stopwatch: Stopwatch) -> Draws:
     return Draws(list(dict.fromkeys(sets)), frozenset().union(*(e.use.numbers for e in places)))
 
 
-def _ends_and_middle(place: Place, logged: Values) -> list[Change]:
+def _ends_and_middle(place: Place, logged: Values) -> list[Assignment]:
     """Nothing, where the rungs are mere guesses: the log's own values are the better ones."""
-    found: list[Change] = []
+    found: list[Assignment] = []
     needs_no_table = place.use.kind in ("limit", "offset", "switch")
     for ladder in ladders_of(place, logged) if place.is_known or needs_no_table else ():
         rungs = [each for i, each in enumerate(ladder.rungs) if each and i != ladder.start]

@@ -16,11 +16,11 @@ from plancast.sql.placeholder_types import types_of
 from plancast.sql.properties import Facts
 from plancast.sql.query import Query
 from plancast.sql.tree import Column, Expr
-from plancast.sql.types import INTEGERS, MOMENTS, NUMBERS
+from plancast.sql.type_names import INTEGERS, MOMENTS, NUMBERS
 from plancast.sql.walk import columns_of, walk
 from plancast.tuning.values.plain import Options, plain_values
-from plancast.tuning.values.samples import Sample, Sampler
-from plancast.tuning.values.terms import Change, at_position, solved
+from plancast.tuning.values.samples import SampledValues, Sampler
+from plancast.tuning.values.terms import Assignment, at_position, solved
 from plancast.tuning.values.uses import Use, uses_of
 
 _LARGEST = 10**20
@@ -31,7 +31,7 @@ class Place:
     """One use, and the values that its operand takes."""
 
     def __init__(
-        self, use: Use, sample: Sample, kind: str, types: Mapping[int, str], plain: Options
+        self, use: Use, sample: SampledValues, kind: str, types: Mapping[int, str], plain: Options
     ) -> None:
         self.use, self.type, self.types, self.plain = use, kind, types, plain
         self.is_known = bool(sample.common or sample.others)
@@ -67,16 +67,16 @@ class Place:
     def quantile(self, share: float) -> str:
         return self.ordered[round(share * (len(self.ordered) - 1))]
 
-    def change(self, *values: str) -> Change:
+    def change(self, *values: str) -> Assignment:
         """The placeholders' values that give the terms these, in turn and then over again."""
         if self.use.kind == "array":
             values = (array_text(dict.fromkeys(values)),)
-        found: Change = {}
+        found: Assignment = {}
         for i, term in enumerate(self.use.terms):
             found |= solved(term, values[i % len(values)], self.types, found)
         return found
 
-    def commonness(self, change: Change) -> float:
+    def commonness(self, change: Assignment) -> float:
         """Roughly in proportion to the rows of the common values that it asks for."""
         given = {each for value in change.values() for each in elements_of(value)}
         is_equal = self.use.kind in ("equal", "array")
@@ -84,14 +84,14 @@ class Place:
             sum(1 / i for i, each in enumerate(self.sample.common, 1) if each in given) * is_equal
         )
 
-    def breadth(self, change: Change) -> float:
+    def breadth(self, change: Assignment) -> float:
         """From 0 for a narrow range, or for no range at all, to 1 for one that holds everything."""
         ends = [at(each) for each in change.values()]
         if self.use.kind != "between" or len(ends) != 2 or not self.has_positions:
             return 0
         return min(math.log10(1 + 999 * abs(ends[1] - ends[0]) / self.extent) / 3, 1)
 
-    def span(self, low: Decimal, width: Decimal) -> Change:
+    def span(self, low: Decimal, width: Decimal) -> Assignment:
         return self.change(at_position(low, self.type), at_position(low + width, self.type))
 
 
@@ -102,9 +102,9 @@ class Places:
         self.types = types_of(facts)
         self.plain = plain_values(query, self.types)
 
-    def given(self, variant: int = 0) -> Change:
+    def given(self, variant: int = 0) -> Assignment:
         """A value for each placeholder. Variants differ in the keys that they read from JSON."""
-        values: Change = {number: options[0] for number, options in self.plain.items()}
+        values: Assignment = {number: options[0] for number, options in self.plain.items()}
         keyed = [each for each in self._uses if each.kind == "key" and each.operand]
         for use in sorted(keyed, key=lambda each: len([*walk(each.operand or each.terms[0])])):
             (place,) = self._places([use], values)
@@ -112,11 +112,11 @@ class Places:
                 values |= place.change(keys[variant % len(keys)])
         return values
 
-    def under(self, values: Change) -> list[Place]:
+    def under(self, values: Assignment) -> list[Place]:
         """`values` are for the placeholders inside operands, as in `date_trunc($1, d) = $2`."""
         return self._places(self._uses, values)
 
-    def _places(self, uses: Sequence[Use], values: Change) -> list[Place]:
+    def _places(self, uses: Sequence[Use], values: Assignment) -> list[Place]:
         operands = [self._operand(each) for each in uses]
         samples = iter(self._sampler.samples([*filter(None, operands)], values))
         places = []
@@ -124,7 +124,7 @@ class Places:
             own = self.types[first := min(use.numbers)]
             kind = use.operand and self._facts.type_of(use.operand)
             kind = kind if kind and self._facts.resolver.category(kind) else own
-            sample = next(samples) if operand else Sample()
+            sample = next(samples) if operand else SampledValues()
             places.append(Place(use, sample, kind, self.types, self.plain[first]))
         return places
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from plancast.sql.fingerprint import array_text
 from plancast.sql.query import Query
 from plancast.sql.tree import Call, Cast, Node, Op, Param
-from plancast.sql.types import MOMENTS, NUMBERS
+from plancast.sql.type_names import MOMENTS, NUMBERS
 from plancast.sql.walk import walk
 
 Options = tuple[str, ...]  # The first is the likeliest.

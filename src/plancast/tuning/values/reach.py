@@ -24,7 +24,7 @@ from plancast.tuning.same_rows import agree
 from plancast.tuning.trials import outline
 from plancast.tuning.values.ladders import Ladder, ladders_of
 from plancast.tuning.values.places import Places
-from plancast.tuning.values.terms import Change
+from plancast.tuning.values.terms import Assignment
 
 _SLOWEST = 10  # times the advice's usual time; values that take longer are left as written
 _CLEAR_LOSS, _CLEAR_LOSS_MS = 1.3, 30  # needs no second look
@@ -91,8 +91,8 @@ def reach(
     return dict(sorted(found.items()))
 
 
-def _ends_within(ladder: Ladder, given: Change, bound: Bound) -> list[int]:
-    def is_inside(rung: Change) -> bool:
+def _ends_within(ladder: Ladder, given: Assignment, bound: Bound) -> list[int]:
+    def is_inside(rung: Assignment) -> bool:
         values = given | rung
         return all(
             held.holds_all(elements_of(values[n]), values.get(held.minus or 0))
@@ -105,7 +105,7 @@ def _ends_within(ladder: Ladder, given: Change, bound: Bound) -> list[int]:
     return [min(inside), max(inside)]
 
 
-def _last_good(ladder: Ladder, end: int, test: Callable[[Change], str]) -> int:
+def _last_good(ladder: Ladder, end: int, test: Callable[[Assignment], str]) -> int:
     """The rung nearest to an end up to which there was no harm, found by halving."""
     good, bad = ladder.start, end
     if all(test(ladder.rungs[i]) == "fine" for i in (end, (good + end) // 2) if i != good):
@@ -139,10 +139,10 @@ class _Test:
         self._cut_ms = max(longest, 2 * self._advised_ms, SHORTEST_RACE_MS)
         self._usual = self._plans(verdict.values[0])
 
-    def __call__(self, change: Change) -> str:
+    def __call__(self, change: Assignment) -> str:
         return self._found(self._changed(change))
 
-    def is_harm(self, change: Change) -> bool:
+    def is_harm(self, change: Assignment) -> bool:
         """Where the advice takes too long to tell, whether the default finishes."""
         if (found := self(change)) == "unknown":
             with suppress(QueryError):
@@ -150,7 +150,7 @@ class _Test:
                 return self._racer.timed(default, self._cut_ms / 1.1) < math.inf
         return found == "harm"
 
-    def _changed(self, change: Change) -> Values:
+    def _changed(self, change: Assignment) -> Values:
         return tuple(change.get(n, each) for n, each in enumerate(self._verdict.values[0], start=1))
 
     def _find(self, values: Values) -> str:

@@ -51,7 +51,7 @@ _DEEPEST = 20
 Row = tuple[str | None, ...]
 
 
-class Sample(NamedTuple):
+class SampledValues(NamedTuple):
     """One expression's values. Those of one table's expressions come from the same rows."""
 
     table: Range | None = None
@@ -76,27 +76,29 @@ class Sampler:
             if declared(one) and declared(other)
         ]
 
-    def samples(self, operands: Sequence[Expr], given: Mapping[int, str | None]) -> list[Sample]:
+    def samples(
+        self, operands: Sequence[Expr], given: Mapping[int, str | None]
+    ) -> list[SampledValues]:
         """One for each operand. `given` has the values of the placeholders inside those."""
         literals = {Param(n): NULL if v is None else Const("string", v) for n, v in given.items()}
         sources = [substituted(self._source(each), literals) for each in operands]
         tables: dict[Range, list[Expr]] = {}
-        found: dict[Expr, Sample] = {}
+        found: dict[Expr, SampledValues] = {}
         for each in dict.fromkeys(sources):
             if table := _table_of(each):
                 tables.setdefault(table, []).append(each)
             elif isinstance(constant := getattr(each, "arg", each), Const):
-                found[each] = Sample(others=(constant.value,))
+                found[each] = SampledValues(others=(constant.value,))
         for table, own in tables.items():
             alone = self._rows(self._some(table, _texts(own)))
             driver, joined = self._referred_rows(table, own)
             for i, each in enumerate(own):
                 values = tuple(row[i] for row in (*joined, *alone))
-                found[each] = Sample(
+                found[each] = SampledValues(
                     *(table, values, driver if joined else table, len(joined or alone)),
                     *self._by_frequency(each, values),
                 )
-        return [found.get(each, Sample()) for each in sources]
+        return [found.get(each, SampledValues()) for each in sources]
 
     def _source(self, expr: Expr, depth: int = 0) -> Expr:
         """The expression in the columns of tables, or else of a view that hides or groups them."""

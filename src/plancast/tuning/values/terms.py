@@ -7,10 +7,10 @@ from decimal import ROUND_FLOOR, Decimal
 from plancast.advice.spans import position
 from plancast.sql.fingerprint import array_text
 from plancast.sql.tree import Call, Cast, Collate, Expr, Form, Op, Param
-from plancast.sql.types import INTEGERS, MOMENTS
+from plancast.sql.type_names import INTEGERS, MOMENTS
 from plancast.tuning.values.uses import numbers_in
 
-Change = dict[int, str | None]  # values for some of the placeholders
+Assignment = dict[int, str | None]  # values for some of the placeholders
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST, _LATEST = -6 * 10**10, 25 * 10**10  # seconds, within Python's years
@@ -19,8 +19,12 @@ _OF_LAST = ("upper", "lower", "unaccent", "btrim", "date", "date_trunc", "timezo
 _OF_FIRST = ("like_escape", "similar_to_escape", "to_date", "to_timestamp", "replace", "coalesce")
 
 
-def solved(term: Expr, value: str, types: Mapping[int, str], known: Change | None = None) -> Change:
-    """Those in `known` keep their values. Nothing, for an expression that cannot be undone.
+def solved(
+    term: Expr, value: str, types: Mapping[int, str], known: Assignment | None = None
+) -> Assignment:
+    """Values for a term's placeholders that make it equal `value`; none if it cannot be undone.
+
+    Those in `known` keep their values.
 
     >>> solved(Op("+", (Param(1), Param(2))), "2020-03-04 05:06:07", {1: "date", 2: "interval"})
     {1: '2020-03-04', 2: '0'}
@@ -72,7 +76,7 @@ def _as_type(value: str, kind: str) -> str:
     return value if at is None else at_position(at.to_integral(ROUND_FLOOR), kind)
 
 
-def _is_set(expr: Expr, known: Change) -> bool:
+def _is_set(expr: Expr, known: Assignment) -> bool:
     """Whether an expression is the present, or a value that has been chosen."""
     is_truncated = isinstance(expr, Call) and expr.name in ("date_trunc", "timezone")
     if isinstance(expr, Cast) or is_truncated:
@@ -81,8 +85,8 @@ def _is_set(expr: Expr, known: Change) -> bool:
 
 
 def _shift(
-    first: Expr, sign: str, second: Expr, value: str, types: Mapping[int, str], known: Change
-) -> Change:
+    first: Expr, sign: str, second: Expr, value: str, types: Mapping[int, str], known: Assignment
+) -> Assignment:
     given = [known[each] for each in numbers_in(first) if each in known]
     constant = getattr(getattr(first, "arg", first), "value", datetime.now(UTC).date().isoformat())
     start, end = position((given and given[0]) or constant), position(value)

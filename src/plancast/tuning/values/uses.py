@@ -20,6 +20,7 @@ from plancast.sql.tree import (
     SetOp,
     Sublink,
 )
+from plancast.sql.types import is_row
 from plancast.sql.walk import aggregates_in, children, columns_of, walk
 
 Compared = Literal["equal", "array", "above", "below", "between"]
@@ -77,10 +78,10 @@ def _uses(node: Node, chooses: bool, root: Block) -> Iterator[Use]:
         yield from _of_conjuncts(node.args, chooses, root)
     elif isinstance(node, Param):
         yield Use("plain", (node,), chooses=chooses)
-    elif isinstance(node, Op) and all(map(_is_row, node.args)):
+    elif isinstance(node, Op) and all(map(is_row, node.args)):
         for i, pair in enumerate(zip(*map(children, node.args), strict=False)):
             yield from _uses(Op("=" if i else node.name, pair), chooses, root)
-    elif isinstance(node, Form) and node.kind == "in" and all(map(_is_row, node.args)):
+    elif isinstance(node, Form) and node.kind == "in" and all(map(is_row, node.args)):
         for column in zip(*map(children, node.args), strict=False):
             yield from _uses(Form("in", column), chooses, root)
     else:
@@ -161,10 +162,6 @@ def _of_operator(op: Op, left: Expr, right: Expr) -> Use | None:
         return Use(kind, inner.args, left, is_negated=is_negated)
     kind = "array" if op.quantifier and kind == "equal" else kind
     return Use(kind, (right,), left, is_negated=is_negated)
-
-
-def _is_row(expr: Expr) -> bool:
-    return isinstance(expr, Form) and expr.kind == "row"
 
 
 def _varies(expr: Expr) -> bool:

@@ -42,7 +42,7 @@ class SchemaTable:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Those that can be compared, sorted and grouped."""
+        """The columns that can be compared, sorted and grouped."""
         return [column.name for column in self.table.columns if is_comparable(column)]
 
     @cached_property

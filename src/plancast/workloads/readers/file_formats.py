@@ -27,7 +27,7 @@ class Format(NamedTuple):
     delimiter: str = ""
 
     def entries(self, lines: Iterable[str], name: str) -> Entries:
-        """Those of a file in one of the logs' formats."""
+        """The entries of a file in one of the logs' formats."""
         match self.name:
             case "csvlog":
                 return csv_entries(lines, self.delimiter)

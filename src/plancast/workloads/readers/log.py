@@ -24,7 +24,7 @@ _NEW_SESSION = ("connection received: ", "connection authorized: ", "disconnecti
 
 
 class _Execution(Runs, gc=False):
-    """Its time is the statement's if the log has that, and else the plan's."""
+    """One run of a statement, with the statement's time if the log has it, else the plan's."""
 
     is_timed: bool = False
     plans: int = 0
@@ -50,7 +50,7 @@ class _Execution(Runs, gc=False):
 
 @dataclass(slots=True)
 class _Session:
-    """Its last execution with a statement entry, and its last with only a plan so far."""
+    """A session's last execution with a statement entry, and its last with only a plan so far."""
 
     is_known: bool  # False for all sessions together, where the log does not tell them apart
     logged: _Execution | None = None

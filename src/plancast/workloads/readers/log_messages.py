@@ -25,7 +25,7 @@ _decode_plan = msgspec.json.Decoder(_Explained).decode
 
 
 def read_message(entry: LogEntry) -> Message | None:
-    """None for all else, and for the parse step that comes before an execution."""
+    """The message in an entry about an execution; None for others, and for the parse step."""
     text, milliseconds = entry.message, None
     if text.startswith("duration: "):
         number, _, text = text[len("duration: ") :].partition(" ms")

@@ -7,7 +7,7 @@ _MAX_DIGITS = 5  # the protocol has at most 65,535 parameters
 
 
 def read_parameters(text: str) -> list[str | None] | None:
-    """None if the list is damaged.
+    """The values in a log's list of parameters, or None if the list is damaged.
 
     >>> read_parameters("$1 = 'it''s', $2 = NULL")
     ["it's", None]
