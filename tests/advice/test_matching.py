@@ -14,7 +14,7 @@ from plancast.advice.spans import Span
 from plancast.advice.stored import Entry
 from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import Argument, fingerprint
-from plancast.sql.repeats import Recurrence
+from plancast.sql.recurrence import Recurrence
 from plancast.tuning.targets import targets_of
 
 

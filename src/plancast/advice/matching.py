@@ -11,7 +11,7 @@ from plancast.advice.values import are_same, has_type, is_served
 from plancast.sql.errors import QueryError
 from plancast.sql.fingerprint import Argument, Fingerprint, Slot, bound, fingerprint
 from plancast.sql.quoting import sql_string
-from plancast.sql.repeats import Recurrence
+from plancast.sql.recurrence import Recurrence
 from plancast.sql.templates import Filler
 
 if TYPE_CHECKING:
