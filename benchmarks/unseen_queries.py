@@ -23,17 +23,14 @@ from tuning_rules import workload
 import plancast
 from plancast.advice.alternatives import Alternative
 from plancast.advice.pinning import Advice
-from plancast.advice.recipes import NO_JIT, RECIPES, Planners, QueryRecipes, Recipe, off
+from plancast.advice.recipes import NO_JIT, RECIPES, Planners, Recipe, off
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only, set_local
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, TimedOut, stopwatch
 from plancast.prediction.policy import why_no_advice
-from plancast.rewrites.join_order import PINNED
-from plancast.rewrites.layouts import Layouts
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
-from plancast.sql.properties import Facts
 from plancast.tuning.trials import outline
 from plancast.workloads.readers.workload import read_workload
 
@@ -68,12 +65,7 @@ def halves(setup: Setup, name: str) -> Iterator[tuple[str, list[str], list[str]]
 def fixed_advice(recipe: Recipe, catalog, planners: Planners, sql: str) -> Advice | None:
     with suppress(QueryError):
         if not why_no_advice(query := bind(sql, catalog), "any"):
-            made = Alternative(query, planners).under(recipe.settings)
-            if recipe.is_pinned:
-                layouts = Layouts(Facts(query))
-                layout = QueryRecipes(layouts, planners.order(query)).layout(recipe)
-                made = made.after(layouts.changes(layout)).under(PINNED)
-            return made.advice()
+            return Alternative(query, planners).following(recipe).advice()
     return None
 
 

@@ -15,6 +15,7 @@ from plancast.advice.recipes import (
     RECIPES,
     Planners,
     QueryRecipes,
+    Recipe,
     Settings,
     off,
 )
@@ -75,6 +76,15 @@ class Alternative:
     def under(self, settings: Settings) -> Alternative:
         plan = None if settings else self.known_plan  # JIT changes no plan.
         return replace(self, settings=NO_JIT | self.settings | settings, known_plan=plan)
+
+    def following(self, recipe: Recipe) -> Alternative:
+        """Raises QueryError if its joins cannot be laid out so."""
+        made = self.under(recipe.settings)
+        if not recipe.is_pinned:
+            return made
+        layouts = Layouts(Facts(self.query))
+        layout = QueryRecipes(layouts, self.planners.order(self.query)).layout(recipe)
+        return made.after(layouts.changes(layout) if layout else []).under(PINNED)
 
     def advice(self) -> Advice:
         """Its hints hold the settings alone. Raises QueryError if no text can be vouched for."""

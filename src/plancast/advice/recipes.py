@@ -47,6 +47,12 @@ RECIPES = (
     Recipe(NO_JIT | off("nestloop", "mergejoin") | EAGER_PARALLEL, False),
     Recipe(NO_JIT | CACHED | EAGER_PARALLEL, False),
 )
+# Practice times each on every query, and `predict` starts from the one that saved most.
+FIXED_CHOICES = {
+    "JIT off": Recipe(NO_JIT, False),
+    "nested loops off": Recipe(NO_JIT | off("nestloop"), False),
+    "a pinned order with early aggregation": RECIPES[0],
+}
 
 
 class QueryRecipes:

@@ -3,15 +3,17 @@
 The search cuts a run off as soon as it has lost, and so never shows how much harm a plan can do.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from random import Random
 from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from plancast.advice.alternatives import MOST_ALTERNATIVES, Alternative, alternatives
-from plancast.advice.recipes import Planners
+from plancast.advice.recipes import FIXED_CHOICES, Planners
+from plancast.advice.safety import Hazard, why_unsafe
 from plancast.models.run_time.timings import Timing
 from plancast.postgres.timing import Interrupted
 from plancast.sql.errors import QueryError
@@ -78,21 +80,27 @@ class _Practice:
     def time(self, trials: Trials, generated: bool) -> None:
         share = _SHARE_FOR_GENERATED if generated else _SHARE_FOR_ONE
         limit_ms = max(share * self._allowed_ms, _SHORTEST_LIMIT_MS)
-        default = self.has_time and self._run(trials, trials.default.candidate, limit_ms, generated)
-        if not default or default.ms < _QUICK_MS:
+        if not self.has_time:
+            return
+        default = self._run(trials, trials.default.candidate, limit_ms)
+        self._keep(trials, default, generated)
+        if default.ms < _QUICK_MS:
             return
         limit_ms = min(_CUT_OFF_AT * default.ms + 1, limit_ms)
         times = {(written := Alternative(trials.query, self._planners)): default.ms}
         offers = alternatives(written, lambda: min(times, key=times.__getitem__))
-        for each in islice(offers, MOST_ALTERNATIVES):
+        others = (("", each) for each in islice(offers, MOST_ALTERNATIVES))
+        for name, each in chain(_fixed_choices(written), others):
             if not self.has_time:
                 return
             with suppress(QueryError):
                 candidate = Candidate(each.query, each.advice().sql, each.settings, each.steps)
-                if (trial := self._run(trials, candidate, limit_ms, generated)).finished:
+                trial = self._run(trials, candidate, limit_ms)
+                self._keep(trials, trial, generated, name, default.ms if name else 0)
+                if trial.finished:
                     times[each] = trial.ms
 
-    def _run(self, trials: Trials, candidate: Candidate, limit_ms: float, generated: bool) -> Trial:
+    def _run(self, trials: Trials, candidate: Candidate, limit_ms: float) -> Trial:
         planned = trials.planned(candidate)
         limit_ms = max(min(limit_ms, self.left_ms(), self._tuner.prover.timeout_ms), 1)
         if trials.is_new(planned, limit_ms):
@@ -103,15 +111,25 @@ class _Practice:
             trial = structs.replace(
                 trial, sql=candidate.sql, settings=candidate.settings, plan=plan
             )
-        self._keep(trials, trial, generated)
         return trial
 
-    def _keep(self, trials: Trials, trial: Trial, generated: bool) -> None:
+    def _keep(
+        self, trials: Trials, trial: Trial, generated: bool, fixed: str = "", default_ms: float = 0
+    ) -> None:
         sql = written_out(trial.sql, trials.values[0]) if trials.target.uses else trial.sql
-        if trial.plan:
+        known = self.timings.get(key := (sql, frozenset(trial.settings.items())))
+        if trial.plan and not (known and known.fixed_choice):
             run = trial.settings, trial.plan, trial.ms, trial.finished
-            timing = Timing(template_id(trials.target.sql), sql, *run, generated)
-            self.timings[sql, frozenset(trial.settings.items())] = timing
+            template = template_id(trials.target.sql)
+            self.timings[key] = Timing(template, sql, *run, generated, fixed, default_ms)
 
     def left_ms(self) -> float:
         return self._tuner.left_ms() - self._spared_ms
+
+
+def _fixed_choices(written: Alternative) -> Iterator[tuple[str, Alternative]]:
+    """None for a query that `predict` would leave alone."""
+    if not why_unsafe(written.query, [Hazard.TIES]):
+        for name, recipe in FIXED_CHOICES.items():
+            with suppress(QueryError):
+                yield name, written.following(recipe)

@@ -52,6 +52,7 @@ class RunTimeModel:
     steered: int = 0  # the templates that it saw run with settings of their own
     # By `plan_key`, the factor by which a timed plan differed from its estimate.
     corrections: dict[str, float] = field(default_factory=dict)
+    savings: dict[str, float] = field(default_factory=dict)  # as a share, by each fixed choice
 
     def estimate(self, plans: Sequence[PlanFeatures]) -> list[Estimate]:
         found: list[Estimate] = []
@@ -83,7 +84,7 @@ class RunTimeModel:
 
     def save(self, folder: Path | str) -> None:
         data = {"calibration": self.calibration, "measured": self.measured, "history": self.history}
-        data |= {"steered": self.steered, "corrections": self.corrections}
+        data |= {"steered": self.steered, "corrections": self.corrections, "savings": self.savings}
         write_folder(folder, KIND, _VERSION, data, self.weights)
 
     @classmethod

@@ -15,7 +15,13 @@ from plancast.models.run_time.calibration import calibrate, corrections
 from plancast.models.run_time.model import RunTimeModel
 from plancast.models.run_time.network import PlanBatch, batch_of, node_outputs, plan_outputs, shapes
 from plancast.models.run_time.settings import NetworkSettings
-from plancast.models.run_time.timings import FEWEST_TEMPLATES, Example, Timing, examples_of
+from plancast.models.run_time.timings import (
+    FEWEST_TEMPLATES,
+    Example,
+    Timing,
+    examples_of,
+    savings_of,
+)
 from plancast.models.training import Progress, run_epochs
 from plancast.sql.catalog import Catalog
 
@@ -93,6 +99,7 @@ def fit_examples(
     calibration = calibrate(weights, dealer.batches(settings.batch_size, to_train=False))
     steered = len({each.template for each in timings if each.settings})
     model = RunTimeModel(weights, calibration, len(timings), history, steered)
+    model.savings = savings_of(timings)
     model.corrections = corrections(model, examples)
     return model
 
