@@ -13,8 +13,9 @@ import pytest
 from msgspec import structs
 
 import plancast
+from plancast.advice.recipes import FIXED_CHOICES
 from plancast.models.run_time.settings import NetworkSettings
-from plancast.models.run_time.timings import FEWEST_TEMPLATES
+from plancast.models.run_time.timings import FEWEST_TEMPLATES, Timing, savings_of
 from plancast.pipelines.tune.nodes import learn
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.choice import TOO_QUICK
@@ -29,6 +30,7 @@ COUNTED = "(SELECT count(*) FROM b WHERE b.k = a.k)"
 CORRELATED = f"SELECT id FROM a WHERE id < 400 AND {COUNTED} > 5"
 PRACTISED = "SELECT count(*) FROM a WHERE id < 30 AND (SELECT max(id) FROM b WHERE b.k = a.k) > 5"
 FEES = "SELECT sum(l.fee) FROM loan l JOIN hold h ON h.reader_id = l.reader_id"
+_, NO_LOOPS, PINNING = FIXED_CHOICES
 # It learns next to nothing, so that its times are its first guesses on any machine.
 BRIEFLY = NetworkSettings(members=2, width=4, rounds=0, steps=1, learning_rate=1e-9)
 
@@ -76,7 +78,7 @@ def folder(tmp_path_factory, practised, old, teach):
 def predictor(folder):
     loaded = plancast.load(folder)
     calibration = loaded.run_time.calibration._replace(modelled_reach=2, pair_scale=0.25)
-    run_time = replace(loaded.run_time, calibration=calibration)
+    run_time = replace(loaded.run_time, calibration=calibration, savings={})
     return Predictor(loaded.model, loaded.catalog, run_time)
 
 
@@ -131,6 +133,46 @@ def test_the_counts_that_early_aggregation_multiplies_do_not_bar_it(predictor, d
     prediction = predictor.predict(sql)
     assert "early_aggregation" in prediction.note
     assert execute(dsn, prediction.advice.transaction().removesuffix("COMMIT;")) == [(864_000,)]
+
+
+def with_savings(predictor, savings):
+    run_time = replace(predictor.run_time, savings=savings)
+    return Predictor(predictor.model, predictor.catalog, run_time)
+
+
+def test_practice_times_each_fixed_choice_beside_the_query_as_written(practised):
+    default, *own = (each for each in practised.timings if not each.generated)
+    fixed = {each.fixed_choice: each.default_ms for each in own if each.fixed_choice}
+    assert fixed == dict.fromkeys(FIXED_CHOICES, default.ms)
+
+
+def test_savings_are_those_of_the_workloads_own_queries_where_it_has_enough():
+    def runs(name, count, ms, finished=True, generated=False):
+        return [Timing("t", "", {}, {}, ms, finished, generated, name, 100)] * count
+
+    timings = runs("own", 8, 25) + runs("own", 8, 200, generated=True) + runs("few", 7, 1)
+    timings += runs("mixed", 4, 25) + runs("mixed", 4, 75, generated=True)
+    timings += runs("cut off", 8, 10, finished=False) + runs("", 8, 1)
+    assert savings_of(timings) == {"own": 0.75, "mixed": 0.5, "cut off": 0}
+
+
+def test_the_fixed_choice_that_saved_most_is_advised_on_a_wide_query(predictor, dsn, execute):
+    wide = "SELECT a.id FROM a, a b, a c, a d WHERE a.id = b.id AND b.id = c.id AND c.id = d.id"
+    wide += " AND a.id = 7"
+    pinning = with_savings(predictor, {NO_LOOPS: 0.3, PINNING: 0.6})
+    hasty, other = pinning.predict([wide, "SELECT 1"])
+    assert f"{PINNING} saved 60%" in hasty.note and hasty.confidence is None and hasty.expected_ms
+    assert execute(dsn, hasty.advice.transaction().removesuffix("COMMIT;")) == [(7,)]
+    assert other.query == "SELECT 1" and other.confidence and not other.advice
+    assert pinning.predict(wide, k=2).confidence
+    assert not pinning.predict(f"{wide} AND random() < 2").advice
+    assert not with_savings(predictor, {PINNING: 0.05}).predict(wide).advice
+
+
+def test_the_model_may_overrule_the_fixed_choice(predictor):
+    prediction = with_savings(predictor, {NO_LOOPS: 0.5}).predict(CORRELATED)
+    assert "grouped_join" in prediction.note
+    assert prediction.advice.settings["enable_nestloop"] == "off"
 
 
 def test_a_model_that_has_timed_no_alternatives_picks_none(predictor):

@@ -65,6 +65,10 @@ class Alternative:
     def rules(self) -> list[str]:
         return list(dict.fromkeys(step.rule for step in self.steps))
 
+    @property
+    def is_pinned(self) -> bool:
+        return PINNED.items() <= self.settings.items()
+
     def after(self, changes: list[Change]) -> Alternative:
         """Raises QueryError if the changes cannot be made."""
         settings = NO_JIT | self.settings
@@ -102,22 +106,22 @@ def alternatives(
     `pays` tells whether one more look takes less than a share of the best one's time.
     """
     facts = Facts(written.query)
-    if pays(_FOR_NO_JIT) and _may_be_compiled(written):
+    if pays(_FOR_NO_JIT) and may_be_compiled(written):
         yield written.under({})
-    if pays(_FOR_AGGREGATING):
+    if pays(_FOR_AGGREGATING) and not best().is_pinned:
         yield from _aggregated_early(written, facts)
     if pays(_FOR_RULES):
         yield from _rewritten(written, facts, pays)
     for base in dict.fromkeys([best(), written]):
         if pays(_FOR_NO_LOOPS) and any(n.type == "Nested Loop" for n in base.plan.postorder()):
             yield base.under(off("nestloop"))
-    if (base := best()).rules and pays(_FOR_MORE) and not PINNED.items() <= base.settings.items():
+    if (base := best()).rules and pays(_FOR_MORE) and not base.is_pinned:
         yield from _rewritten(base, Facts(base.query), pays)
     if pays(_FOR_MORE):
         yield written.under(off("nestloop", "mergejoin") | EAGER_PARALLEL)
 
 
-def _may_be_compiled(written: Alternative) -> bool:
+def may_be_compiled(written: Alternative) -> bool:
     settings = written.query.catalog.settings
     threshold = float(settings.get("jit_above_cost", 1e5))
     return settings.get("jit") != "off" and 0 <= threshold < written.plan.cost

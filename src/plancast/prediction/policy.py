@@ -17,6 +17,7 @@ Advise = Literal["auto", "always"]
 NOTHING_TO_PIN = "pinning the join order would save no planning time"
 NOT_SURE = "not confident that any advice would make it faster"
 NO_BETTER_ORDER = "no other order of this JOIN chain is estimated to be much better"
+WIDE = 4  # relations, from which pinning an order is quicker than searching for PostgreSQL's own
 
 # Predicting and pinning cost about a third of this much server effort for each table.
 _EFFORT_PER_TABLE = 200

@@ -16,9 +16,18 @@ from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel, Ranking
 from plancast.models.run_time.model import Estimate, RunTimeModel
 from plancast.planner.blind_spots import blind_spot
+from plancast.planner.candidates import CandidatePlan
 from plancast.planner.planner import Planner
 from plancast.plans.tree import PlanNode
-from plancast.prediction.policy import NO_BETTER_ORDER, NOT_SURE, NOTHING_TO_PIN, Advise, advice_for
+from plancast.prediction.policy import (
+    NO_BETTER_ORDER,
+    NOT_SURE,
+    NOTHING_TO_PIN,
+    WIDE,
+    Advise,
+    advice_for,
+)
+from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
@@ -89,7 +98,7 @@ class Predictor:
         dsn: str | None = None,
     ) -> None:
         self.model, self.catalog, self.run_time = model, catalog, run_time
-        self.planner = Planner(catalog)
+        self.planner, self._hasty_planner = Planner(catalog), Planner(catalog, heuristic=True)
         self._chooser = None
         if run_time and run_time.steered >= _FEWEST_STEERED:
             from plancast.prediction.choice import Chooser  # The rules are slow to import.
@@ -154,6 +163,31 @@ class Predictor:
     def _answers(
         self, statements: list[Statement], advise: Advise, k: int, ties: TiePolicy
     ) -> Iterator[Prediction]:
+        hasty = [self._in_haste(each.text, advise, ties) if k == 1 else None for each in statements]
+        rest = [each for each, found in zip(statements, hasty, strict=True) if not found]
+        thorough = self._thoroughly(rest, advise, k, ties)
+        return (found or next(thorough) for found in hasty)
+
+    def _in_haste(self, sql: str, advise: Advise, ties: TiePolicy) -> Prediction | None:
+        """Advice on a wide query, without the long search for a join order that it replaces."""
+        if not (self._chooser and self._chooser.pins_orders):
+            return None
+        try:
+            if len((query := bind(sql, self.catalog)).relations) < WIDE:
+                return None
+            ranking = Ranking(query, search := self._hasty_planner.search(query), [], 0.0)
+        except QueryError:
+            return None
+        plan, (time,) = CandidatePlan(search.cheapest, {}).plan(), self._times([sql], [ranking])
+        advice, note, assumes = self._chooser.choose(query, plan, time.modelled, advise, ties)
+        if not advice or self._schema_change(assumes):
+            return None
+        prediction = Prediction(sql, plan, None, note, advice, assumes=assumes)
+        return _with_time(as_far_as_known(prediction, query, advise, ties), time)
+
+    def _thoroughly(
+        self, statements: list[Statement], advise: Advise, k: int, ties: TiePolicy
+    ) -> Iterator[Prediction]:
         texts = [each.text for each in statements]
         rankings = list(self.model.rank_all(self.planner, ((sql, self.catalog) for sql in texts)))
         times = self._times(texts, rankings)
@@ -175,12 +209,14 @@ class Predictor:
         chooser = self._chooser
         choice = chooser and chooser.choose(ranking.query, plan, time.modelled, advise, ties)
         if choice and choice.advice:
-            assumes, server = choice.assumes, self.server
-            if assumes and server and (change := assumes.broken_in(server.catalog)):
+            if change := self._schema_change(choice.assumes):
                 return None, f"the schema has changed since the model was made: {change}", None
             return choice
         advice, note = advice_for(self.planner, ranking, plan, advise, ties)
         return advice, choice.note if choice and not advice else note, None
+
+    def _schema_change(self, assumes: Assumptions | None) -> str | None:
+        return assumes.broken_in(self.server.catalog) if assumes and self.server else None
 
     def _times(self, texts: list[str], rankings: list[Ranking | QueryError]) -> list[_Time]:
         """From the server's plan where it gives one, and else from the planner model's."""
