@@ -22,12 +22,13 @@ from plancast.postgres.copies import identified
 from plancast.postgres.programs import find_programs
 from plancast.runtime.launch import source_parameters
 from plancast.sql.names import quoted
+from plancast.tuning.countdown import countdown
 from plancast.tuning.export import export
 from plancast.tuning.indexes.found import SCRIPT
 from plancast.tuning.indexes.recommend import IndexAdvisor, seconds_for_indexes
 from plancast.tuning.journal import FILE
 from plancast.tuning.outcomes import Tuned
-from plancast.tuning.run import ServerRun, countdown
+from plancast.tuning.run import ServerRun
 from plancast.tuning.scheduler import Tuner
 from plancast.tuning.targets import targets_of
 from plancast.workloads.readers.workload import read_workload
@@ -88,7 +89,7 @@ def chosen_again(first: Path, out: Path, dsn: str, queries: Path, seconds=None, 
     advisor = IndexAdvisor(dsn, run.search_path, settings, lambda _: None)
     with run.session() as session:
         every = Tuner(session, run.proposer(), settings).costliest([*outcomes])
-        left_ms = countdown(seconds or seconds_for_indexes(settings), 0, None)
+        left_ms = countdown(seconds or seconds_for_indexes(settings))
         earlier.indexes = advisor.recommend(session, every, outcomes, left_ms)
     export(out, earlier, server.catalog)
     return out

@@ -14,8 +14,8 @@ from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, Stopwatch, TimedOut, stopwatch
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
-from plancast.tuning.compare import KEPT_BYTES, Result
 from plancast.tuning.proof import Prover
+from plancast.tuning.result_rows import KEPT_BYTES, Result
 
 SLEEPING = (
     "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = 'misleading'"

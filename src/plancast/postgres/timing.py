@@ -82,6 +82,9 @@ class Interrupted(Exception):
     """A lock or a standby's replay stopped a statement, which says nothing about the statement."""
 
 
+STATEMENT_FAILURES = (QueryError, TimedOut, Interrupted)
+
+
 @contextmanager
 def stopwatch(dsn: str, search_path: Sequence[str]) -> Iterator["Stopwatch"]:
     with ExitStack() as session, ThreadPoolExecutor(1) as worker:
@@ -230,7 +233,7 @@ class Stopwatch:
             return self._transaction(execute)
         finally:
             for name in prepared if not self._connection.closed else ():
-                with suppress(QueryError, TimedOut, Interrupted):  # A rollback leaves it.
+                with suppress(*STATEMENT_FAILURES):  # A rollback leaves it.
                     self._transaction(methodcaller("execute", f"DEALLOCATE {name}"))
 
     def _limit(self, cursor: Cursor, limit_ms: float) -> None:

@@ -75,9 +75,9 @@ def wrapped(
     return subquery, dict(zip(shown, columns, strict=True))
 
 
-def outputs_for(values: Iterable[Expr], taken: Iterable[str] = ()) -> tuple[Output, ...]:
+def outputs_for(values: Iterable[Expr]) -> tuple[Output, ...]:
     """An output for each value, with a name that no other has."""
-    outputs, used = [], set(taken)
+    outputs, used = [], set[str]()
     for value in values:
         stem = visible(value.name) if isinstance(value, Column | Call) else "value"
         names = (stem if n == 1 else f"{clipped(stem, 50)}_{n}" for n in count(1))

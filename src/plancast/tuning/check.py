@@ -13,7 +13,7 @@ from plancast.plans.render import node_title
 from plancast.plans.tree import read_plan
 from plancast.postgres.drift import find_drift
 from plancast.postgres.statistics import read_catalog
-from plancast.postgres.timing import Interrupted, Run, TimedOut, stopwatch
+from plancast.postgres.timing import STATEMENT_FAILURES, Run, stopwatch
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.tuning.indexes.effect import in_effect
@@ -95,7 +95,7 @@ def _changes(entry: Entry, verdict: Verdict, prover: Prover) -> Iterator[str]:
     ):
         if then and now and max(then / now, now / then) >= _CHANGED_BY:
             yield f"the {name} plan took {then:,.1f} ms, and now takes {now:,.1f}"
-        with suppress(QueryError, TimedOut, Interrupted):
+        with suppress(*STATEMENT_FAILURES):
             fresh = prover.stopwatch.explain(run, prover.timeout_ms)
             if plan and (change := _plan_change(plan, fresh["Plan"])):
                 yield f"the {name} plan {change}"

@@ -14,7 +14,7 @@ from plancast.advice.safety import left_open
 from plancast.advice.stored import Entry
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import read_plan
-from plancast.postgres.timing import Interrupted, Run, TimedOut
+from plancast.postgres.timing import STATEMENT_FAILURES, Interrupted, Run, TimedOut
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.tuning.earlier import HELD_WORTH, worth
@@ -344,7 +344,7 @@ class Finalists:
         finalists = _closest(waiting)
         times: list[list[float]] = [[] for _ in finalists]
         if finalists and not self._about(waiting[0].signature):
-            with suppress(TimedOut, Interrupted, QueryError):
+            with suppress(*STATEMENT_FAILURES):
                 for _ in range(_FINAL_ROUNDS):
                     for trial, own in zip(finalists, times, strict=True):
                         runs = [Run(trial.sql, trial.settings, v) for v in self.trials.searched]

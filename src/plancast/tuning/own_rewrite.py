@@ -17,12 +17,12 @@ from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Interrupted, Run, Streamed, TimedOut, stopwatch
 from plancast.sql.errors import QueryError
 from plancast.sql.parser import tokenize
-from plancast.tuning.compare import Result, tolerances
 from plancast.tuning.profiles import name_parents, profiled
 from plancast.tuning.query_file import QueryFile, read_query_file
 from plancast.tuning.races import Racer
 from plancast.tuning.report.causes import cause_of
 from plancast.tuning.report.words import counted, duration, factor
+from plancast.tuning.result_rows import Result, tolerances
 from plancast.tuning.settings import ProofSettings
 from plancast.tuning.targets import written_out
 from plancast.tuning.ties import only_ties_differ

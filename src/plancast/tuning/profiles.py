@@ -8,12 +8,11 @@ from typing import Any
 from plancast.advice.stored import Entry, Part
 from plancast.plans.profile import PARENT, Phases, phases_of, trimmed
 from plancast.plans.tree import explained_nodes
-from plancast.postgres.timing import Interrupted, Run, Stopwatch, TimedOut
+from plancast.postgres.timing import STATEMENT_FAILURES, Run, Stopwatch
 from plancast.rewrites.join_order import PINNED
 from plancast.rewrites.rules import RULES
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
-from plancast.sql.errors import QueryError
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.moves.rules import replayed, without_layout
 from plancast.tuning.outcomes import Outcome
@@ -28,7 +27,6 @@ _MOST_OF_THE_REST = 1 / 3  # for any one run, which is stopped at twice that
 _PLAIN_LOSS = 10  # A run without one part of the advice is stopped at this many times its time.
 _PARTS_WAIT = 10  # Parts take several runs, and matter less than the advice's plan.
 _PLAN_CACHE = "plan_cache_mode"
-_FAILURES = (QueryError, TimedOut, Interrupted)
 
 Profiled = tuple[dict[str, Any], Phases]
 
@@ -41,7 +39,7 @@ def reserved_seconds(budget: float) -> float:
 def profiled(stopwatch: Stopwatch, run: Run, usual_ms: float, most_ms: float) -> Profiled | None:
     """A run's plan with each node's time, if it is expected to end within `most_ms`."""
     if usual_ms < min(most_ms, LONGEST_MS):
-        with suppress(*_FAILURES):
+        with suppress(*STATEMENT_FAILURES):
             limit = min(_CLOCK_OVERHEAD * usual_ms + _NOISE_MS, 2 * most_ms)
             return _stored(stopwatch.profile(run, limit))
     return None
@@ -75,7 +73,7 @@ def add_profiles(
             jobs.append((1, _PARTS_WAIT * profiler.telling_ms, profiler.time_parts))
     for *_, job in sorted(jobs, key=lambda job: job[:2]):
         if most_ms() > 0:
-            with suppress(*_FAILURES):
+            with suppress(*STATEMENT_FAILURES):
                 job()
     for trials, entry in ran.items():
         name_parents(entry.default_plan or {}, trials.query.catalog)

@@ -1,7 +1,6 @@
 """One run of tuning, from a workload to its outcomes, on one server or spread over several."""
 
 import hashlib
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from plancast.postgres.copies import Server
 from plancast.postgres.timing import stopwatch
 from plancast.prediction.predictor import Predictor
 from plancast.sql.catalog import Catalog
+from plancast.tuning.countdown import countdown
 from plancast.tuning.earlier import EarlierAdvice
 from plancast.tuning.export import check_folder
 from plancast.tuning.general.advice import add_general_advice, seconds_for_general
@@ -212,19 +212,6 @@ def _tune_in_shares(
         indexes,
         [each for part in parts for each in part.timings],
     )
-
-
-def countdown(budget: float, spent: float, progress: Progress | None) -> Callable[[], float]:
-    """A function for the milliseconds that are left of a budget."""
-    end = time.monotonic() + budget - spent
-
-    def left_ms() -> float:
-        left = end - time.monotonic()
-        if progress:
-            progress(int(min(budget - left, budget)), int(budget))
-        return 1000 * left
-
-    return left_ms
 
 
 def _name(target: Target) -> str:

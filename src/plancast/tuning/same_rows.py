@@ -11,9 +11,9 @@ from plancast.advice.ties import how_to_settle
 from plancast.postgres.timing import Run, TimedOut, has_workers
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
-from plancast.tuning.compare import Result, tolerances
 from plancast.tuning.journal import Verdict
 from plancast.tuning.races import FAR_SLOWER, SLOW_MS, Racer, Unproven
+from plancast.tuning.result_rows import Result, tolerances
 from plancast.tuning.targets import written_out
 from plancast.tuning.ties import cuts_a_tie, meets_no_tie, only_ties_differ
 

@@ -14,7 +14,7 @@ from plancast.sql.errors import QueryError
 from plancast.sql.printer import sql_of
 from plancast.sql.query import Query
 from plancast.sql.tree import Const, Expr, Output, Select
-from plancast.tuning.compare import Result
+from plancast.tuning.result_rows import Result
 
 
 def only_ties_differ(

@@ -5,7 +5,6 @@ from contextlib import suppress
 import pandas as pd
 
 from plancast.models.graph.model import GraphModel, Ranking
-from plancast.models.training import Progress
 from plancast.planner.candidates import CandidatePlan
 from plancast.planner.planner import Planner
 from plancast.plans.alignment import Alignment
@@ -17,23 +16,17 @@ _NO_ANSWER: tuple[str | float, ...] = ("",) * (2 * len(TARGETS)) + (0.0,)  # cou
 
 
 def predict_targets(
-    model: GraphModel,
-    queries: pd.DataFrame,
-    catalog: Catalog,
-    all_operators: bool,
-    progress: Progress | None = None,
+    model: GraphModel, queries: pd.DataFrame, catalog: Catalog, all_operators: bool
 ) -> pd.DataFrame:
     """The columns are `TASK`, `TASK_by_cost` without the network, and the plan's `confidence`."""
     asked = list(zip(queries["database"], queries["sql"], strict=True))
     rows = dict.fromkeys(asked, _NO_ANSWER)
     texts = [(sql, catalog.of(database)) for database, sql in rows]
     rankings = zip(rows, model.rank_all(Planner(catalog), texts), strict=True)
-    for done, (query, ranking) in enumerate(rankings, 1):
+    for query, ranking in rankings:
         if isinstance(ranking, Ranking):
             with suppress(QueryError):
                 rows[query] = _answers(ranking, all_operators)
-        if progress:
-            progress(done, len(rows))
     columns = [*TARGETS, *(f"{task}_by_cost" for task in TARGETS), "confidence"]
     return pd.DataFrame([rows[query] for query in asked], queries.index, columns)
 

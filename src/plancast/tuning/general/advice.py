@@ -14,7 +14,7 @@ from plancast.advice.stored import TOLERATED, Entry, Values
 from plancast.advice.usable import Bound, General
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import read_plan
-from plancast.postgres.timing import Interrupted, Run, TimedOut
+from plancast.postgres.timing import STATEMENT_FAILURES, Run
 from plancast.rewrites.layouts import Layout, Layouts
 from plancast.rewrites.rules import RULES
 from plancast.sql.binder import bind
@@ -36,7 +36,7 @@ from plancast.tuning.values.reach import reach
 _MOST_OF_THE_REST = 0.5  # for any one query but the last
 _AS_FAST = 1.5  # the most that another plan may take of the proven one's time
 _ROLES: tuple[Role, ...] = ("page", "date", "list", "cast")  # The later are given up first.
-_FAILURES = (QueryError, TimedOut, Interrupted, Unproven)
+_FAILURES = (*STATEMENT_FAILURES, Unproven)
 
 
 def seconds_for_general(budget: float, targets: Iterable[Target]) -> float:

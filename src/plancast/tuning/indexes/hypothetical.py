@@ -4,8 +4,7 @@ from contextlib import suppress
 
 from plancast.plans.tree import explained_nodes
 from plancast.postgres.indexing import hypothetical
-from plancast.postgres.timing import Interrupted, Run, TimedOut
-from plancast.sql.errors import QueryError
+from plancast.postgres.timing import STATEMENT_FAILURES, Run
 from plancast.tuning.indexes.cases import Case, CostedPlan, QueryForm
 from plancast.tuning.indexes.definition import Definition, Design
 from plancast.tuning.indexes.modelled import Modelled
@@ -43,7 +42,7 @@ class Hypothetical:
         run = Run(case.trials.example_sql(form.candidate), form.candidate.settings)
         statements = [each.creation() for each in indexes]
         with (
-            suppress(QueryError, TimedOut, Interrupted),
+            suppress(*STATEMENT_FAILURES),
             hypothetical(self._stopwatch, self._schema, statements) as names,
         ):
             plan = self._stopwatch.explain(run, _PLANNING_LIMIT_MS)["Plan"]

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from plancast.postgres.activity import read_activity
 from plancast.postgres.sandbox import SandboxLost, sandbox
-from plancast.postgres.timing import Interrupted, TimedOut
-from plancast.sql.errors import QueryError
+from plancast.postgres.timing import STATEMENT_FAILURES, TimedOut
 from plancast.tuning.indexes.access import is_indexable
 from plancast.tuning.indexes.built import BuiltIndexes
 from plancast.tuning.indexes.choice import Allowance
@@ -27,7 +26,6 @@ from plancast.tuning.trials import ServerSession, Trials
 _ESTIMATES_SHARE, _SANDBOX_SHARE = 0.07, 0.45  # of the budget
 _ESTIMATING_FIRST, _FOR_LOCKING = 0.15, 0.25  # of a sandbox's time, and of that for estimates
 _LEAST_ESTIMATING_MS = 200  # so that a run whose proofs overran still names its plainest needs
-_FAILURES = (QueryError, TimedOut, Interrupted)
 
 _LOCKS = (
     "--sandbox: late in this run, indexes are built on the tables that the queries read, in one"
@@ -71,14 +69,14 @@ class IndexAdvisor:
             return None
         try:
             estimator = self._estimator(session, every, outcomes, left_ms)
-        except _FAILURES as error:
+        except STATEMENT_FAILURES as error:
             return Indexes("model", notes=[f"No index was looked for, as {_why(error)}."])
         design, plans = estimator.estimate()
         found = recommendation(estimator, design, plans, estimator.method)
         if self.settings.sandbox:
             try:
                 found = self._measured(session, estimator, design, left_ms)
-            except (SandboxLost, *_FAILURES) as error:
+            except (SandboxLost, *STATEMENT_FAILURES) as error:
                 found.notes.append(f"--sandbox measured nothing, as {_why(error)}.")
         if late := estimator.unexplored:
             found.notes.append(f"No index was sought for {numbered(late)}; raise --budget.")

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-from plancast.postgres.timing import Interrupted, Stopwatch, TimedOut
+from plancast.postgres.timing import STATEMENT_FAILURES, Stopwatch
 from plancast.sql.catalog import Statistics, Table
-from plancast.sql.errors import QueryError
 from plancast.tuning.indexes.definition import qualified
 
 _ROWS, _LONGEST_MS = 5000, 1000
@@ -43,7 +42,7 @@ class SampledStatistics:
         return (row[0] + 0.5) / (row[1] + 1) if row and row[1] else _UNKNOWN_SHARE
 
     def _first_row(self, sql: str) -> tuple[float, ...] | None:
-        with suppress(QueryError, TimedOut, Interrupted):
+        with suppress(*STATEMENT_FAILURES):
             return self._stopwatch.rows(sql, min(max(self._left_ms(), 50), _LONGEST_MS))[0]
         return None
 

@@ -5,7 +5,6 @@ estimates of the sets like it, and the best set so far is varied for the next ro
 """
 
 import math
-import time
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from plancast.advice.stored import Values
 from plancast.postgres.timing import Run, Stopwatch, TimedOut
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
+from plancast.tuning.countdown import countdown
 from plancast.tuning.trials import outline
 from plancast.tuning.values.choices import ValueChooser
 from plancast.tuning.values.places import Place, Places
@@ -76,7 +76,7 @@ class _Search:
     def __init__(
         self, query: Query, watch: Stopwatch, means: Means, lengths: dict[int, int], ms: float
     ) -> None:
-        self._end = time.monotonic() + ms / 1000
+        self._left_ms = countdown(ms / 1000)
         self._sql, self._stopwatch, self._means = query.sql or "", watch, means
         self._aim_ms = means.ms and min(means.ms, max(ms / 2, _ALWAYS_RUN_MS))
         self._rng = Random(0)
@@ -119,9 +119,6 @@ class _Search:
         others = (e for e in self._near() if e is not best and (e.ms or 0) < _SEVERAL_BELOW_MS)
         measured = Means() if best.rows is None else Means(best.ms, best.rows)
         return FittedValues([each.values for each in (best, *others)][:wanted], measured)
-
-    def _left_ms(self) -> float:
-        return 1000 * (self._end - time.monotonic())
 
     def _finished(self) -> list[_Drawn]:
         return [each for each in self._ran if each.rows is not None]

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from plancast.postgres.timing import Interrupted, Stopwatch, TimedOut
+from plancast.postgres.timing import STATEMENT_FAILURES, Stopwatch
 from plancast.rewrites.building import ZERO
 from plancast.sql.catalog import Statistics, Table
-from plancast.sql.errors import QueryError
 from plancast.sql.printer import sql_of
 from plancast.sql.properties import Facts
 from plancast.sql.query import declared
@@ -148,7 +147,7 @@ class Sampler:
                 self._read[sql] = []
                 rows = self._stopwatch.rows(sql, _LIMIT_MS)
                 self._read[sql] = [tuple(map(_unless_long, row)) for row in rows]
-        except (QueryError, TimedOut, Interrupted):
+        except STATEMENT_FAILURES:
             return []
         return self._read[sql]
 
