@@ -80,6 +80,7 @@ def predict(
     statements = _statements(file, name, encoding)
     gc.freeze()  # The catalog stays to the end, and need not be searched for garbage.
     shown = printable_lines if sys.stdout.isatty() else str
+    predictor.may_hurry = not fail_over
     times = []
     for prediction in predictor.stream(statements, advise, k, ties):
         # Without `color`, click would cut what looks like a terminal's codes out of literals.

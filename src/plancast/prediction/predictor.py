@@ -99,6 +99,7 @@ class Predictor:
     ) -> None:
         self.model, self.catalog, self.run_time = model, catalog, run_time
         self.planner, self._hasty_planner = Planner(catalog), Planner(catalog, heuristic=True)
+        self.may_hurry = True  # to advice, at some cost to the plan and its time
         self._chooser = None
         if run_time and run_time.steered >= _FEWEST_STEERED:
             from plancast.prediction.choice import Chooser  # The rules are slow to import.
@@ -170,7 +171,7 @@ class Predictor:
 
     def _in_haste(self, sql: str, advise: Advise, ties: TiePolicy) -> Prediction | None:
         """Advice on a wide query, without the long search for a join order that it replaces."""
-        if not (self._chooser and self._chooser.pins_orders):
+        if not (self.may_hurry and self._chooser and self._chooser.pins_orders):
             return None
         try:
             if len((query := bind(sql, self.catalog)).relations) < WIDE:

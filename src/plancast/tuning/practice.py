@@ -3,11 +3,11 @@
 The search cuts a run off as soon as it has lost, and so never shows how much harm a plan can do.
 """
 
-from collections.abc import Iterator
+import math
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import structs
 
@@ -38,9 +38,10 @@ _MOST_TIMINGS = 4000  # More add little, and make learning slow.
 def practise(tuner: Tuner, queries: "pd.DataFrame", seed: int) -> list[Timing]:
     """The search's first runs and its best, and more for as long as the share of the budget lasts.
 
-    The workload's own queries go first, and then generated ones over the same tables.
+    The fixed choices go first, on all of the workload's queries. Then come other alternatives,
+    for the slowest query first, and last generated queries over the same tables.
     """
-    practice = _Practice(tuner)
+    practice, drills = _Practice(tuner), []
     with tuner.session.limited_to(practice.left_ms):
         # If time runs out, the model must still have met both quick queries and slow ones.
         for trials in Random(seed).sample(tuner.trials, len(tuner.trials)):
@@ -48,15 +49,30 @@ def practise(tuner: Tuner, queries: "pd.DataFrame", seed: int) -> list[Timing]:
             with suppress(QueryError, Interrupted):
                 if practice.has_time and trials.target.uses:
                     trials = tuner.prepared(Target(trials.example_sql(trials.default.candidate), 1))
-                practice.time(trials, generated=False)
+                if drill := practice.begin(trials, generated=False):
+                    drills.append(drill)
+        for drill in sorted(drills, key=lambda each: -min(each.times.values())):
+            with suppress(QueryError, Interrupted):
+                practice.finish(drill)
         if tuner.trials and practice.has_time:
             examples = queries[queries["problem"].isna()]
             for row in generated_like(tuner.session.catalog, examples, seed):
                 if not practice.has_time or len(practice.timings) >= _MOST_TIMINGS:
                     break
                 with suppress(QueryError, Interrupted):
-                    practice.time(tuner.prepared(Target(row.sql, 1)), generated=True)
+                    if drill := practice.begin(tuner.prepared(Target(row.sql, 1)), generated=True):
+                        practice.finish(drill)
     return list(practice.timings.values())
+
+
+class _Drill(NamedTuple):
+    """One query in practice."""
+
+    trials: Trials
+    generated: bool
+    limit_ms: float
+    written: Alternative
+    times: dict[Alternative, float]
 
 
 class _Practice:
@@ -77,28 +93,40 @@ class _Practice:
             for trial in (*first, *(each.trial for each in trials.finished[:1])):
                 self._keep(trials, trial, generated=False)
 
-    def time(self, trials: Trials, generated: bool) -> None:
+    def begin(self, trials: Trials, generated: bool) -> _Drill | None:
+        """Time a query as written and under each fixed choice, unless it is too quick for more."""
+        if not self.has_time:
+            return None
         share = _SHARE_FOR_GENERATED if generated else _SHARE_FOR_ONE
         limit_ms = max(share * self._allowed_ms, _SHORTEST_LIMIT_MS)
-        if not self.has_time:
-            return
         default = self._run(trials, trials.default.candidate, limit_ms)
         self._keep(trials, default, generated)
         if default.ms < _QUICK_MS:
-            return
+            return None
+        written = Alternative(trials.query, self._planners)
         limit_ms = min(_CUT_OFF_AT * default.ms + 1, limit_ms)
-        times = {(written := Alternative(trials.query, self._planners)): default.ms}
-        offers = alternatives(written, lambda: min(times, key=times.__getitem__))
-        others = (("", each) for each in islice(offers, MOST_ALTERNATIVES))
-        for name, each in chain(_fixed_choices(written), others):
-            if not self.has_time:
-                return
+        drill = _Drill(trials, generated, limit_ms, written, {written: default.ms})
+        # `predict` leaves an unsafe query alone, so what a choice saves on it must not count.
+        if not why_unsafe(trials.query, [Hazard.TIES]):
+            for name, recipe in FIXED_CHOICES.items():
+                with suppress(QueryError):
+                    self._time(drill, written.following(recipe), name)
+        return drill
+
+    def finish(self, drill: _Drill) -> None:
+        times = drill.times
+        offers = alternatives(drill.written, lambda: min(times, key=times.__getitem__))
+        while self.has_time and len(times) <= MOST_ALTERNATIVES and (each := next(offers, None)):
             with suppress(QueryError):
-                candidate = Candidate(each.query, each.advice().sql, each.settings, each.steps)
-                trial = self._run(trials, candidate, limit_ms)
-                self._keep(trials, trial, generated, name, default.ms if name else 0)
-                if trial.finished:
-                    times[each] = trial.ms
+                self._time(drill, each)
+
+    def _time(self, drill: _Drill, each: Alternative, fixed: str = "") -> None:
+        if self.has_time:
+            candidate = Candidate(each.query, each.advice().sql, each.settings, each.steps)
+            trial = self._run(drill.trials, candidate, drill.limit_ms)
+            default_ms = drill.times[drill.written] if fixed else 0
+            self._keep(drill.trials, trial, drill.generated, fixed, default_ms)
+            drill.times[each] = trial.ms if trial.finished else math.inf
 
     def _run(self, trials: Trials, candidate: Candidate, limit_ms: float) -> Trial:
         planned = trials.planned(candidate)
@@ -125,11 +153,3 @@ class _Practice:
 
     def left_ms(self) -> float:
         return self._tuner.left_ms() - self._spared_ms
-
-
-def _fixed_choices(written: Alternative) -> Iterator[tuple[str, Alternative]]:
-    """None for a query that `predict` would leave alone."""
-    if not why_unsafe(written.query, [Hazard.TIES]):
-        for name, recipe in FIXED_CHOICES.items():
-            with suppress(QueryError):
-                yield name, written.following(recipe)
