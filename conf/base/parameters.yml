@@ -8,7 +8,7 @@ models: null             # those that run if no tag names any, such as [glove, b
 workload:
   name: lahman           # set by the environment: --env cosql, --env source
   path: null             # queries to read: a path, a list, or -; null generates them (see `generator`)
-  encoding: utf-8        # of those files
+  encoding: null         # of those files, if it is not UTF-8
   seed: 0                # of those generated queries
 
 explain:

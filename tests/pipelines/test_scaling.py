@@ -250,14 +250,13 @@ def test_a_server_that_would_plan_otherwise_plans_nothing(dsns, capsys, execute)
     try:
         first, second = map(identified, dsns)
         assert first.catalog.tables == second.catalog.tables
-        alone, mixed = (
-            explain_queries(dsns[0], first.catalog, queries, 10, replicas=others)[0]["plan"]
-            for others in ([], dsns[1:])
+        alone, other = (
+            explain_queries(each, first.catalog, queries, 10)[0]["plan"] for each in dsns
         )
         plans, _ = explain_on([first, second], first.catalog, queries, 10, lambda *_: None)
     finally:
         execute(dsns[1], "DROP STATISTICS together")
-    assert list(mixed == alone) == [True, False, True, False]
+    assert (other != alone).all()
     assert plans["plan"].equals(alone) and f"{second} plans nothing" in capsys.readouterr().err
 
 

@@ -42,9 +42,9 @@ def test_only_values_that_vary_become_placeholders():
         "SELECT a WHERE b = 'x' AND c > 1 AND d IN (-1, 2) AND e < DATE '2020-01-01' ORDER BY 2",
     )
     assert template.sql == (
-        "SELECT a WHERE b = 'x' AND c > $1::numeric AND d IN ($2, 2) AND e < $3::date ORDER BY 1"
+        "SELECT a WHERE b = 'x' AND c > $1::numeric AND d = ANY ($2) AND e < $3::date ORDER BY 1"
     )
-    assert template.uses == {("1", "-1", "2020-01-01"): 2, ("1.5", "3", "2021-01-01"): 2}
+    assert template.uses == {("1", '{"-1",2}', "2020-01-01"): 2, ("1.5", "{3,2}", "2021-01-01"): 2}
     assert not other.uses and other.sql.endswith("ORDER BY 2")
 
 

@@ -57,8 +57,13 @@ class Lineage:
 
     def matching(self, name: str) -> tuple[str, Manifest] | None:
         """The newest stored version that was made with this run's parameters."""
-        wanted = self.parameters_of(name)
-        return next((each for each in self._manifests(name) if each[1].parameters == wanted), None)
+        versions = self._manifests(name)
+        return next((each for each in versions if not self._changed(name, each[1])), None)
+
+    def _changed(self, name: str, manifest: Manifest) -> list[str]:
+        """The parameters that differ from this run's. One that is absent counts as null."""
+        wanted, stored = self.parameters_of(name), manifest.parameters
+        return [key for key in wanted | stored if wanted.get(key) != stored.get(key)]
 
     def _current_version(self, name: str) -> str:
         if not (found := self.matching(name)):
@@ -77,7 +82,7 @@ class Lineage:
 
     def _check_parameters(self, name: str, manifest: Manifest) -> None:
         wanted, stored = self.parameters_of(name), manifest.parameters
-        if changed := [key for key in wanted | stored if wanted.get(key) != stored.get(key)]:
+        if changed := self._changed(name, manifest):
             shown = ["workload.name"] if "workload.name" in changed else changed
             then, now = (
                 ", ".join(f"{key}={values.get(key)}" for key in shown)

@@ -22,7 +22,7 @@ class _Settings(BaseModel):
 class WorkloadSettings(_Settings):
     name: Literal["lahman", "cosql", "source"]
     path: Annotated[str, Field(coerce_numbers_to_str=True)] | list[str] | None
-    encoding: str = "utf-8"
+    encoding: str | None = None
     seed: int = Field(ge=0)
 
     @field_validator("path", mode="before")

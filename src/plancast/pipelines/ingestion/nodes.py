@@ -101,7 +101,7 @@ def _given_queries(
         return pd.DataFrame({"sql": []}), {}
     # Only the server knows what a source database is called.
     queries, dropped = read_workload(
-        workload.path, "", progress, workload.encoding, with_writes=True
+        workload.path, "", progress, workload.encoding or "utf-8", with_writes=True
     )
     if counts := ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items()):
         say(f"Read {len(queries):,} different queries. Left out: {counts}.")
