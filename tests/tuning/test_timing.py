@@ -80,7 +80,10 @@ def test_rows_that_workers_pick_among_ties_never_count_as_the_same(prove):
     assert verdict.finding == "tied" and "parallel workers" in verdict.problem
 
 
-def test_ctrl_c_cancels_the_query_on_the_server(watch, dsn, execute):
+def test_ctrl_c_cancels_the_query_on_the_server(watch, dsn, execute, request):
+    # A shell's background job inherits an ignored SIGINT.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     once_asleep(execute, dsn, lambda pid: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         watch.fetch(Run("SELECT pg_sleep(1000)", {}), 10**7)
