@@ -13,6 +13,7 @@ from plancast.advice.safety import ordered_columns, why_unsafe
 from plancast.postgres.statistics import read_catalog
 from plancast.rewrites.rewrite import changes_by
 from plancast.sql.binder import bind
+from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Call, Select
@@ -125,6 +126,8 @@ class Harness:
         random = Random(seed)
         while True:
             chain = [self.candidate(random_query(self.catalog, random))]
+            if self.catalog.server_version < 18_00_00 and _sorts_grouping_sets(chain[0].query):
+                continue
             is_open = why_unsafe(chain[0].query) and why_unsafe(_uncut(chain[0].query))
             for _ in range(0 if is_open else random.randint(2, 6)):
                 facts = Facts(chain[-1].query)
@@ -146,6 +149,11 @@ class Harness:
         while self.used.total() < count and not found:
             found = self.first_difference([*islice(chains, _BATCH)])
         return found
+
+
+def _sorts_grouping_sets(query):
+    """Before version 18 the server skips a sort key that WHERE equates, though a set nulls it."""
+    return any(isinstance(e, Select) and e.order and has_grouping_sets(e) for e in walk(query.root))
 
 
 def _pool(written):

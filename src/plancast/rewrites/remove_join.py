@@ -14,6 +14,7 @@ from plancast.rewrites.filters import detached, outer_join_of, preserved, reads
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.semi_join import ignores_duplicates
 from plancast.rewrites.subqueries import can_restructure
+from plancast.sql.derivation import has_grouping_sets
 from plancast.sql.properties import Facts
 from plancast.sql.tree import Block, Column, Expr, Form, Relation, Scan, Select
 from plancast.sql.walk import equality_of, relations_of, terms_of
@@ -68,6 +69,8 @@ def without_lossless_join(select: Select, relation: Relation, facts: Facts) -> S
 
 def _without_self_join(select: Select, scan: Scan, facts: Facts) -> Select | None:
     """The SELECT with one scan for two that a key joins, since both hold the same row."""
+    if has_grouping_sets(select):  # A set may have one's column and not the other's.
+        return None
     if outer_join_of(select, scan) or not (found := detached(select, scan)):
         return None
     rest, conditions = found

@@ -36,3 +36,6 @@ SELECT a.id, b.name FROM city a JOIN city b ON b.code = a.code AND b.id > 1
 
 SELECT a.id, b.id FROM city a JOIN city b ON b.name = a.name
 --> no match
+
+SELECT a.id, b.id, count(*) FROM city a JOIN city b ON b.id = a.id GROUP BY ROLLUP (a.id, b.id)
+--> no match
