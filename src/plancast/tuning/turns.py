@@ -45,6 +45,7 @@ class Turns:
             self._reserve(each)
         self._put_off = set[Finalists]()  # large gains whose proofs are too long to make at once
         self._long_proofs = Counter[Finalists]()
+        self._waited_ms = dict[Finalists, float]()  # the longest in vain, for a default to finish
         self._widened: set[tuple[Finalists, str]] = set()
 
     def take(self) -> None:
@@ -173,7 +174,11 @@ class Turns:
         urgency = {each: each.urgency() for each in self.finalists if each.has_proof_to_make}
         has_proved = False
         while urgency and self.left_ms() > 0:
-            with self._proving(own := max(urgency, key=urgency.__getitem__)):
+            own = max(urgency, key=urgency.__getitem__)
+            if own.is_open_ended and self.left_ms() < _PROOF_MARGIN * self._waited_ms.get(own, 0):
+                del urgency[own]  # A wait that is hardly longer would fail again.
+                continue
+            with self._proving(own):
                 own.prove(fair_ms=self.left_ms() / len(urgency))
             urgency[own], has_proved = own.urgency(), True
             if not own.has_proof_to_make:
@@ -192,8 +197,11 @@ class Turns:
     @contextmanager
     def _proving(self, own: Finalists) -> Iterator[None]:
         """A winner that gives other rows among ties makes way: what it cut off gets another run."""
-        disqualified = len(own.trials.disqualified)
+        disqualified, started = len(own.trials.disqualified), self.journal.seconds
         yield
+        if own.is_open_ended:
+            waited_ms = 1000 * (self.journal.seconds - started)
+            self._waited_ms[own] = max(waited_ms, self._waited_ms.get(own, 0))
         self._reserve(own)
         if len(own.trials.disqualified) > disqualified:
             self._searches.pop(own, None)
