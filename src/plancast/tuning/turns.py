@@ -109,7 +109,7 @@ class Turns:
         most = _MOST_FOR_UNFINISHED * self.budget_ms / 1000
         hopeful = [own for own, s in searches.items() if own.trials.finished or s.seconds < most]
         stakes = {own: searches[own].stake_ms for own in hopeful or searches}
-        even = _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(stakes.values()) / len(stakes)
+        even = _even_part(stakes)
         due = min(stakes, key=lambda each: searches[each].seconds / (stakes[each] + even))
         if (wait_ms := searches[due].cutoff_ms) < _LONG_RUN * self.budget_ms:
             return due
@@ -210,9 +210,14 @@ class Turns:
                 search.seconds, self._latest[own] = self._latest[own].seconds, search
 
 
+def _even_part(claims: dict[Finalists, float]) -> float:
+    """What to add to each target's claim, so that a share of the whole goes to all alike."""
+    return _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(claims.values()) / len(claims)
+
+
 def _contenders(searches: dict[Finalists, TargetSearch]) -> dict[Finalists, TargetSearch]:
     """The search that is forecast to save the workload most, and those that have no forecast."""
     weights = {own: own.trials.target.weight for own in searches}
-    even = _EVEN_SHARE / (1 - _EVEN_SHARE) * sum(weights.values()) / len(weights)
+    even = _even_part(weights)
     first = max(searches, key=lambda own: (weights[own] + even) * (searches[own].promise or 0))
     return {own: s for own, s in searches.items() if own is first or s.promise is None}
