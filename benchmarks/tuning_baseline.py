@@ -9,7 +9,7 @@ from itertools import combinations, product
 
 import pandas as pd
 
-from plancast.advice.recipes import NO_JIT, off
+from plancast.advice.planner_settings import NO_JIT, off
 from plancast.advice.safety import Hazard
 from plancast.advice.stored import Entry
 from plancast.postgres.timing import stopwatch

@@ -23,7 +23,9 @@ from tuning_rules import workload
 import plancast
 from plancast.advice.alternatives import Alternative
 from plancast.advice.pinning import Advice
-from plancast.advice.recipes import NO_JIT, RECIPES, Planners, Recipe, off
+from plancast.advice.planner_settings import NO_JIT, off
+from plancast.advice.planners import Planners
+from plancast.advice.recipes import RECIPES, Recipe
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only, set_local
 from plancast.postgres.statistics import read_catalog

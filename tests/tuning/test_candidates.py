@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from plancast.advice.recipes import EAGER_PARALLEL, Planners, off
+from plancast.advice.planner_settings import EAGER_PARALLEL, off
+from plancast.advice.planners import Planners
 from plancast.advice.stored import read_entries
 from plancast.plans.tree import read_plan
 from plancast.postgres.statistics import read_catalog

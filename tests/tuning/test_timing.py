@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 from psycopg2.extensions import make_dsn
 
-from plancast.advice.recipes import EAGER_PARALLEL
+from plancast.advice.planner_settings import EAGER_PARALLEL
 from plancast.postgres.connection import ServerError
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, Stopwatch, TimedOut, stopwatch

@@ -3,7 +3,8 @@ from itertools import islice
 import pytest
 from msgspec.structs import replace
 
-from plancast.advice.recipes import NO_JIT, Planners, off
+from plancast.advice.planner_settings import NO_JIT, off
+from plancast.advice.planners import Planners
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, stopwatch
 from plancast.rewrites.rewrite import Rewrite

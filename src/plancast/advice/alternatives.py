@@ -9,16 +9,9 @@ from itertools import islice
 
 from plancast.advice.hints import comment
 from plancast.advice.pinning import Advice
-from plancast.advice.recipes import (
-    EAGER_PARALLEL,
-    NO_JIT,
-    RECIPES,
-    Planners,
-    QueryRecipes,
-    Recipe,
-    Settings,
-    off,
-)
+from plancast.advice.planner_settings import EAGER_PARALLEL, NO_JIT, Settings, off
+from plancast.advice.planners import Planners
+from plancast.advice.recipes import RECIPES, QueryRecipes, Recipe
 from plancast.planner.candidates import CandidatePlan
 from plancast.plans.tree import PlanNode
 from plancast.rewrites.early_aggregation import early_aggregation

@@ -2,34 +2,10 @@
 
 from typing import NamedTuple
 
-from msgspec import structs
-
-from plancast.planner.candidates import CandidatePlan
-from plancast.planner.planner import Planner
+from plancast.advice.planner_settings import CACHED, EAGER_PARALLEL, NO_JIT, SERIAL, Settings, off
 from plancast.plans.join_tree import JoinTree
 from plancast.plans.tree import PlanNode
 from plancast.rewrites.layouts import Among, Layout, Layouts
-from plancast.sql.catalog import Catalog
-from plancast.sql.query import Query
-
-Settings = dict[str, str]
-
-
-def off(*methods: str) -> Settings:
-    return {f"enable_{method}": "off" for method in methods}
-
-
-# Before version 18 a disabled method inflates the cost, which would switch compilation on.
-NO_JIT = {"jit": "off"}
-SERIAL = {"max_parallel_workers_per_gather": "0"}
-# The number of workers stays within the server's own limit.
-EAGER_PARALLEL = {
-    "parallel_setup_cost": "0",
-    "parallel_tuple_cost": "0.01",
-    "min_parallel_table_scan_size": "0",
-    "min_parallel_index_scan_size": "0",
-}
-CACHED = {"random_page_cost": "1.1"} | off("mergejoin")
 
 
 class Recipe(NamedTuple):
@@ -71,23 +47,3 @@ class QueryRecipes:
         among = self._is_simple and recipe.aggregates
         places = self._layouts.places(self._joins, among) if among else {}
         return Layout(self._joins, frozenset(places))
-
-
-class Planners:
-    """Hasty planners for one catalog, under any changes to its settings."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._planners: dict[frozenset[tuple[str, str]], Planner] = {}
-
-    def under(self, settings: Settings) -> Planner:
-        key = frozenset(settings.items())
-        if key not in self._planners:
-            changed = structs.replace(self._catalog, settings=self._catalog.settings | settings)
-            self._planners[key] = Planner(changed, heuristic=True)
-        return self._planners[key]
-
-    def order(self, query: Query) -> PlanNode:
-        """The plan whose join order all the recipes share."""
-        search = self.under(CACHED | SERIAL).search(query, any_order=True)
-        return CandidatePlan(search.cheapest, {}).plan()

@@ -20,7 +20,9 @@ from plancast.advice.alternatives import (
 )
 from plancast.advice.assumptions import Assumptions, assumptions_of
 from plancast.advice.pinning import Advice
-from plancast.advice.recipes import FIXED_CHOICES, NO_JIT, Planners, Recipe
+from plancast.advice.planner_settings import NO_JIT
+from plancast.advice.planners import Planners
+from plancast.advice.recipes import FIXED_CHOICES, Recipe
 from plancast.advice.safety import Hazard, TiePolicy, why_unsafe
 from plancast.models.run_time.model import Estimate, RunTimeModel
 from plancast.plans.tree import PlanNode

@@ -9,7 +9,7 @@ from msgspec import structs
 from plancast.advice.assumptions import assumptions_of
 from plancast.advice.hints import hint_comment
 from plancast.advice.pinning import Advice
-from plancast.advice.recipes import NO_JIT, off
+from plancast.advice.planner_settings import NO_JIT, off
 from plancast.advice.safety import left_open
 from plancast.advice.stored import Entry
 from plancast.plans.join_tree import JoinTree

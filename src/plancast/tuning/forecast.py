@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plancast.advice.recipes import NO_JIT, Settings
+from plancast.advice.planner_settings import NO_JIT, Settings
 from plancast.models.run_time.model import RunTimeModel
 from plancast.tuning.belief import Belief, Vector
 from plancast.tuning.candidate import Candidate

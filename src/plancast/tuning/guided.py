@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from plancast.advice.recipes import NO_JIT
+from plancast.advice.planner_settings import NO_JIT
 from plancast.tuning.forecast import Forecast, Forecaster, QueryForecaster, Sketch, Turn
 from plancast.tuning.rows import KeyedTree
 from plancast.tuning.search import Proposals, TargetSearch

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import structs
 
 from plancast.advice.alternatives import MOST_ALTERNATIVES, Alternative, alternatives
-from plancast.advice.recipes import FIXED_CHOICES, Planners
+from plancast.advice.planners import Planners
+from plancast.advice.recipes import FIXED_CHOICES
 from plancast.advice.safety import Hazard, why_unsafe
 from plancast.models.run_time.timings import Timing
 from plancast.postgres.timing import Interrupted

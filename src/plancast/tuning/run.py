@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from plancast.advice.recipes import Planners
+from plancast.advice.planners import Planners
 from plancast.errors import PlancastError
 from plancast.models.graph.model import GraphModel
 from plancast.models.run_time.model import RunTimeModel

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from statistics import median
 
-from plancast.advice.recipes import Planners
+from plancast.advice.planners import Planners
 from plancast.planner.candidates import candidates
 from plancast.planner.costs import DISABLED
 from plancast.postgres.activity import Activity

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from plancast.advice.recipes import NO_JIT
+from plancast.advice.planner_settings import NO_JIT
 from plancast.rewrites.rules import RULES
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog, Index

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from plancast.advice.recipes import EAGER_PARALLEL, SERIAL, Settings, off
+from plancast.advice.planner_settings import EAGER_PARALLEL, SERIAL, Settings, off
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.indexes.cases import SLOWER, Case, QueryForm, is_gain
 from plancast.tuning.indexes.checker import Checker

@@ -8,17 +8,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from random import Random
 
-from plancast.advice.recipes import (
-    CACHED,
-    EAGER_PARALLEL,
-    NO_JIT,
-    RECIPES,
-    SERIAL,
-    Planners,
-    QueryRecipes,
-    Settings,
-    off,
-)
+from plancast.advice.planner_settings import CACHED, EAGER_PARALLEL, NO_JIT, SERIAL, Settings, off
+from plancast.advice.planners import Planners
+from plancast.advice.recipes import RECIPES, QueryRecipes
 from plancast.advice.safety import Hazard, risks
 from plancast.planner.candidates import candidates
 from plancast.planner.observed import Observed

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from random import Random
 
-from plancast.advice.recipes import EAGER_PARALLEL, SERIAL, Settings, off
+from plancast.advice.planner_settings import EAGER_PARALLEL, SERIAL, Settings, off
 from plancast.tuning.symptoms import Symptom
 
 _JOINS = ("nestloop", "hashjoin", "mergejoin")
