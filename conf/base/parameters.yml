@@ -15,7 +15,7 @@ explain:
   timeout_seconds: 10    # to plan one query; a slower one is rejected
 
 dask:
-  address: null          # of the scheduler, as in tcp://HOST:8786; see docs/reference/scaling.md
+  address: null          # of the scheduler, as in tcp://HOST:8786; see docs/reference/configuration.md
 
 split:
   by: unseen_input       # or random (the thesis's), or unseen_database

@@ -1,4 +1,4 @@
-# The sequence model, for each task. docs/reference/models.md explains the settings.
+# The sequence model, for each task. See docs/reference/models.md.
 # Change one with, for example, --params seq2seq.full_plan.beam_width=1
 seq2seq:
   operator_impl: &shared

@@ -1,4 +1,4 @@
-"""`kedro run --runner=plancast.runner.DaskRunner`. See docs/reference/scaling.md."""
+"""`kedro run --runner=plancast.runner.DaskRunner`. See docs/reference/configuration.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A SQLite query to PostgreSQL text with the same meaning."""
+"""A SQLite query to PostgreSQL text with the same meaning.
+
+Results can still differ among ties and ungrouped columns, for text in a number column, and where a
+date is compared with a text such as '1978'.
+"""
 
 from sqlglot import exp
 from sqlglot.dialects.sqlite import SQLite
