@@ -86,6 +86,8 @@ def is_reused(tmp_path, monkeypatch):
         ("plots", "2", "3", True),
         ("nodes", "return 10", "return 11", True),
         ("helper", "# comment", "# another", True),
+        ("helper", "def double", "\n# a line more\ndef double", True),
+        ("helper", "TWO * n", "n * TWO", False),
         ("nodes", "+ more", "+ more + 0", False),
         ("nodes", "SCALE = 2", "SCALE = 3", False),
         ("deep", "2", "3", False),
@@ -105,13 +107,13 @@ def test_other_data_other_parameters_and_damage_end_it(tmp_path, is_reused):
 
 
 def test_the_plans_rest_on_explain_and_on_no_model_or_report(monkeypatch):
-    def parsed(module, parse=code._parsed):
+    def file(module, find=code._file):
         read.add(module)
-        return parse(module)
+        return find(module)
 
     read = set()
     code._summary.cache_clear()
-    monkeypatch.setattr(code, "_parsed", parsed)
+    monkeypatch.setattr(code, "_file", file)
     code.code_fingerprint(extract_plans)
     assert {"plancast.postgres.explain", "plancast.postgres.load"} <= read
     packages = {name.split(".")[1] for name in read if "." in name}

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +58,10 @@ def run_on_source(
         session = Session.create(project or out, **options)
         with session:
             session.run(pipeline_names=list(pipelines), tags=tags)
-            catalog = session.load_context().catalog
     finally:
         os.umask(earlier_mask)
-    return lambda name: catalog.load(name, session.session_id)
+    catalog = cache(lambda: session.load_context().catalog)
+    return lambda name: catalog().load(name, session.session_id)
 
 
 def source_parameters(overrides: str) -> Parameters:
