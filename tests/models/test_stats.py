@@ -93,7 +93,7 @@ def test_no_path_is_costed_or_searched_to_answer(model, plans, catalog):
         return {module for module, name in own if name not in reads_settings}
 
     queries = pd.DataFrame({"database": plans["database"][0], "sql": [NESTED, *plans["sql"][:60]]})
-    costing = {"costs", "scans", "join_paths", "joins", "rels", "aggregates"}
+    costing = {"costs", "scans", "join_paths", "nested_loops", "joins", "rels", "aggregates"}
     assert costing <= called(lambda: Planner(catalog).search(bind(NESTED, catalog)))
     used = called(lambda: model.predict(Questions(queries, "operator_impl", catalog, False)))
     assert "join_rows" in used and used.isdisjoint({*costing, "orders", "candidates"})

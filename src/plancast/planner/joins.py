@@ -3,8 +3,9 @@
 import math
 
 from plancast.planner.appends import add_appends
-from plancast.planner.join_paths import SLACK, JoinPaths
+from plancast.planner.join_paths import add_join_paths
 from plancast.planner.join_rows import JoinClauses, joined_rows, legal_link
+from plancast.planner.join_sides import SLACK, JoinSides
 from plancast.planner.orders import promising_sets
 from plancast.planner.problem import Problem
 from plancast.planner.rels import Rel
@@ -128,15 +129,15 @@ class _JoinSearch:
             "Semi": "Right Semi" if version >= 18 else None,
         }[kind]
         if link.complete:
-            JoinPaths(rel, left, right, link, link.pairs, kind, self.quick).add_all()
+            add_join_paths(JoinSides(rel, left, right, link, link.pairs, kind, self.quick))
             # Turned round, it would read all of a table that a probe has just spared.
             spared = self.quick and not left.base and rel.best.total < left.floor + right.floor
             if mirror and not spared and not (special and special.lateral):
-                JoinPaths(rel, right, left, link, mirrored, mirror, self.quick).add_all()
+                add_join_paths(JoinSides(rel, right, left, link, mirrored, mirror, self.quick))
         if special and special.unique_by and right.mask == special.right:
             right = right.without_duplicates(special.unique_by)
-            JoinPaths(rel, left, right, link, link.pairs, "Inner", self.quick).add_all()
-            JoinPaths(rel, right, left, link, mirrored, "Inner", self.quick).add_all()
+            add_join_paths(JoinSides(rel, left, right, link, link.pairs, "Inner", self.quick))
+            add_join_paths(JoinSides(rel, right, left, link, mirrored, "Inner", self.quick))
 
     def _complete(self, rel: Rel) -> None:
         if rel.kept:
