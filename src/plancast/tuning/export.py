@@ -39,26 +39,15 @@ def check_folder(folder: Path, with_model: bool) -> None:
 
 def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False) -> None:
     """With `is_kedro`, remedies name the parameters of `kedro run`."""
-    displaced = _displaced_script(folder, tuned.indexes, catalog)
-    if displaced and tuned.indexes:
-        tuned.indexes.notes.append(f"What the last run recommended is kept in {displaced.name}.")
-    entries = [
-        msgspec.structs.replace(entry, note=entry.note and for_command(entry.note, is_kedro))
-        for entry in (each.entry for each in tuned.outcomes)
-    ]
-    files = {
-        FILE: msgspec.json.Encoder().encode_lines(entries),
-        REPORT: _sealed(render_report(tuned, is_kedro).encode()),
-        CATALOG: msgspec.json.encode(catalog),
-        **_scripts(entries),
-    }
-    if tuned.indexes:
-        files[found.FILE] = msgspec.json.encode(tuned.indexes)
-        files[found.SCRIPT] = _sealed(script_of(tuned, is_kedro).encode(), _SQL_SEAL, b"")
     try:
         # Numbers may mean other queries now, so this run's files never stand among the last one's.
         with drafting(folder) as draft:
             _check_exported(folder)
+            displaced = _displaced_script(folder, tuned.indexes, catalog)
+            if displaced and tuned.indexes:
+                note = f"What the last run recommended is kept in {displaced.name}."
+                tuned.indexes.notes.append(note)
+            files = _files(tuned, catalog, is_kedro)
             for name, content in files.items():
                 (draft / name).parent.mkdir(mode=0o700, exist_ok=True)
                 (folder / name).parent.mkdir(mode=0o700, exist_ok=True)
@@ -77,12 +66,28 @@ def export(folder: Path, tuned: Tuned, catalog: Catalog, is_kedro: bool = False)
         ) from None
 
 
+def _files(tuned: Tuned, catalog: Catalog, is_kedro: bool) -> dict[str, bytes]:
+    entries = [
+        msgspec.structs.replace(entry, note=entry.note and for_command(entry.note, is_kedro))
+        for entry in (each.entry for each in tuned.outcomes)
+    ]
+    files = {
+        FILE: msgspec.json.Encoder().encode_lines(entries),
+        REPORT: _sealed(render_report(tuned, is_kedro).encode()),
+        CATALOG: msgspec.json.encode(catalog),
+        **_scripts(entries),
+    }
+    if tuned.indexes:
+        files[found.FILE] = msgspec.json.encode(tuned.indexes)
+        files[found.SCRIPT] = _sealed(script_of(tuned, is_kedro).encode(), _SQL_SEAL, b"")
+    return files
+
+
 def _displaced_script(folder: Path, new: found.Indexes | None, catalog: Catalog) -> Path | None:
     """A free name for indexes.sql, if this run drops an unbuilt index of it, or only estimates.
 
     This run may have had less time, other queries or no sandbox, and so has not refuted it.
     """
-    _check_exported(folder)
     if not all((folder / name).exists() for name in (found.FILE, found.SCRIPT)):
         return None
     old = msgspec.json.decode((folder / found.FILE).read_bytes(), type=found.Indexes)
@@ -152,6 +157,7 @@ def _scripts(entries: list[Entry]) -> dict[str, bytes]:
 def _heading(entry: Entry) -> Iterator[str]:
     before, after = entry.default_ms or 0, entry.advised_ms or 0
     at_least = "at least " * entry.at_least
+    # Not `duration`: stored files must come out the same, to be known as ours.
     yield f"Measured: {after:,.1f} ms, against {at_least}{before:,.1f} ms as written."
     if entry.drawn:
         yield entry.drawn
