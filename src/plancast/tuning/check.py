@@ -19,6 +19,7 @@ from plancast.sql.errors import QueryError
 from plancast.tuning.indexes.effect import in_effect
 from plancast.tuning.journal import Verdict
 from plancast.tuning.proof import ATTEMPTS, Prover
+from plancast.tuning.report.words import duration
 from plancast.tuning.settings import ProofSettings
 from plancast.workloads.sessions import wide_path
 
@@ -78,8 +79,10 @@ class Check:
                 break
         if verdict.finding == "proven" and verdict.is_final:
             if verdict.only_for == entry.only_for:
-                before = f"{'at least ' * bool(verdict.reference)}{verdict.default_ms:,.1f}"
-                return "holds", [f"{verdict.advised_ms:,.1f} ms against {before}"]
+                before = (
+                    f"{'at least ' * bool(verdict.reference)}{duration(verdict.default_ms or 0)}"
+                )
+                return "holds", [f"{duration(verdict.advised_ms or 0)} against {before}"]
             return "FAILS", ["it is applied to values that it may slow down; tune again"]
         if not verdict.is_lost:
             return "not measured", [verdict.problem or ""]
@@ -94,7 +97,7 @@ def _changes(entry: Entry, verdict: Verdict, prover: Prover) -> Iterator[str]:
         ("advised", advised, entry.plan, entry.advised_ms, verdict.advised_ms),
     ):
         if then and now and max(then / now, now / then) >= _CHANGED_BY:
-            yield f"the {name} plan took {then:,.1f} ms, and now takes {now:,.1f}"
+            yield f"the {name} plan took {duration(then)}, and now takes {duration(now)}"
         with suppress(*STATEMENT_FAILURES):
             fresh = prover.stopwatch.explain(run, prover.timeout_ms)
             if plan and (change := _plan_change(plan, fresh["Plan"])):

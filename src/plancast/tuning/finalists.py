@@ -24,6 +24,7 @@ from plancast.tuning.minimize import TOLERATED_MS, minimized
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.proof import ATTEMPTS, Prover
 from plancast.tuning.races import expected_ms
+from plancast.tuning.report.words import duration
 from plancast.tuning.same_rows import Reference
 from plancast.tuning.search import UNFINISHED_TAKES
 from plancast.tuning.trials import Trials, compact
@@ -319,10 +320,8 @@ class Finalists:
         entry = outcome.entry
         if entry.advised_ms and not self._prover.is_gain(entry.advised_ms, ms):
             return
-        before = (
-            f"{entry.default_ms:,.1f}" if entry.default_ms else f"over {outcome.cut_off_ms:,.1f}"
-        )
-        entry.note = f"a plan took {ms:,.1f} ms against {before}, but {self._tied[0].problem}"
+        before = "over " * (not entry.default_ms) + duration(entry.default_ms or outcome.cut_off_ms)
+        entry.note = f"a plan took {duration(ms)} against {before}, but {self._tied[0].problem}"
         outcome.is_tied, outcome.unverified_ms = True, ms
 
     def _advise(self, entry: Entry, verdict: Verdict) -> None:

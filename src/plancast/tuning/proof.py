@@ -11,6 +11,7 @@ from plancast.sql.query import Query
 from plancast.tuning.holding import hold
 from plancast.tuning.journal import Verdict
 from plancast.tuning.races import Racer, Times, Unproven
+from plancast.tuning.report.words import duration
 from plancast.tuning.same_rows import Reference, first_runs
 from plancast.tuning.trials import compact
 from plancast.tuning.values.reach import keep_to_reach
@@ -107,5 +108,7 @@ class Prover(Racer):
         if is_clear and mean(wins) >= (0.8 if len(wins) < 20 else 0.7):
             return
         is_noise = is_clear or self.is_gain(min(olds), min(news))
-        reason = f"no clear gain in fresh runs: {advised_ms:,.1f} ms against {default_ms:,.1f}"
+        reason = (
+            f"no clear gain in fresh runs: {duration(advised_ms)} against {duration(default_ms)}"
+        )
         raise Unproven("open" if is_noise else "refuted", reason)

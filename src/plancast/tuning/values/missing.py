@@ -10,6 +10,7 @@ from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
 from plancast.sql.query import Query
 from plancast.tuning.journal import DrawnValues
+from plancast.tuning.report.words import duration
 from plancast.tuning.settings import TuneSettings
 from plancast.tuning.targets import Target
 from plancast.tuning.trials import ServerSession
@@ -88,4 +89,4 @@ def _sentence(drawn: DrawnValues, means: Means) -> str:
 
 def _figures(means: Means) -> str:
     rows = "" if means.rows is None else f" for {means.rows:,.0f} row{'s' * (means.rows != 1)}"
-    return f"{means.ms:,.1f} ms{rows}"
+    return f"{duration(means.ms or 0)}{rows}"
