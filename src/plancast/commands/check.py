@@ -3,14 +3,18 @@ from pathlib import Path
 
 import click
 
+from plancast.commands.options import (
+    dsn_option,
+    proof_params_option,
+)
 from plancast.failures import CommandError, explained
 
 _FAILS, _NOT_MEASURED = 1, 2
 
 
 @click.command()
-@click.option("--dsn", metavar="DSN", help="libpq's variables and .pgpass fill in the rest.")
-@click.option("--params", default="", metavar="NAME=VALUE,...", help="Those of tune.proof.")
+@dsn_option
+@proof_params_option
 @click.argument("advice", metavar="DIR", type=click.Path(exists=True, path_type=Path))
 def check(dsn: str | None, params: str, advice: Path) -> None:
     """Measure the advice in DIR again.

@@ -3,6 +3,11 @@ from typing import Literal
 
 import click
 
+from plancast.commands.options import (
+    dsn_option,
+    proof_params_option,
+    timeout_option,
+)
 from plancast.failures import CommandError, explained
 
 _DIFFERENT, _NOT_COMPARED, _NOT_FASTER = 1, 2, 3
@@ -10,11 +15,11 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
-@click.option("--dsn", metavar="DSN", help="libpq's variables and .pgpass fill in the rest.")
+@dsn_option
 @click.option(
     "--bind", "values", multiple=True, metavar="VALUE", help="For $1; repeat it for $2 and on."
 )
-@click.option("--timeout", metavar="TIME", help="For any one statement.  [default: 60s]")
+@timeout_option
 @click.option(
     "--ties",
     type=click.Choice(["same", "any"]),
@@ -23,7 +28,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
     help="Where OLD leaves ties open, NEW must return the same rows, or any that OLD allows.",
 )
 @click.option("--require-gain", is_flag=True, help="Exit with 3 unless NEW is clearly faster.")
-@click.option("--params", default="", metavar="NAME=VALUE,...", help="Those of tune.proof.")
+@proof_params_option
 @click.argument("old", metavar="OLD.sql", type=_FILE)
 @click.argument("new", metavar="NEW.sql", type=_FILE)
 def compare(

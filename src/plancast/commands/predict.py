@@ -1,5 +1,3 @@
-"""`plancast predict`."""
-
 import gc
 import sys
 from collections.abc import Iterable
@@ -10,7 +8,9 @@ from typing import Any, BinaryIO
 import click
 
 import plancast
-from plancast.commands.durations import Duration
+from plancast.commands.options import (
+    Duration,
+)
 from plancast.errors import PlancastError
 
 _TOO_SLOW = 3  # An error is 1, and a wrong option 2.

@@ -1,5 +1,3 @@
-"""`plancast train`."""
-
 from __future__ import annotations
 
 import shlex
@@ -9,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from plancast.commands.durations import Duration
+from plancast.commands.options import (
+    Duration,
+    dsns_option,
+    encoding_option,
+    params_option,
+    queries_option,
+)
+from plancast.errors import PlancastError
 
 if TYPE_CHECKING:
     from plancast.models.run_time.model import RunTimeModel
@@ -17,23 +22,9 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option(
-    "--dsn",
-    "dsns",
-    multiple=True,
-    metavar="DSN",
-    help="The database, which is only read. libpq's variables and .pgpass fill in the rest. "
-    "Repeat it to share the planning among replicas.",
-)
-@click.option(
-    "--queries",
-    multiple=True,
-    type=click.Path(exists=True, allow_dash=True, path_type=Path),
-    help="A .sql file, a server's log, an export of pg_stat_statements, a folder of those, or - "
-    "for standard input. It may be repeated. Without it, those of the server's "
-    "pg_stat_statements are taken, and more are generated.",
-)
-@click.option("--encoding", metavar="NAME", help="Of --queries, as in cp1252.  [default: utf-8]")
+@dsns_option
+@queries_option
+@encoding_option
 @click.option(
     "--out",
     required=True,
@@ -47,7 +38,7 @@ if TYPE_CHECKING:
     help="RUN the queries, and generated ones, for up to this long, as in 5m, to learn run times. "
     "They run one at a time, in read-only transactions.",
 )
-@click.option("--params", default="", metavar="NAME=VALUE,...", help="As for `kedro run`.")
+@params_option
 def train(
     dsns: tuple[str, ...],
     queries: tuple[Path, ...],
@@ -59,6 +50,7 @@ def train(
     """Train a model of your own database's plans, and with --measure of its run times.
 
     It writes nothing to the database. Without --measure it only runs EXPLAIN, and executes nothing.
+    Without --queries it also generates some.
     """
     from plancast.prediction.folder import check_model_folder, earlier_times, save_model
     from plancast.runtime.launch import run_on_source
@@ -74,7 +66,11 @@ def train(
     if measure:
         timings = _measured(load, measure, timings)
         save_model(out, model, catalog, run_time, timings)  # They outlast a failure to learn.
-        save_model(out, model, catalog, _learned(load, timings), timings)
+        try:
+            run_time = _learned(load, timings)
+        except PlancastError as error:
+            raise PlancastError(f"{error} The model in {out} already predicts plans.") from None
+        save_model(out, model, catalog, run_time, timings)
     elif run_time:
         click.echo(
             f"Times:    kept from {run_time.measured:,} earlier runs; --measure adds to them"
@@ -90,7 +86,7 @@ def _measured(load: Callable[[str], Any], seconds: float, earlier: list[Timing])
     dsn, catalog, queries = load("servers").source[0], load("statistics"), load("queries")
     seed = load("params:seed") + len(earlier)  # A second run generates other queries.
     most = load("params:measure").generated
-    with step("Timing queries (seconds)") as progress:
+    with step("Timing queries", " s") as progress:
         measured = measure_queries(dsn, catalog, queries, seconds, seed, progress, (), most)
     say(what_ran(measured))
     timed = set(measured.timings["sql"])

@@ -2,32 +2,26 @@ from pathlib import Path
 
 import click
 
+from plancast.commands.options import (
+    dsns_option,
+    encoding_option,
+    params_option,
+    queries_option,
+    timeout_option,
+)
+
 
 @click.command()
-@click.option(
-    "--dsn",
-    "dsns",
-    multiple=True,
-    metavar="DSN",
-    help="A staging copy or replica. libpq's variables and .pgpass fill in the rest. "
-    "Repeat it to share the queries among several servers.",
-)
-@click.option(
-    "--queries",
-    multiple=True,
-    type=click.Path(exists=True, allow_dash=True, path_type=Path),
-    help="A .sql file, a server's log, an export of pg_stat_statements, a folder of those, or - "
-    "for standard input. It may be repeated. Without it, the costliest statements are taken "
-    "from the server's pg_stat_statements.",
-)
-@click.option("--encoding", metavar="NAME", help="Of --queries, as in cp1252.  [default: utf-8]")
+@dsns_option
+@queries_option
+@encoding_option
 @click.option(
     "--model",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="From `plancast train`. A copy that learns to advise on new queries goes to DIR/model.",
 )
 @click.option("--budget", metavar="TIME", help="For search, proof and indexes.  [default: 10m]")
-@click.option("--timeout", metavar="TIME", help="For any one statement.  [default: 60s]")
+@timeout_option
 @click.option(
     "--max-work-mem", metavar="SIZE", help="Let advice raise work_mem to this, as in 64MB."
 )
@@ -55,7 +49,7 @@ import click
     type=click.Path(file_okay=False, path_type=Path),
     help="For the advice, the report and the measurements. A stopped run resumes from it.",
 )
-@click.option("--params", default="", metavar="NAME=VALUE,...", help="As for `kedro run`.")
+@params_option
 def tune(
     dsns: tuple[str, ...],
     queries: tuple[Path, ...],
@@ -74,6 +68,7 @@ def tune(
     """Find plans that run faster than PostgreSQL's own, and the indexes that are missing.
 
     It RUNS the queries many times, one at a time on each server, in read-only transactions.
+    Give it a staging copy or a replica.
     """
     from plancast.runtime.launch import run_on_source
     from plancast.tuning.export import check_folder

@@ -24,7 +24,8 @@ def assign_splits(queries: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     if len(queries) < MIN_QUERIES:
         raise PlancastError(
             f"The workload has {len(queries)} usable queries, too few to split into training, "
-            f"validation and test sets. Give it at least {MIN_QUERIES}."
+            f"validation and test sets. Give it at least {MIN_QUERIES}; or give none, to have "
+            "them generated."
         )
     column, noun = _GROUPS[settings.by]
     sizes = queries[column].value_counts()

@@ -32,17 +32,17 @@ def remedied(text: str) -> str:
 
 
 @contextmanager
-def step(title: str) -> Iterator[Callable[[int, int], None]]:
+def step(title: str, unit: str = "") -> Iterator[Callable[[int, int], None]]:
     """Yields a function that takes how much is done, and of what total."""
     started = monotonic()
     alone_on_terminal = sys.stderr.isatty() and multiprocessing.parent_process() is None
-    with (_bar if alone_on_terminal else _lines)(title) as progress:
+    with (_bar if alone_on_terminal else _lines)(title, unit) as progress:
         yield progress
     say(f"{monotonic() - started:6.1f} s  {title}")
 
 
 @contextmanager
-def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
+def _bar(title: str, unit: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -50,7 +50,7 @@ def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
         TimeElapsedColumn(),
         TextColumn(" {task.description}", markup=False),
         BarColumn(),
-        TaskProgressColumn("{task.completed:,.0f}/{task.total:,.0f}"),
+        TaskProgressColumn("{task.completed:,.0f}/{task.total:,.0f}" + unit),
     )
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=None)
@@ -58,13 +58,13 @@ def _bar(title: str) -> Iterator[Callable[[int, int], None]]:
 
 
 @contextmanager
-def _lines(title: str) -> Iterator[Callable[[int, int], None]]:
+def _lines(title: str, unit: str) -> Iterator[Callable[[int, int], None]]:
     last = monotonic()
 
     def progress(done: int, total: int) -> None:
         nonlocal last
         if monotonic() - last > _SECONDS_BETWEEN_LINES:
             last = monotonic()
-            say(f"{'...':>8}  {title}: {done:,} of {total:,}")
+            say(f"{'...':>8}  {title}: {done:,} of {total:,}{unit}")
 
     yield progress

@@ -35,7 +35,7 @@ def time_queries(
             "CoSQL's tables are too small to time. Take the Lahman demo, or --env source."
         )
     dsn = servers.copies(tables, workload, statistics)[0].dsn
-    with step("Timing queries (seconds)") as progress:
+    with step("Timing queries", " s") as progress:
         measured = measure_for_study(
             dsn, statistics, queries, measure.budget, seed, progress, measure.generated
         )

@@ -42,7 +42,8 @@ Summary = dict[str, Any]  # what a run's dataset loads
 def compare_runs(runs: list[Summary], catalog: Any, tracker: Tracker) -> None:
     """Print the table, and give each task's runs the plots of all its models."""
     runs = sorted(runs, key=lambda run: (TASKS.index(run["task"]), run["vectorizer"]))
-    where = setting(catalog.load("params:workload.name"), catalog.load("params:split"))
+    name = catalog.load("params:workload.name")
+    where = setting("your database" if name == "source" else name, catalog.load("params:split"))
     repeats = catalog.load("params:repeats")
     where += f", mean of {repeats} seeds" if repeats > 1 else ""
     console = Console(width=_WIDTH, highlight=False, soft_wrap=True)

@@ -80,7 +80,7 @@ def measure(
             " running too, on the workload's tables. --params tune.practice_share=0 turns that off."
         )
     where = f" on {len(copies)} servers" if copies[1:] else ""
-    with step(f"Tuning{where} (seconds)") as progress:
+    with step(f"Tuning{where}", " s") as progress:
         tuned = tune_workload(
             copies, statistics, queries, settings, model, seed, progress, _advise, run_time
         )
