@@ -27,6 +27,7 @@ from plancast.workloads.generator.settings import GeneratorSettings
 from plancast.workloads.readers.workload import read_workload
 
 MODEL = "tree_conv"
+PREDICTORS = {"": "the blend", "network_": "network", "trees_": "trees", "cost_": "scaled cost"}
 SECONDS = {"lahman": 300, "sede": 45}
 UNSEEN_SECONDS = 45  # to time Lahman's unseen.sql, which is only ever tested on
 DEMO = GeneratorSettings(
@@ -71,13 +72,14 @@ def measure(setup: Setup, name: str) -> None:
             **scores
         )
     )
-    print_header("queries", "plans", "count", "network", "trees", "scaled cost", "in the interval")
+    print(f"The trees' share of the blend is {trained[0].details['trees_share']:.0%}.\n")
+    print_header("queries", "plans", "count", *PREDICTORS.values(), "in the interval")
     for split in sorted(set(results["split"])):
         for planner, prefix in PLANNERS.items():
             start = ("" if split == "test" else f"{split}_") + prefix
             errors = (
                 f"{scores[f'{start}{each}q_median']:.3f}, {scores[f'{start}{each}q_p95']:.2f}"
-                for each in ("", "trees_", "cost_")
+                for each in PREDICTORS
             )
             count, covered = scores[f"{start}examples"], scores[f"{start}coverage"]
             print_row(split, planner, f"{count:.0f}", *errors, f"{covered:.1%}")

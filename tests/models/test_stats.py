@@ -170,6 +170,6 @@ def test_stored_trees_score_as_scikit_learn_does(classes, monkeypatch):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(300, 5)).round(1).astype(np.float32)
     targets = np.array(classes)[(3 * rows[:, 0] + rows[:, 1] ** 2).astype(int) % len(classes)]
-    odds = np.exp(trees._fit(rows, targets, 5, 6, 0).logits(rows))
+    odds = np.exp(trees._fit(rows, targets, 5, 6, 0).outputs(rows))
     chances = odds / odds.sum(axis=1, keepdims=True)
     assert chances[:, classes] == pytest.approx(fitted[0].predict_proba(rows))

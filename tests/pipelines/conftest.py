@@ -18,7 +18,7 @@ TINY = {
     "stats": {"epochs": 2, "width": 8, "trees": 2},
     "graph": {"max_epochs": 2},
     "measure": {"generated": 5},
-    "tree_conv": {"steps": 15, "members": 2, "rounds": 0},
+    "tree_conv": {"steps": 15, "members": 2, "rounds": 0, "trees": 2},
     "seq2seq": {
         task: {"max_epochs": 2, "units": 8, "layers": 1, "beam_width": 1} for task in TASKS
     },

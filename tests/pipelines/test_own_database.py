@@ -54,7 +54,7 @@ def trained(new_database, program, tmp_path_factory):
     (folder / "queries.sql").write_text(";\n".join(STATEMENTS))
     dsn = make_dsn(clinic, user="clinic_reader", password=PASSWORD)
     tiny = "enrichment.graph.count=30,enrichment.graph.max_tables=3,graph.max_epochs=2"
-    tiny += ",measure.generated=25,tree_conv.steps=15,tree_conv.rounds=0"
+    tiny += ",measure.generated=25,tree_conv.steps=15,tree_conv.rounds=0,tree_conv.trees=2"
     arguments = ("--dsn", dsn, "--queries", "queries.sql", "--out", "model", "--params", tiny)
     return folder, program(folder, "plancast", "train", *arguments, "--measure=10m")
 

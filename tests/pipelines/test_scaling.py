@@ -144,9 +144,8 @@ def test_a_cluster_gives_the_datasets_and_runs_of_a_sequential_run(
 
     # Times differ in each run, so that experiment has only run here.
     run, artifacts = spread.tracked_runs()["run_time", "tree_conv"]
-    assert (
-        min(run.data.metrics[f"own_plan_{each}q_median"] for each in ("", "trees_", "cost_")) >= 1
-    )
+    predictors = ("", "network_", "trees_", "cost_")
+    assert min(run.data.metrics[f"own_plan_{each}q_median"] for each in predictors) >= 1
     assert (artifacts / "predicted_against_measured.png").exists() and "q-error" in printed
     asked = pd.DataFrame({"sql": ["SELECT * FROM nope", "SELECT * FROM books"]})
     unknown, known = logged_model(spread.folder, run.info.run_id).predict(asked).itertuples()

@@ -18,6 +18,9 @@ import plancast
 from plancast.cli import cli
 from plancast.errors import PlancastError
 from plancast.evaluation.run_time import covered, time_scores
+from plancast.models.run_time.batches import Dealer
+from plancast.models.run_time.calibration import calibrate
+from plancast.models.run_time.model import RunTimeModel
 from plancast.models.run_time.settings import NetworkSettings
 from plancast.models.run_time.timings import Example, Timing, examples_of
 from plancast.models.run_time.training import fit, fit_examples
@@ -63,7 +66,7 @@ def model(examples, lahman):
     cut += examples_of(
         [Timing("misleading", MISLEADING.format(3), {}, scan, 5000, True)], lahman[1]
     )
-    return fit_examples(cut, 0, NetworkSettings(members=3, width=8, rounds=1, steps=210))
+    return fit_examples(cut, 0, NetworkSettings(members=3, width=8, rounds=1, steps=210, trees=10))
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +85,23 @@ def test_it_learns_the_clock_and_its_interval_holds_nine_in_ten(model, examples)
     middle, low, high = np.transpose(model.estimate([each.plan for each in examples[-200:]]))
     assert np.median(abs(np.log(middle / ms))) < 1.2 * NOISE
     assert 0.82 < np.mean((low < ms) & (ms < high)) < 0.98
+
+
+@pytest.mark.parametrize("spoiled", ["network", "trees"])
+def test_the_better_of_network_and_trees_is_served_and_stored(model, examples, spoiled, tmp_path):
+    weights, forest = model.weights, model.forest
+    if spoiled == "network":
+        weights = weights | {"kind_output": weights["kind_output"] + [3, 0, 0, 0]}
+    else:
+        forest = forest._replace(prior=forest.prior + 3)
+    unseen, rng = examples[-200:], np.random.default_rng(0)
+    calibration = calibrate(weights, forest, Dealer(unseen[:100], 3, rng).batches(48, False))
+    assert calibration.trees_share == (spoiled == "network")
+    replace(model, weights=weights, forest=forest, calibration=calibration).save(tmp_path)
+    estimates = RunTimeModel.load(tmp_path).estimate([each.plan for each in unseen[100:]])
+    (middle, low, high), ms = np.transpose(estimates), [each.timing.ms for each in unseen[100:]]
+    assert np.median(abs(np.log(middle / ms))) < 2 * NOISE
+    assert 0.8 < np.mean((low < ms) & (ms < high)) < 0.99
 
 
 def test_a_cut_off_run_teaches_longer_than_its_limit(model, examples):

@@ -32,7 +32,7 @@ PRACTISED = "SELECT count(*) FROM a WHERE id < 30 AND (SELECT max(id) FROM b WHE
 FEES = "SELECT sum(l.fee) FROM loan l JOIN hold h ON h.reader_id = l.reader_id"
 _, NO_LOOPS, PINNING = FIXED_CHOICES
 # It learns next to nothing, so that its times are its first guesses on any machine.
-BRIEFLY = NetworkSettings(members=2, width=4, rounds=0, steps=1, learning_rate=1e-9)
+BRIEFLY = NetworkSettings(members=2, width=4, rounds=0, steps=1, learning_rate=1e-9, trees=1)
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,8 @@ def folder(tmp_path_factory, practised, old, teach):
 @pytest.fixture(scope="module")
 def predictor(folder):
     loaded = plancast.load(folder)
-    calibration = loaded.run_time.calibration._replace(modelled_reach=2, pair_scale=0.25)
+    fixed = {"modelled_reach": 2, "pair_scale": 0.25, "trees_share": 0}
+    calibration = loaded.run_time.calibration._replace(**fixed)
     run_time = replace(loaded.run_time, calibration=calibration, savings={})
     return Predictor(loaded.model, loaded.catalog, run_time)
 

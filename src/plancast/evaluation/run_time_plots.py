@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from plancast.evaluation.run_time import q_errors
-from plancast.evaluation.style import COLOURS, complexity_groups, new_figure, tidy
+from plancast.evaluation.style import COLOURS, MODEL_COLOURS, complexity_groups, new_figure, tidy
 
 _PLANS = {"server": "From the server's plan", "own": "From plancast's own plan"}
 _COLOURS = COLOURS | {"trees": COLOURS["nearest"], "cost": COLOURS["rule"]}
+_COLOURS["network"] = MODEL_COLOURS[1]
 _PLAIN = FuncFormatter(lambda value, _: f"{value:,g}")
 
 

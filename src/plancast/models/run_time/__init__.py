@@ -1,1 +1,1 @@
-"""The run-time model: a network over the plan tree that gives a time and an interval."""
+"""The run-time model: a network and boosted trees that give a plan's time and an interval."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from plancast.models.interface import RUN_TIME, Model, Questions, TrainingData
 from plancast.models.run_time.settings import NetworkSettings
@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class TreeConvolution(Model):
-    """Tree convolutions over the plan, with no names, that add up the times of its nodes."""
+    """Tree convolutions over the plan, with no names, blended with boosted trees."""
 
     tasks = (RUN_TIME,)
     Settings = NetworkSettings
     calibrated = (RUN_TIME,)
+    baselines: ClassVar = {"network": "the tree convolutions alone"}
 
     timer: RunTimeModel
 
@@ -37,8 +38,11 @@ class TreeConvolution(Model):
     def predict(self, questions: Questions) -> dict[str, Any]:
         from plancast.models.run_time.timings import features_of
 
-        estimates = self.timer.estimate(features_of(questions.queries, questions.catalog))
-        return dict(zip(("model", "low", "high"), zip(*estimates, strict=True), strict=True))
+        plans, timer = features_of(questions.queries, questions.catalog), self.timer
+        alone = replace(timer, calibration=timer.calibration._replace(trees_share=0))
+        model, low, high = zip(*timer.estimate(plans), strict=True)
+        network = [each.ms for each in alone.estimate(plans)]
+        return {"model": model, "low": low, "high": high, "network": network}
 
     def save(self, folder: Path) -> None:
         self.timer.save(folder)
@@ -55,4 +59,5 @@ class TreeConvolution(Model):
 
     @property
     def details(self) -> dict[str, float]:
-        return {"trainable_weights": sum(each.size for each in self.timer.weights.values())}
+        weights = sum(each.size for each in self.timer.weights.values())
+        return {"trainable_weights": weights, "trees_share": self.timer.calibration.trees_share}

@@ -1,6 +1,6 @@
 """Timings dealt into folds and batches.
 
-Each of the model's networks never sees one fold of the templates. So every timing both teaches,
+Each of the model's members never sees one fold of the templates. So every timing both teaches,
 and tells what error to expect on a new query.
 """
 

@@ -1,4 +1,4 @@
-"""What is learned from the networks' errors, once they are trained."""
+"""What is learned from the members' errors, once they are trained."""
 
 import math
 from collections import defaultdict
@@ -8,38 +8,46 @@ from typing import Any
 
 import numpy as np
 
+from plancast.models.forest import Forest
 from plancast.models.run_time.batches import Targets
 from plancast.models.run_time.model import COVERAGE, ErrorSpread, RunTimeModel, plan_key
 from plancast.models.run_time.network import batch_of, forward
 from plancast.models.run_time.timings import Example
+from plancast.models.run_time.trees import forest_logs
 
 _FEWEST_TO_CALIBRATE = 40
 _PAST_LIMIT = 1.5
+_SHARES = np.linspace(0, 1, 11)
 
 
-def calibrate(weights: Any, parts: Iterable[tuple[list[Example], Targets]]) -> ErrorSpread:
-    """Size the interval by each timing's error under the network that never saw it."""
-    columns = []
+def calibrate(
+    weights: Any, forest: Forest, parts: Iterable[tuple[list[Example], Targets]]
+) -> ErrorSpread:
+    """Blend network and trees, and size the interval, by timings that each member never saw."""
+    columns, done = [], 0
     for part, targets in parts:
-        logs, scales = forward(weights, batch_of([each.plan for each in part]))
-        # Its scale too is that network's alone: those of the others already know the answer.
-        log, scale = ((each * (targets.held_out > 0)).sum(axis=0) for each in (logs, scales))
-        errors = targets.logs - log
-        apart = errors - errors[targets.rivals]
-        paired = (targets.rivals != np.arange(len(part))) * targets.finished
+        plans = [each.plan for each in part]
+        # Its scale too is that member's alone: those of the others already know the answer.
+        outputs = *forward(weights, batch_of(plans)), forest_logs(forest, plans)
+        unseen = [(each * (targets.held_out > 0)).sum(axis=0) for each in outputs]
         kinds = np.transpose([(each.plan.modelled, each.timing.generated) for each in part])
-        # A run that was cut off before its estimate shows no error.
-        errors = np.where(targets.finished, abs(errors), np.maximum(errors, 0))
-        both = np.hypot(scale, scale[targets.rivals])
-        weight = targets.held_out.sum(axis=0)
-        columns.append([errors, scale, abs(apart) / both, paired, weight, *kinds])
-    errors, scale, ratios, paired, weight, modelled, generated = np.concatenate(columns, axis=1)
+        known = targets.logs, targets.finished, done + targets.rivals, targets.held_out.sum(axis=0)
+        columns.append([*unseen, *known, *kinds])
+        done += len(part)
+    network, scale, trees, logs, finished, rivals, weight, modelled, generated = np.hstack(columns)
 
     def typical(rows: Any) -> Any:
         given = rows & (generated == 0)
         return given if given.sum() >= _FEWEST_TO_CALIBRATE else rows
 
     views = typical(modelled == 0), typical(modelled == modelled.max())
+    signed = logs - network - np.outer(_SHARES, trees - network)
+    # A run that was cut off before its estimate shows no error.
+    sizes = np.where(finished, abs(signed), np.maximum(signed, 0))
+    best = np.argmin(sizes @ (weight * (views[0] | views[1])))
+    errors, rivals = sizes[best], rivals.astype(int)
+    ratios = abs(signed[best] - signed[best][rivals]) / np.hypot(scale, scale[rivals])
+    paired = (rivals != np.arange(done)) * finished
     reach, own_reach = (_quantile((errors / scale)[rows], weight[rows]) for rows in views)
     pairs, ratios = paired > 0, ratios / np.where(modelled, own_reach, reach)
     pair_reach = (
@@ -47,7 +55,8 @@ def calibrate(weights: Any, parts: Iterable[tuple[list[Example], Targets]]) -> E
     )
     # Nine in ten logistic errors lie within this many scales.
     within = math.log((1 + COVERAGE) / (1 - COVERAGE))
-    return ErrorSpread(reach, own_reach, pair_reach / within, math.exp(np.median(errors[views[1]])))
+    median_error = math.exp(np.median(errors[views[1]]))
+    return ErrorSpread(reach, own_reach, pair_reach / within, median_error, round(_SHARES[best], 2))
 
 
 def corrections(model: RunTimeModel, examples: Sequence[Example]) -> dict[str, float]:

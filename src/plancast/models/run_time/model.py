@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plancast.folders import read_folder, write_folder
+from plancast.models.forest import Forest
 from plancast.models.run_time.network import batch_of, forward, node_outputs
+from plancast.models.run_time.trees import forest_logs
 from plancast.models.training import History
 from plancast.vectorizers.run_time import PlanFeatures
 from plancast.workloads.identity import template_id
 
-KIND, _VERSION = "run_time", 1
+KIND, _VERSION = "run_time", 2
 COVERAGE, DEVIATIONS = 0.9, 1.645  # That share of a normal error is within so many deviations.
 _BATCH_SIZE = 32
 
@@ -35,17 +37,21 @@ class Estimate(NamedTuple):
 
 
 class ErrorSpread(NamedTuple):
-    """What the errors were on timings that a network had not seen."""
+    """What the errors were on timings that a member had not seen."""
 
     reach: float  # of the interval to either side, in scales of the error
     modelled_reach: float  # the same for the planner model's plans
     pair_scale: float  # of the error in the ratio of two plans of one query, in their reaches
     median_error: float  # the q-error, from the planner model's plans
+    trees_share: float  # in the blend with the least error
 
 
 @dataclass(eq=False)
 class RunTimeModel:
+    """Each member is a network and a booster, blended in the logarithm of the time."""
+
     weights: dict[str, NDArray[np.float32]]
+    forest: Forest  # with an output for each member
     calibration: ErrorSpread
     measured: int  # the timings that it learned from
     history: History
@@ -59,8 +65,10 @@ class RunTimeModel:
         for start in range(0, len(plans), _BATCH_SIZE):
             part = plans[start : start + _BATCH_SIZE]
             logs, scales = forward(self.weights, batch_of(part))
+            if share := self.calibration.trees_share:
+                logs = logs + share * (forest_logs(self.forest, part) - logs)
             reaches = np.array([self.calibration[each.modelled] for each in part])
-            # The networks disagree on a plan that is unlike any that they learned from.
+            # The members disagree on a plan that is unlike any that they learned from.
             reach = np.maximum(reaches * scales.mean(axis=0), DEVIATIONS * logs.std(axis=0))
             middle = logs.mean(axis=0)
             found += map(Estimate, *np.exp([middle, middle - reach, middle + reach]).tolist())
@@ -85,12 +93,13 @@ class RunTimeModel:
     def save(self, folder: Path | str) -> None:
         data = {"calibration": self.calibration, "measured": self.measured, "history": self.history}
         data |= {"steered": self.steered, "corrections": self.corrections, "savings": self.savings}
-        write_folder(folder, KIND, _VERSION, data, self.weights)
+        write_folder(folder, KIND, _VERSION, data, self.weights | self.forest._asdict())
 
     @classmethod
     def load(cls, folder: Path | str) -> "RunTimeModel":
-        data, weights = read_folder(folder, KIND, _VERSION)
-        return cls(weights, ErrorSpread(*data.pop("calibration")), **data)
+        data, arrays = read_folder(folder, KIND, _VERSION)
+        forest = Forest(*map(arrays.pop, Forest._fields))
+        return cls(arrays, forest, ErrorSpread(*data.pop("calibration")), **data)
 
 
 def plan_key(sql: str, plan: PlanFeatures) -> str:

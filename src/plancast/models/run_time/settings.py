@@ -14,3 +14,4 @@ class NetworkSettings(ModelSettings):
     learning_rate: float = Field(default=0.006, gt=0)
     weight_decay: float = Field(default=0.1, ge=0)
     noise: float = Field(default=0.1, ge=0)
+    trees: int = Field(default=100, ge=1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain, islice, repeat
+from itertools import chain, compress, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,18 @@ from numpy.typing import NDArray
 
 from plancast.errors import PlancastError
 from plancast.models.backend import keras, make_repeatable, tf
+from plancast.models.forest import Forest, forest_of
 from plancast.models.run_time.batches import Dealer, Targets
 from plancast.models.run_time.calibration import calibrate, corrections
 from plancast.models.run_time.model import RunTimeModel
-from plancast.models.run_time.network import PlanBatch, batch_of, node_outputs, plan_outputs, shapes
+from plancast.models.run_time.network import (
+    PlanBatch,
+    batch_of,
+    forward,
+    node_outputs,
+    plan_outputs,
+    shapes,
+)
 from plancast.models.run_time.settings import NetworkSettings
 from plancast.models.run_time.timings import (
     FEWEST_TEMPLATES,
@@ -22,6 +30,7 @@ from plancast.models.run_time.timings import (
     examples_of,
     savings_of,
 )
+from plancast.models.run_time.trees import fit_booster
 from plancast.models.training import Progress, run_epochs
 from plancast.sql.catalog import Catalog
 
@@ -30,6 +39,8 @@ _STEPS_FOR_A_BATCH = 300  # at most; more batches get more steps, by their squar
 _PAIR_SCALE = 0.3  # of the error in the logarithm of two plans' ratio
 _ROWS_WEIGHT = 0.3  # of each node's true rows, beside its plan's time
 _EVENNESS = 0.5  # The likelihood alone would give up on plans that it calls uncertain.
+# The members' boosters are averaged, so each may be small. Shallow trees are quick to serve.
+_BOOSTER = {"learning_rate": 0.15, "max_depth": 6, "max_bins": 63, "max_features": 0.15}
 
 
 class _Network(keras.layers.Layer):
@@ -96,12 +107,32 @@ def fit_examples(
     # The last epoch is kept: each sees other timings, so their losses cannot be compared closely.
     history = run_epochs(network, run_epoch, _EPOCHS, _EPOCHS, "steps", progress)
     weights = network.arrays()
-    calibration = calibrate(weights, dealer.batches(settings.batch_size, to_train=False))
+    once = list(dealer.batches(settings.batch_size, to_train=False))
+    forest = _fit_forest(weights, once, settings.trees, seed)
+    calibration = calibrate(weights, forest, once)
     steered = len({each.template for each in timings if each.settings})
-    model = RunTimeModel(weights, calibration, len(timings), history, steered)
+    model = RunTimeModel(weights, forest, calibration, len(timings), history, steered)
     model.savings = savings_of(timings)
     model.corrections = corrections(model, examples)
     return model
+
+
+def _fit_forest(
+    weights: Any, parts: list[tuple[list[Example], Targets]], trees: int, seed: int
+) -> Forest:
+    """A booster beside each network, which learns from the same timings.
+
+    Trees cannot learn "longer than this", so the network says how long a cut-off run takes.
+    """
+    examples, logs = [each for part, _ in parts for each in part], []
+    for part, targets in parts:
+        expected = forward(weights, batch_of([each.plan for each in part]))[0]
+        logs.append(np.where(targets.finished, targets.logs, np.maximum(targets.logs, expected)))
+    taught, boosters = np.hstack([targets.taught > 0 for _, targets in parts]), []
+    for member, (seen, own) in enumerate(zip(taught, np.hstack(logs), strict=True)):
+        known = list(compress(examples, seen)), own[seen]
+        boosters.append((fit_booster(*known, seed + member, max_iter=trees, **_BOOSTER), [member]))
+    return forest_of(boosters, np.zeros(len(boosters)))
 
 
 def _unlikeliness(errors: Any, scales: Any, finished: Any) -> Any:

@@ -79,8 +79,9 @@ class Stats(Model):
     @classmethod
     def load(cls, folder: Path) -> Self:
         from plancast.folders import read_folder
+        from plancast.models.forest import Forest
         from plancast.models.stats.network import StatsNetwork
-        from plancast.models.stats.trees import Forest, Trees
+        from plancast.models.stats.trees import Trees
 
         stored, arrays = read_folder(folder, "stats", _VERSION)
 
