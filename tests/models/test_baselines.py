@@ -102,11 +102,13 @@ def test_nearest_answers_with_the_most_common_target_of_the_closest_input():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_quick_search_finds_the_very_rows_that_a_full_comparison_does(seed, monkeypatch):
-    monkeypatch.setattr(nearest, "_CELLS", 4000)
+    monkeypatch.setattr(nearest, "_USES_IN_A_BAND", 1 + 10 * seed)
+    monkeypatch.setattr(nearest, "_ROWS_AT_ONCE", 7)
     rng = np.random.default_rng(seed)
     # Common and rare features, with ties, near ties and empty rows.
     counts = rng.poisson(1 / np.arange(2, 202), (300, 200)).astype(float)
     counts[-50:] = counts[100:150] * rng.uniform(1, 1.001, (50, 200))
+    counts[:30] = counts[100:130] + rng.poisson(0.005, (30, 200))  # These rule out most rows.
     asked, known = (normalize(sparse.csr_matrix(part)) for part in np.split(counts, [100]))
     expected = cosine_distances(asked, known).argmin(axis=1)
     assert nearest.nearest_rows(asked, known) == expected.tolist()

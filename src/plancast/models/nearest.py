@@ -2,30 +2,49 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics.pairwise import cosine_distances
+from sklearn.preprocessing import normalize
 
-_DENSE_FEATURES = 96
-_CELLS = 8_000_000  # pairs scored at once
-_ROUNDING = 1e-4  # far more than single precision can be off by
+_USES_IN_A_BAND, _ROWS_AT_ONCE = 500, 256
+_ROUNDING = 1e-7  # far more than a sum of squares can be off by
 
 
 def nearest_rows(asked: sparse.csr_matrix, known: sparse.csr_matrix) -> list[int]:
-    """For each row of `asked`, the first of the closest rows of `known`. Rows have length 1 or 0.
+    """For each row of `asked`, the first of the closest rows of `known`.
 
-    Nearly every pair shares a common feature, which makes a sparse product slow. So those features
-    are multiplied densely, in single precision, and only the closest calls are scored exactly.
+    Features are taken in bands, the rarest first. Two rows that first meet in a band have a cosine
+    of at most the product of their lengths from there on, so few can beat the closest so far.
     """
-    by_use = np.argsort(-known.getnnz(axis=0))
-    common, rare = by_use[:_DENSE_FEATURES], by_use[_DENSE_FEATURES:]
-    rough_asked, rough_known = asked.astype(np.float32), known.astype(np.float32)
-    known_common, known_rare = rough_known[:, common].T.toarray(), rough_known[:, rare].T.tocsr()
-    found: list[int] = []
-    size = max(_CELLS // known.shape[0], 1)
-    for start in range(0, asked.shape[0], size):
-        part = rough_asked[start : start + size]
-        scores = (part[:, rare] @ known_rare).toarray()
-        scores += part[:, common].toarray() @ known_common
-        close = np.flatnonzero((scores >= scores.max(axis=1, keepdims=True) - _ROUNDING).any(0))
-        exact = cosine_distances(asked[start : start + size], known[close])
-        found += close[exact.argmin(axis=1)].tolist()
-    return found
+    asked, known = (normalize(each).sorted_indices() for each in (asked, known))
+    order = np.argsort(uses := known.getnnz(axis=0))
+    band = np.cumsum(uses[order]) // _USES_IN_A_BAND
+    bands = sparse.csr_matrix((np.ones(len(order)), (order, band)))
+    distance, found = np.ones(asked.shape[0]), np.zeros(asked.shape[0], int)
+    tails = (_tails(each.power(2) @ bands) for each in (asked, known))
+    for (rows, lengths), (others, other_lengths) in zip(*tails, strict=True):
+        needed = (1 - distance[rows]) / lengths
+        hopeful = np.argsort(needed)[: np.sum(needed <= other_lengths.max(initial=-1))]
+        for start in range(0, len(hopeful), _ROWS_AT_ONCE):
+            part = rows[hopeful[start : start + _ROWS_AT_ONCE]]
+            rivals = others[other_lengths >= needed[hopeful[start]]]
+            distances = _distances(asked[part], known[rivals])
+            least, first = distances.min(axis=0), rivals[distances.argmin(axis=0)]
+            wins = (least < distance[part]) | ((least == distance[part]) & (first < found[part]))
+            distance[part[wins]], found[part[wins]] = least[wins], first[wins]
+    return found.tolist()
+
+
+def _tails(squares: sparse.csr_matrix) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each band, the rows that have a feature in it, and their lengths from that band on."""
+    squares.sort_indices()
+    to_end = np.append(np.cumsum(squares.data[::-1])[::-1], 0)
+    of_later_rows = np.repeat(to_end[squares.indptr[1:]], np.diff(squares.indptr))
+    squares.data = np.sqrt(to_end[:-1] - of_later_rows + _ROUNDING)
+    columns = squares.tocsc()
+    cuts = columns.indptr[1:-1]
+    return list(zip(np.split(columns.indices, cuts), np.split(columns.data, cuts), strict=True))
+
+
+def _distances(few: sparse.csr_matrix, many: sparse.csr_matrix) -> np.ndarray:
+    """A column for each of the few. Nearly all pairs share a feature, so one side is made dense."""
+    used = np.unique(few.indices)
+    return np.maximum(1 - many[:, used] @ few[:, used].T.toarray(order="C"), 0)
