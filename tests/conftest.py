@@ -6,8 +6,10 @@ from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import writable
 from plancast.postgres.load import load_tables
 from plancast.postgres.statistics import read_catalog
+from plancast.runtime.collector import collect_rarely
 from plancast.workloads.lahman import lahman_tables
 
+collect_rarely()
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )

@@ -1,21 +1,17 @@
 """The `plancast` command. Kedro finds `cli` here too, and offers the same commands."""
 
-import atexit
-import gc
 from copy import copy
 from importlib import import_module
 
 import click
 
 from plancast.failures import explained
+from plancast.runtime.collector import collect_rarely
 
 # Each is the function of that name in the module of that name under plancast.commands.
 COMMANDS = ("train", "predict", "tune", "compare", "check", "init", "package")
 
-# Libraries import a million objects that stay to the end. By default Python would search them for
-# garbage again and again, and once more as it exits, which is a quarter of a short run.
-gc.set_threshold(100_000)
-atexit.register(gc.freeze)
+collect_rarely()
 
 
 class _Commands(click.Group):

@@ -3,6 +3,7 @@
 import os
 import warnings
 
+from plancast.runtime.collector import collect_rarely
 from plancast.runtime.configuration import LayeredLoader, ValidatingContext
 from plancast.runtime.hooks import LineageHooks, ResultHooks
 from plancast.runtime.session import Session
@@ -20,6 +21,7 @@ warnings.filterwarnings("ignore", "Option '--pipeline' is deprecated")
 warnings.filterwarnings("ignore", r"register_new_resolver\(\) is deprecated")
 warnings.filterwarnings("ignore", "Glyph .* missing")  # A name in a plot may be in any script.
 
+collect_rarely()  # Workers and notebooks read this file too.
 open_as_stages()
 
 HOOKS = (ResultHooks(), LineageHooks(), SizeHooks())
