@@ -32,7 +32,9 @@ def events(new_database):
 
 
 def test_the_gain_is_kept_for_the_logged_values_and_the_rest_run_as_written(tmp_path, tune, events):
-    tuned = tune(tmp_path, list(map(FIRST, range(100, 109))), dsns=[events], patience=25)
+    logged = list(map(FIRST, range(100, 109)))
+    # The search ends by its patience, however busy the machine is.
+    tuned = tune(tmp_path, logged, dsns=[events], patience=25, budget=600)
     export(tmp_path, tuned, read_catalog(events))
     (entry,) = read_entries(tmp_path)
     assert sorted(each[1] for each in entry.only_for) == list(map(str, range(100, 109)))

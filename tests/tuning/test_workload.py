@@ -1,11 +1,12 @@
 import json
 import shutil
+from functools import partial
 
 import msgspec
 import pytest
 from click.testing import CliRunner
 from msgspec import structs
-from psycopg2.extensions import TRANSACTION_STATUS_INTRANS
+from psycopg2.extensions import TRANSACTION_STATUS_INTRANS, make_dsn
 from psycopg2.extras import RealDictCursor
 
 from plancast.advice.matching import Matcher
@@ -33,6 +34,12 @@ LEFT_ALONE = {
     "SELECT * FROM nowhere": "unknown table",
     "SELECT 1": "clearly faster",
 }
+
+
+@pytest.fixture(scope="module")
+def tune(tune):
+    """A search here ends by its patience, however busy the machine is."""
+    return partial(tune, budget=600)
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +186,8 @@ def test_a_table_locked_after_the_proof_takes_no_advice_away(
             return verdict
 
         monkeypatch.setattr(Prover, "prove", prove_and_lock)
-        (outcome,) = tune(tmp_path, [slow(1)], budget=4).outcomes
+        impatient = make_dsn(dsn, options="-c lock_timeout=20")
+        (outcome,) = tune(tmp_path, [slow(1)], dsns=[impatient]).outcomes
     assert outcome.entry.advice
 
 
