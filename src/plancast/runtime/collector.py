@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+from functools import cache
 
 
+@cache
 def collect_rarely() -> None:
     """By default the libraries' objects are searched again and again, and once more at the exit.
 

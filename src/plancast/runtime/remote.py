@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 
 from plancast.errors import PlancastError
 from plancast.failures import explained
+from plancast.runtime.collector import collect_rarely
 from plancast.runtime.manifest import fingerprint_of
 from plancast.runtime.project import use_shipped_logging
 
@@ -70,6 +71,7 @@ class Parcel:
                 f"{worker} has another plancast or postgast than this machine. "
                 "Install the same versions there, and restart the workers."
             )
+        collect_rarely()
         use_shipped_logging()
         from kedro.io import DataCatalog
         from kedro.pipeline import Pipeline
