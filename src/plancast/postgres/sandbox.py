@@ -56,8 +56,8 @@ class Sandbox(Stopwatch):
         super().__init__(dsn, session, worker, search_path)
         self._clean_start_ms = self._worker_start_ms()
 
-    def analyze(self, run: Run, limit_ms: float, buffers: bool = False) -> tuple[float, Explained]:
-        ms, explained = super().analyze(run, limit_ms, buffers)
+    def analyze(self, run: Run, limit_ms: float) -> tuple[float, Explained]:
+        ms, explained = super().analyze(run, limit_ms)
         return self._as_if_clean(ms, explained), explained
 
     def fetch(self, run: Run, limit_ms: float) -> float:

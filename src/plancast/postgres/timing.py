@@ -126,9 +126,10 @@ class Stopwatch:
         self._has_compiled |= "JIT" in explained
         return explained
 
-    def analyze(self, run: Run, limit_ms: float, buffers: bool = False) -> tuple[float, Explained]:
+    def analyze(self, run: Run, limit_ms: float) -> tuple[float, Explained]:
         """Run the query and count each node's rows. The result stays on the server."""
-        options = "ANALYZE, TIMING OFF" + ", BUFFERS" * buffers
+        # Counting buffers, as version 18 would, adds up to a half to a plan's time.
+        options = "ANALYZE, TIMING OFF, BUFFERS OFF"
         with self._session_for(run):
             return self._execute(f"EXPLAIN ({options}, FORMAT JSON) ", run, limit_ms)
 

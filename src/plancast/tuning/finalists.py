@@ -31,10 +31,12 @@ from plancast.tuning.trials import Trials, compact
 from plancast.tuning.values.reach import keep_to_reach
 
 LARGE_GAIN = 3.0  # It is proven as soon as it is found.
-_SMALL_GAIN = 1.1  # over advice that is proven, for one more proof at the end
+SMALL_GAIN = 1.1  # over advice that is proven, for one more proof at the end
 
 _FINALISTS, _FINAL_ROUNDS, _FINAL_BELOW_MS = 4, 5, 50
-_SHOWN_GAIN = 10  # A default that has a reference is waited for until it shows this gain.
+# A default that has a reference is waited for until it shows the first gain, or time allows more.
+_LEAST_SHOWN_GAIN, _SHOWN_GAIN = 3, 10
+_LUCKY = 1.25  # A plan that is this much slower in its proof was timed by luck in the search.
 _RIVAL_ABOVE_MS = 400
 _LEAST_TO_MINIMIZE_MS = 300
 _MOST_SETBACKS = 3  # of each kind: plans that fail, and plans that serve some values only
@@ -97,10 +99,16 @@ class Finalists:
         default = self.trials.default_trial
         if self.proven or (default and default.finished):
             return False
-        needs_default = self._prover.ties == "same" and "ties" in left_open(self.trials.query)
-        return needs_default or not self._reference(0)
+        # A proof that has a reference still waits, if it meets ties that only the default settles.
+        return not self._reference or any(not each.compared for each in self._verdicts)
 
-    def waiting(self, gain: float = _SMALL_GAIN) -> list[Trial]:
+    @property
+    def outlasted_ms(self) -> float:
+        """Where the search cut the default off; 0 if it finished."""
+        default = self.trials.default_trial
+        return default.ms if default and not default.finished else 0
+
+    def waiting(self, gain: float = SMALL_GAIN) -> list[Trial]:
         """The plans that may be `gain` times as fast as any that a proof has timed, best first."""
         verdicts, ran = self._verdicts, self.trials.by_signature
         failed = [v for v in verdicts if v.finding == "refuted" and not v.default_ms]
@@ -109,6 +117,8 @@ class Finalists:
         if not self.may_try_another:
             return []
         timed = [v for v in verdicts if v.is_final and v.default_ms and v.signature in ran]
+        if len(lucky := [*filter(self._was_lucky, timed)]) < _MOST_SETBACKS:
+            timed = [v for v in timed if v not in lucky]
         held = [ran[v.signature].ms for v in timed if v.only_for]
         bar = min([ran[v.signature].ms for v in timed if not v.only_for], default=math.inf)
         bar = (bar - TOLERATED_MS) / gain
@@ -123,12 +133,14 @@ class Finalists:
             if trial.ms <= bar and self._may_be_proven(trial)
         ]
 
-    def proof_ms(self, gain: float = _SMALL_GAIN) -> float:
+    def proof_ms(self, gain: float = SMALL_GAIN) -> float:
         """How long the next proof should take; 0 if no plan is waiting."""
         if not (waiting := self.waiting(gain)):
             return 0.0
         trials, rival, ms = self.trials, self._rival, waiting[0].ms
         baseline = (rival and rival.advised_ms) or self._default_ms
+        if not rival and (reference := self._reference):
+            baseline = self._wait_ms(0) + 2 * reference.ms
         race = len(_closest(waiting)) * _FINAL_ROUNDS * (ms + 1) * (gain < LARGE_GAIN)
         sets, searched = len(trials.values) * (2 if trials.target.uses else 1), len(trials.searched)
         return 50 + race + sets * expected_ms(baseline / searched, ms / searched)
@@ -136,16 +148,29 @@ class Finalists:
     def urgency(self) -> tuple[bool, bool, float]:
         """Proofs go by saving for each millisecond, and later each time that noise left one open.
 
-        A default that has never finished comes late, since its proof may take all that is left.
+        A wait for a default comes late, since it may be in vain, and the cheapest plan's first.
         """
         trials, waiting = self.trials, self.waiting()
         attempts = self._attempt(waiting[0].signature if waiting else _EARLIER)
-        saving = self.unproven_ms or trials.target.weight * self.saving_ms * self.is_open_ended
-        rate = saving / (self.proof_ms() + 1)
+        rate = self.unproven_ms / (self.proof_ms() + 1)
+        if self.is_open_ended:
+            rate = trials.target.weight / (trials.cost + 1)
         return not self.is_open_ended, not trials.earlier, rate / attempts**2
 
+    def seek_reference(self, most_ms: float) -> None:
+        """Give hash joins time to finish the text as written, if a faster rewrite cut them off."""
+        trials, default = self.trials, self.trials.default_trial
+        if not default or default.finished or self._reference or self._rival:
+            return
+        cutoff = min(2 * default.ms, most_ms, self._prover.timeout_ms)
+        with suppress(QueryError, Interrupted):
+            planned = trials.planned(trials.default.candidate.under(NO_JIT | off("nestloop")))
+            is_other = planned.signature != default.signature and "subplan" not in planned.symptoms
+            if is_other and trials.is_new(planned, cutoff):
+                trials.run(planned, cutoff)
+
     def prove(
-        self, gain: float = _SMALL_GAIN, allowed_ms: float = math.inf, fair_ms: float = 0
+        self, gain: float = SMALL_GAIN, allowed_ms: float = math.inf, fair_ms: float = 0
     ) -> None:
         """Prove the best plan that is waiting, or else the earlier advice.
 
@@ -161,9 +186,10 @@ class Finalists:
             signature, advised = trial.signature, candidate.run(())
             baseline = Run(rival.sql, rival.settings) if rival else Run(trials.target.sql, {})
             attempt = self._attempt(signature)
-            if not rival:
-                self._seek_reference(prover.left_ms() / 4)
-            reference = None if rival else self._reference(min(fair_ms, prover.left_ms() / 2))
+            reference = None
+            if not rival and (stand_in := self._reference):
+                spare_ms = min(max(fair_ms, _SHOWN_GAIN * trials.best_ms), prover.left_ms() / 3)
+                reference = Reference(stand_in.settings, self._wait_ms(spare_ms))
             are_drawn = bool(trials.target.origin.drawn)
             verdict = prover.prove(
                 trials.query, baseline, advised, trials.values, attempt, (), reference, are_drawn
@@ -291,26 +317,23 @@ class Finalists:
     def _may_be_proven(self, trial: Trial) -> bool:
         return self._is_clear(trial.ms) and self._is_open(trial.signature)
 
-    def _seek_reference(self, most_ms: float) -> None:
-        """Give hash joins time to finish the text as written, if a faster rewrite cut them off."""
-        trials, default = self.trials, self.trials.default_trial
-        if not default or default.finished or "subplan" in default.symptoms or self._reference(0):
-            return
-        cutoff = min(2 * default.ms, most_ms, self._prover.timeout_ms)
-        with suppress(QueryError, Interrupted):
-            planned = trials.planned(trials.default.candidate.under(NO_JIT | off("nestloop")))
-            if planned.signature != default.signature and trials.is_new(planned, cutoff):
-                trials.run(planned, cutoff)
+    def _was_lucky(self, verdict: Verdict) -> bool:
+        ms = self.trials.by_signature[verdict.signature].ms / len(self.trials.searched)
+        return verdict.finding == "refuted" and (verdict.advised_ms or 0) > _LUCKY * ms + 1
 
-    def _reference(self, fair_ms: float) -> Reference | None:
-        """The fastest settings for the text as written, if the default has never finished."""
+    def _wait_ms(self, spare_ms: float) -> float:
+        """How long a default that has a reference is given to finish."""
+        return max(self.outlasted_ms, _LEAST_SHOWN_GAIN * self.trials.best_ms, spare_ms)
+
+    @property
+    def _reference(self) -> Trial | None:
+        """The fastest run of the text as written, if the default has never finished."""
         trials, default = self.trials, self.trials.default_trial
         same = [t for t in trials.by_signature.values() if t.finished and not t.steps]
         same = [t for t in same if t.sql == trials.default.candidate.sql]
         if not default or default.finished or not same:
             return None
-        after_ms = max(default.ms, fair_ms, _SHOWN_GAIN * trials.best_ms)
-        return Reference(min(same, key=lambda each: each.ms).settings, after_ms)
+        return min(same, key=lambda each: each.ms)
 
     def _is_clear(self, ms: float) -> bool:
         return self._prover.is_gain(self._default_ms, ms)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from plancast.advice.safety import Hazard, why_unsafe
 from plancast.advice.stored import TOLERATED, Entry
 from plancast.models.run_time.model import RunTimeModel
-from plancast.plans.tree import explained_nodes
 from plancast.postgres.timing import Interrupted
 from plancast.sql.binder import bind
 from plancast.sql.errors import QueryError
@@ -132,7 +131,7 @@ class Tuner:
                 except QueryError as error:
                     self._notes[target] = str(error)
                     self._failed.update([] if isinstance(error, _LeftAlone) else [target])
-        found.sort(key=lambda t: (-t.target.logged_ms, -t.target.weight * _cost(t)))
+        found.sort(key=lambda t: (-t.target.logged_ms, -t.target.weight * t.cost))
         for each in found[: settings.max_queries]:
             del self._notes[each.target]
         return found[: settings.max_queries]
@@ -167,8 +166,3 @@ class Tuner:
         self._notes[target] = f"it was interrupted: {error}"
         self._interruptions[target] += 1
         return self._interruptions[target] < _MOST_INTERRUPTIONS
-
-
-def _cost(trials: Trials) -> float:
-    """The cost of the default's dearest node, since a LIMIT above it only hopes to stop early."""
-    return float(max(node["Total Cost"] for node in explained_nodes(trials.default.plan)))

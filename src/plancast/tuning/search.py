@@ -7,6 +7,7 @@ from typing import Protocol
 
 from plancast.sql.errors import QueryError
 from plancast.tuning.candidate import Candidate
+from plancast.tuning.moves.settings import may_pay
 from plancast.tuning.rows import KeyedTree
 from plancast.tuning.trials import Planned, Trials
 
@@ -96,11 +97,15 @@ class TargetSearch:
         self._pool = {each[0].signature: each for each in ranked[1:_POOL]}
         return ranked[0][0] if ranked else None
 
+    def _may_pay(self, candidate: Candidate) -> bool:
+        trials = self.trials
+        return candidate is trials.earlier or may_pay(candidate.settings, trials.best_ms)
+
     def _new(self, candidates: Iterator[Candidate]) -> Iterator[Planned]:
         """The candidates whose real plans have not been run."""
         for candidate in candidates:
             key = hash((candidate.sql, frozenset(candidate.settings.items())))
-            if key not in self._explained:
+            if key not in self._explained and self._may_pay(candidate):
                 self._explained.add(key)
                 with suppress(QueryError):
                     planned = self.trials.planned(candidate)

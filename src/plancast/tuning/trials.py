@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ class Planned(NamedTuple):
     signature: str
     plan: dict[str, Any]  # for the first set of values
     symptoms: tuple[Symptom, ...]  # as far as EXPLAIN shows them
+    ms: float  # that EXPLAIN took
 
 
 class Measurement(NamedTuple):
@@ -98,13 +100,20 @@ class Trials:
         return self.finished[0].trial.ms if self.finished else math.inf
 
     @property
+    def cost(self) -> float:
+        """The cost of the default's dearest node, as a LIMIT above it only hopes to stop early."""
+        return float(max(node["Total Cost"] for node in explained_nodes(self.default.plan)))
+
+    @property
     def default_trial(self) -> Trial | None:
         return self.by_signature.get(self.default.signature)
 
     def _planned(self, candidate: Candidate) -> Planned:
         # Planning counts in a run's time, so a text that takes too long to plan cannot win.
         limit_ms = max(2 * self.best_ms, _SHORTEST_PLANNING_MS) if candidate.steps else math.inf
+        started = time.perf_counter()
         explained = [self._explain(candidate.run(values), limit_ms) for values in self.searched]
+        ms = 1000 * (time.perf_counter() - started)
         # Pinning changes the time to plan, even where it changes no plan.
         is_pinned = PINNED.items() <= candidate.settings.items()
         parts: list[object] = [
@@ -117,7 +126,7 @@ class Trials:
             size = _size_of_filters(explained[0]["Plan"])
             parts += [size] * (size != _size_of_filters(self.default.plan))
         signature = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-        return Planned(candidate, signature, explained[0]["Plan"], symptoms_of(explained[0]))
+        return Planned(candidate, signature, explained[0]["Plan"], symptoms_of(explained[0]), ms)
 
     def is_new(self, planned: Planned, cutoff_ms: float) -> bool:
         earlier = self.by_signature.get(planned.signature)
@@ -168,7 +177,9 @@ class Trials:
             self.note(min(others, key=lambda each: each.ms))
 
     def candidate(self, trial: Trial) -> Candidate:
-        """A trial's candidate, read back from its text."""
+        """A trial's candidate. One that has to be read back from its text has lost its base."""
+        if known := next((each for each in self.finished if each.trial is trial), None):
+            return known.candidate
         is_written = trial.sql == self.default.candidate.sql
         query = self.query if is_written else bind(trial.sql, self._session.catalog)
         return Candidate(query, trial.sql, trial.settings, trial.steps)
@@ -192,7 +203,7 @@ class Trials:
         total, plans = 0.0, []
         for values in self.searched:
             ms, explained = self._session.stopwatch.analyze(
-                candidate.run(values), cutoff_ms - total, candidate is self.default.candidate
+                candidate.run(values), cutoff_ms - total
             )
             total += ms
             plans.append(explained)

@@ -1,11 +1,10 @@
 """Share a budget among the searches and the proofs of a workload's targets."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from plancast.tuning.finalists import LARGE_GAIN, Finalists
+from plancast.tuning.finalists import LARGE_GAIN, SMALL_GAIN, Finalists
 from plancast.tuning.journal import Journal
 from plancast.tuning.search import TargetSearch
 from plancast.tuning.trials import Trials
@@ -14,11 +13,12 @@ from plancast.tuning.trials import Trials
 _LEAST_FOR_PROOFS, _MOST_FOR_PROOFS = 0.02, 0.6
 _FOR_ANY_PROOFS, _MOST_OF_THE_SAVING = 0.2, 0.85
 _BESIDE_A_WAIT = 0.12
+_MOST_IN_VAIN = 0.35  # on waits for defaults that do not finish, while others have use for it
 _MOST_FOR_UNFINISHED = 0.3  # on a target that no plan has finished, while others are searched
 _LONG_RUN = 0.01
 # Long proofs wait until each target has had a few plans run, or else for this share of the budget.
 _FEW_PLANS, _LONG_PROOFS_AFTER = 5, 0.25
-_MOST_LONG_PROOFS = 3  # of one target during the search; just one if its default outlasts it
+_MOST_LONG_PROOFS = 3  # of one target during the search
 _PROOF_MARGIN = 1.4
 _EVEN_SHARE = 0.25  # of the search goes to all targets alike, so that none starves
 _SETTLED = 0.1  # what is left of a target's time, beside what has been saved
@@ -45,7 +45,7 @@ class Turns:
             self._reserve(each)
         self._put_off = set[Finalists]()  # large gains whose proofs are too long to make at once
         self._long_proofs = Counter[Finalists]()
-        self._waited_ms = dict[Finalists, float]()  # the longest in vain, for a default to finish
+        self._waited_ms = dict[Finalists, float]()  # in vain, for its default to finish
         self._widened: set[tuple[Finalists, str]] = set()
 
     def take(self) -> None:
@@ -137,13 +137,12 @@ class Turns:
             if each is not own
         )
         share = self.left_ms() / (1 + others)
-        with self._proving(own):
-            if not (ms := own.proof_ms(LARGE_GAIN)) or share <= 0:
-                return
+        if (ms := own.proof_ms(LARGE_GAIN)) and share > 0:
             if not others or (ms <= share and not own.is_open_ended):
-                own.prove(LARGE_GAIN, max(share, self.left_ms() / 4), share)
+                self._make_proof(own, LARGE_GAIN, max(share, self.left_ms() / 4), share)
             elif self._long_proofs[own] < _MOST_LONG_PROOFS:
                 self._put_off.add(own)
+        self._reserve(own)
 
     def _protected_ms(self, but: Finalists) -> float:
         """What a wait must leave: time for the others' large gains, and some for small ones."""
@@ -157,12 +156,13 @@ class Turns:
             self._put_off.remove(own := max(self._put_off, key=Finalists.urgency))
             if own.waiting(LARGE_GAIN):
                 allowed_ms = self.left_ms() / 2
+                own.seek_reference(allowed_ms / 4)
                 if own.is_open_ended:  # It may wait in vain, and so not on the time of the others.
-                    allowed_ms = min(allowed_ms, self.left_ms() - self._protected_ms(but=own))
-                if allowed_ms > 0:
-                    with self._proving(own):
-                        own.prove(LARGE_GAIN, allowed_ms)
-                self._long_proofs[own] += _MOST_LONG_PROOFS if own.is_open_ended else 1
+                    in_vain_ms = _MOST_IN_VAIN * self.budget_ms - sum(self._waited_ms.values())
+                    spare_ms = self.left_ms() - self._protected_ms(but=own)
+                    allowed_ms = min(allowed_ms, in_vain_ms, spare_ms)
+                self._make_proof(own, LARGE_GAIN, allowed_ms)
+                self._long_proofs[own] += 1
 
     def _has_opened(self, but: Finalists | None = None) -> bool:
         is_late = 1000 * self.journal.seconds > _LONG_PROOFS_AFTER * self.budget_ms
@@ -175,13 +175,10 @@ class Turns:
         has_proved = False
         while urgency and self.left_ms() > 0:
             own = max(urgency, key=urgency.__getitem__)
-            if own.is_open_ended and self.left_ms() < _PROOF_MARGIN * self._waited_ms.get(own, 0):
-                del urgency[own]  # A wait that is hardly longer would fail again.
-                continue
-            with self._proving(own):
-                own.prove(fair_ms=self.left_ms() / len(urgency))
-            urgency[own], has_proved = own.urgency(), True
-            if not own.has_proof_to_make:
+            left_ms = self.left_ms()
+            is_made = self._make_proof(own, SMALL_GAIN, left_ms, left_ms / len(urgency))
+            urgency[own], has_proved = own.urgency(), has_proved or is_made
+            if not (is_made and own.has_proof_to_make):
                 del urgency[own]
         return has_proved
 
@@ -194,20 +191,30 @@ class Turns:
     def _reserve(self, own: Finalists) -> None:
         self._reserved[own], self._savings[own] = own.proof_ms(), own.unproven_ms
 
-    @contextmanager
-    def _proving(self, own: Finalists) -> Iterator[None]:
-        """A winner that gives other rows among ties makes way: what it cut off gets another run."""
+    def _make_proof(
+        self, own: Finalists, gain: float, allowed_ms: float, fair_ms: float = 0
+    ) -> bool:
+        """Returns False for a wait that is not begun, since it could hardly outlast the last."""
         disqualified, started = len(own.trials.disqualified), self.journal.seconds
-        yield
+        own.seek_reference(allowed_ms / 4)
+        waited_ms = self._waited_ms.get(own, 0)
+        least_ms = _PROOF_MARGIN * max(waited_ms, own.outlasted_ms) if own.is_open_ended else 0
+        if allowed_ms <= least_ms:
+            return False
+        own.prove(gain, allowed_ms, fair_ms)
         if own.is_open_ended:
-            waited_ms = 1000 * (self.journal.seconds - started)
-            self._waited_ms[own] = max(waited_ms, self._waited_ms.get(own, 0))
+            self._waited_ms[own] = waited_ms + 1000 * (self.journal.seconds - started)
         self._reserve(own)
         if len(own.trials.disqualified) > disqualified:
-            self._searches.pop(own, None)
-            if own.may_try_another:
-                self._searches[own] = search = self.new_search(own.trials)
-                search.seconds, self._latest[own] = self._latest[own].seconds, search
+            self._search_again(own)
+        return True
+
+    def _search_again(self, own: Finalists) -> None:
+        """A winner that gives other rows among ties makes way: what it cut off gets another run."""
+        self._searches.pop(own, None)
+        if own.may_try_another:
+            self._searches[own] = search = self.new_search(own.trials)
+            search.seconds, self._latest[own] = self._latest[own].seconds, search
 
 
 def _even_part(claims: dict[Finalists, float]) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import islice, zip_longest
 from random import Random
 
 from plancast.advice.planner_settings import CACHED, EAGER_PARALLEL, NO_JIT, SERIAL, Settings, off
@@ -39,12 +40,14 @@ _REDERIVED_UNDER: tuple[Settings, ...] = (
     CACHED | SERIAL | off("hashjoin"),
     {},
 )
-_MOVES_BETWEEN_REDERIVING = 40
+_MOVES_BETWEEN_REDERIVING = 25
+# Two in three moves start from the best plan, and as many change one thing: those win most often.
+_GREED = 1.1
 _WINS_AT = 0.85  # of the best time before it: such a plan is treated in its turn, at once
 _PLACES_RANKED, _LONG_SHOTS = 4, 6
-_WORTH_WORKERS_MS = 20
 _EARLY = early_aggregation.__name__
 _BY_A_RULE = 0.25  # of the proposals, where a rule applies
+_FROM_A_LAYOUT = 0.08  # A layout alone has won, and so others near it are likelier to.
 _BY_ANOTHER = 0.4  # A step that gains nothing may open the way for one that does.
 
 
@@ -124,7 +127,7 @@ class Proposer:
             for each in self.settings.treating(symptoms)
         ]
         likely, others = ranked(trials, planned, symptoms, rewrites, settings)
-        if _WORTH_WORKERS_MS < trials.best_ms < math.inf:
+        if trials.finished:
             likely.append(patient.under(NO_JIT | patient.settings | EAGER_PARALLEL))
         if not trials.finished and (first := next((c for c in likely if c.steps), None)):
             # With no time to go by, one step may not be enough to finish.
@@ -134,12 +137,13 @@ class Proposer:
         return likely, others
 
     def _rewrites(self, parent: Candidate) -> list[Candidate]:
-        base = parent.base or parent
-        return [
-            _inheriting(made, parent)
-            for offers in rewritten(base, Facts(base.query), self.rules)
-            for made in offers[:_PLACES_RANKED]
-        ]
+        """Each rule's first offer, then each one's second, and so on.
+
+        A plan with a layout has none: they would start from its base, and lose the layout's gain.
+        """
+        offers = [] if parent.base else rewritten(parent, Facts(parent.query), self.rules)
+        rounds = islice(zip_longest(*offers), _PLACES_RANKED)
+        return [_inheriting(made, parent) for each in rounds for made in each if made]
 
     def recipes(self, trials: Trials) -> list[Candidate]:
         """A candidate for each recipe, or none if the query cannot be given a join order."""
@@ -184,9 +188,10 @@ class Proposer:
             for _ in range(_MOVES_BETWEEN_REDERIVING):
                 # Mostly the best plan, and now and then a runner-up or the default.
                 parents = [(each.candidate, each.tree) for each in trials.finished] + [start]
-                parent, tree = parents[min(int(random.expovariate(0.5)), len(parents) - 1)]
-                base, chance = base_of(parent), _BY_A_RULE
-                while base.rewritten and random.random() < chance:
+                parent, tree = parents[min(int(random.expovariate(_GREED)), len(parents) - 1)]
+                base = base_of(parent)
+                chance = _FROM_A_LAYOUT if parent.base and base is written else _BY_A_RULE
+                while random.random() < chance and base.rewritten:
                     base = base_of(made := random.choice(random.choice(base.rewritten)))
                     yield (parent := _inheriting(made, parent))
                     chance = _BY_ANOTHER
@@ -196,7 +201,7 @@ class Proposer:
         """A candidate after one or more changes to its settings and its plan's layout."""
         settings = NO_JIT | parent.settings
         layout = before = base.moves.of(tree)
-        for _ in range(1 + int(random.expovariate(0.6))):
+        for _ in range(1 + int(random.expovariate(_GREED))):
             if base.can_pin and random.random() < 0.5:
                 layout = base.moves.changed(layout, random)
             else:

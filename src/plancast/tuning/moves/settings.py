@@ -11,6 +11,14 @@ _SCANS = ("seqscan", "indexscan", "indexonlyscan", "bitmapscan")
 _COLLAPSE_LIMITS = ("from_collapse_limit", "join_collapse_limit")
 _ANY_ORDER, _WRITTEN_ORDER = (dict.fromkeys(_COLLAPSE_LIMITS, limit) for limit in ("20", "1"))
 
+# Workers and compiled code take time to start, and so cannot pay in a run that is quicker.
+_PAYS_ABOVE_MS = {"parallel_setup_cost": 15, "jit_above_cost": 100, "jit_inline_above_cost": 500}
+
+
+def may_pay(settings: Settings, ms: float) -> bool:
+    """Whether settings could beat a run that takes `ms`."""
+    return all(ms > least for name, least in _PAYS_ABOVE_MS.items() if name in settings)
+
 
 class SettingMoves:
     """Groups of alternatives, each with how often it is worth changing."""

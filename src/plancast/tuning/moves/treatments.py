@@ -15,6 +15,8 @@ from plancast.tuning.trials import Planned, Trials
 
 _FAR_CHEAPER, _NO_DEARER = 0.3, 1.05  # of the estimated cost
 _FIRST_OF_A_KIND = 2
+# A wide, quick query takes longer to explain than to run, so not all of its rewrites can be.
+_RUNS_WORTH, _LEAST_MS = 3, 30
 # The planner's costs say least about these: it expects the walk to end early, for one.
 _GRAVE: set[Symptom] = {"subplan", "long walk"}
 
@@ -33,10 +35,13 @@ def ranked(
     settings: Iterable[Candidate],
 ) -> tuple[list[Candidate], list[Candidate]]:
     """The candidates that promise a gain, likeliest first, and then the other rewrites."""
-    offers = []
+    offers, left_ms = [], _RUNS_WORTH * trials.best_ms + _LEAST_MS
     for candidate in rewrites:
+        if left_ms <= 0:
+            break
         with suppress(QueryError):
             planned = trials.planned(candidate)
+            left_ms -= planned.ms
             gone = Counter(patient.symptoms) - Counter(planned.symptoms)
             cost = (planned.plan["Total Cost"] + 1) / (patient.plan["Total Cost"] + 1)
             if planned.signature != patient.signature:
