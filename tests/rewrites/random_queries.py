@@ -138,6 +138,8 @@ class _Generator:
         return self.pick(
             (
                 f"{shown}, (SELECT {call} FROM {other} WHERE {running}) FROM {entry}",
+                f"{shown}, (SELECT max(greatest({number}, {self.integer(own)})) {rows})"
+                f" FROM {entry} WHERE {filtered}",
                 f"{shown}, (SELECT sum(n) FROM (SELECT {number} AS n {rows}) x) FROM {entry}",
                 f"{shown} FROM {entry} LEFT JOIN {other} ON {running} WHERE {column} IS NULL",
                 f"{shown} FROM {entry} WHERE {order} ALL (SELECT {d} {rows})",

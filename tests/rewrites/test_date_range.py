@@ -33,6 +33,9 @@ SUBJECTS = (
     "(instant AT TIME ZONE 'America/St_Johns')::date",
     "(instant AT TIME ZONE 'UTC')::date",
     "local AT TIME ZONE 'Pacific/Apia'",
+    "(instant + interval '1 day')::date",
+    "local - interval '90 minutes'",
+    "day + 1",
 )
 
 
@@ -73,6 +76,28 @@ def test_no_row_is_lost_in_any_session_time_zone(moments, subject):
             cursor.execute(f"SET timezone = '{zone}'; SELECT ({sql}{own}), ({new}{own})")
             before, after = cursor.fetchone()
             assert before == after > 0, (zone, new)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "local + interval '1 month' {} '2020-11-30 12:00'",
+        "day - interval '13 months -2 days' {} '2019-10-03'",
+        "timestamptz '2020-11-03 05:00Z' - instant {} '2 days 1 hour'",
+        "local - timestamp '2020-10-01' {} interval '31 days'",
+        "date '2020-11-05' - day {} 4",
+    ],
+)
+def test_a_shift_or_a_difference_loses_no_row(moments, test):
+    cursor, catalog = moments
+    for operator, zone in product(("<=", ">", "="), CHANGES):
+        old = f"SELECT count(*) FROM moment WHERE {test.format(operator)}"
+        new = rewritten(old, catalog)
+        assert " AND " in " ".join(new.split())
+        finite = "WITH moment AS MATERIALIZED (SELECT * FROM moment WHERE isfinite(day))"
+        cursor.execute(f"SET timezone = '{zone}'; {finite} SELECT ({old}), ({new})")
+        before, after = cursor.fetchone()
+        assert before == after and (before or operator == "="), (zone, new)
 
 
 @pytest.mark.parametrize("value", ["2011-12-31", "5874897-12-31", "-infinity", None])

@@ -33,6 +33,7 @@ from plancast.sql.walk import (
     aggregates_in,
     blocks_in,
     columns_of,
+    outer_columns,
     predicates_of,
     relations_of,
     terms_of,
@@ -292,7 +293,9 @@ def _errors(facts: Facts, block: Block, is_final: bool) -> Iterator[Risk]:
     )
     if isinstance(block, Select):
         conditions = predicates_of(block) + [e for e in block.having if not aggregates_in(e)]
-    for place, exprs in (("a condition", conditions), ("a select list", [] if is_final else terms)):
+    if is_final:  # A rule may compute a correlated aggregate for keys that no row asks for.
+        terms = [*aggregates_in(*terms)] if outer_columns(block) else []
+    for place, exprs in (("a condition", conditions), ("a select list", terms)):
         for part in filter(None, (facts.can_fail(each, into_blocks=False) for each in exprs)):
             yield Risk(Hazard.ERROR, f"{part} in {place} {_MEETS}")
     relations = relations_of(*block.from_items) if isinstance(block, Select) else []

@@ -1,13 +1,13 @@
 """Bounds on a date or time column, from a comparison of casts and functions of it.
 
 A range need only hold all the rows, so where clocks may change it is wider by the most that they
-ever have. Each cast, `date_trunc`, `extract` and AT TIME ZONE is undone, from the outside in.
+ever have. Casts, shifts, `date_trunc`, `extract` and AT TIME ZONE are undone, from the outside in.
 """
 
 from collections.abc import Iterator
 
 from plancast.rewrites.building import ONE, cast, equals
-from plancast.rewrites.filters import comparisons
+from plancast.rewrites.filters import MIRRORED, comparisons
 from plancast.sql.failures import is_constant
 from plancast.sql.properties import Facts
 from plancast.sql.query import declared
@@ -17,9 +17,11 @@ from plancast.sql.type_names import INTEGERS, MOMENTS, NUMBERS
 from plancast.sql.walk import joined_by, operands, parts_in
 
 _CLOCK_CHANGE = 25  # hours; Samoa skipped 24, and Alaska repeated 24
+_MONTHS_DIFFER = 24 * 8  # hours, by which one run of months may be longer than another as many
 _LONGEST_LIST, _LAST_SECOND = 31, 10**11
 _DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 _HOURS = {"second": 1, "minute": 1, "hour": 1} | {unit: 24 * n for unit, n in _DAYS.items()}
+_EVEN_UNITS = {"second", "minute", "hour", "day", "week"}
 
 
 def ranges_of_condition(condition: Expr, months: dict[Expr, int], facts: Facts) -> Iterator[Expr]:
@@ -28,10 +30,43 @@ def ranges_of_condition(condition: Expr, months: dict[Expr, int], facts: Facts) 
             arms = [[*ranges_of_condition(equals(subject, each), months, facts)] for each in values]
             if all(arms) and len({*map(facts.type_of, values)}) == 1:
                 yield from operands("and", joined_by("or", *(joined_by("and", *e) for e in arms)))
-    for subject, operator, value in comparisons(condition, facts):
+    for each in comparisons(condition, facts):
+        subject, operator, value = _without_difference(*each, facts) or each
         for is_upper in {"=": (False, True), "<": (True,), ">": (False,)}[operator[0]]:
             if found := _Bound(facts, is_upper, months).of(subject, value):
                 yield Op("<=" if is_upper else ">=", found)
+
+
+def _without_difference(
+    subject: Expr, operator: str, span: Expr, facts: Facts
+) -> tuple[Expr, str, Expr] | None:
+    """`now() - t < span` as `t + span > now()`, and `t - start < span` as `t - span < start`."""
+    match subject:
+        case Op("-", (left, right)) if facts.is_built_in(subject):
+            kinds = {facts.type_of(left), facts.type_of(right)}
+            is_span = facts.type_of(span) == "int4" if kinds == {"date"} else _has_no_months(span)
+            if len(kinds) == 1 and kinds <= {*MOMENTS} and is_span:
+                span = cast(span, "interval") if facts.type_of(span) == UNTYPED else span
+                if _is_steady(left, facts):
+                    return Op("+", (right, span)), MIRRORED[operator], left
+                if _is_steady(right, facts):
+                    return Op("-", (left, span)), operator, right
+    return None
+
+
+def _is_steady(value: Expr, facts: Facts) -> bool:
+    return is_constant(value) and not facts.is_volatile(value)
+
+
+def _has_no_months(span: Expr) -> bool:
+    """Whether it is an interval's literal in units of one length, but for changes of the clock."""
+    match span:
+        case Cast(Const("string", text), "interval", "interval") | Const("string", text):
+            words = text.lower().split()
+            units = {each.removesuffix("s") for each in words[1::2]}
+            is_counted = all(each.removeprefix("-").isdecimal() for each in words[::2])
+            return bool(words) and len(words) % 2 == 0 and is_counted and units <= _EVEN_UNITS
+    return False
 
 
 def _field_of(value: Expr, facts: Facts) -> tuple[str, Expr] | None:
@@ -106,9 +141,11 @@ class _Bound:
         facts = self._facts
         if isinstance(subject, Column):
             return (subject, bound) if declared(facts.query.origin(subject)) else None
-        if isinstance(subject, Call) and not facts.is_built_in(subject):
+        if isinstance(subject, Call | Op) and not facts.is_built_in(subject):
             return None
         match subject:
+            case Op("+" | "-" as sign, (inner, span)) if facts.type_of(inner) in MOMENTS:
+                return self._inside_shift(inner, sign, span, bound)
             case Call("date", (inner,)):
                 return self._inside(cast(inner, "date"), bound)
             case Cast(inner, kind, text) if kind in MOMENTS and "(" not in text:
@@ -129,6 +166,22 @@ class _Bound:
                 bound = self._widened(Call("timezone", (zone, bound), "pg_catalog"), hours)
                 return self._inside(inner, bound) if facts.type_of(inner) in MOMENTS else None
         return None
+
+    def _inside_shift(
+        self, inner: Expr, sign: str, span: Expr, bound: Expr
+    ) -> tuple[Column, Expr] | None:
+        own, by = self._facts.type_of(inner), self._facts.type_of(span)
+        hours = 2 * _CLOCK_CHANGE * (own == "timestamptz")  # one on the way there, and one back
+        if not _is_steady(span, self._facts):
+            return None
+        if own == "date" and by == "int4":
+            span = Op("*", (span, cast(_text("1 day"), "interval")))
+        elif by == "interval":
+            hours += 0 if _has_no_months(span) else _MONTHS_DIFFER
+        else:
+            return None
+        undone = Op("-" if sign == "+" else "+", (bound, span))
+        return self._inside(inner, self._widened(undone, hours))
 
     def _inside_cast(self, inner: Expr, kind: str, bound: Expr) -> tuple[Column, Expr] | None:
         if (source := self._facts.type_of(inner)) not in MOMENTS:

@@ -2,9 +2,10 @@
 
 A key with no rows has no group. Its aggregates are then null, as they were, and a count is made 0.
 Where the outer query has filters, it is first offered for just the keys that pass those.
+A subquery that reads more of an outer table than keys is joined to it, and grouped by its rows.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from msgspec.structs import replace
 from plancast.rewrites.building import (
     ONE,
     ZERO,
+    equals,
     ranges_of,
     substituted_outside_blocks,
+    with_ranges,
     wrapped,
 )
 from plancast.rewrites.filters import detached, outer_join_of, preserved
@@ -31,9 +34,10 @@ from plancast.rewrites.subqueries import (
     value_subqueries,
     with_conditions,
 )
-from plancast.sql.failures import SPREADS
+from plancast.sql.failures import ARITHMETIC, SPREADS
 from plancast.sql.properties import Facts
 from plancast.sql.tree import (
+    NULL,
     TRUE,
     Block,
     Call,
@@ -44,6 +48,7 @@ from plancast.sql.tree import (
     Op,
     Range,
     Relation,
+    Scan,
     Select,
     Sublink,
     Subquery,
@@ -102,9 +107,11 @@ def _scalar(
     if not (inner := one_row_aggregate(uncut, facts)):
         return None
     (rows, calls), value = inner, inner[0].outputs[0].expr
-    if is_guarded(sublink, places) and may_fail(replace(rows, outputs=()), facts):
+    parts = (replace(rows, outputs=()), *calls)
+    if is_guarded(sublink, places) and any(may_fail(each, facts) for each in parts):
         return None
-    if not (group := grouped(rows, calls, ranges_of(*select.from_items), facts)):
+    group = grouped(rows, calls, ranges_of(*select.from_items), facts)
+    if not (group := group or (None if block.group else _by_outer_row(*inner, select, facts))):
         return None
     if not block.group:
         return substituted_outside_blocks(value, group.values), group
@@ -122,10 +129,14 @@ def _lateral(relation: Relation, select: Select, facts: Facts) -> Select | None:
     if join and (set(join.on) - {TRUE} or join not in preserved(*select.from_items)):
         return None
     inner, parts = one_row_aggregate(relation.query, facts), detached(select, relation)
-    if not inner or not parts or any(may_fail(each, facts) for each in inner[0].outputs):
+    if not inner or not parts:
+        return None
+    around = (substituted(each, dict.fromkeys(inner[1], NULL)) for each in inner[0].outputs)
+    if any(may_fail(each, facts) for each in around):
         return None
     rest, conditions = parts
-    if not (group := grouped(*inner, ranges_of(*rest.from_items), facts)):
+    group = grouped(*inner, ranges_of(*rest.from_items), facts)
+    if not (group := group or _by_outer_row(*inner, rest, facts)):
         return None
     values = {
         Column(relation.range, name): substituted_outside_blocks(output.expr, group.values)
@@ -139,12 +150,42 @@ def _lateral(relation: Relation, select: Select, facts: Facts) -> Select | None:
     return left_joined(with_conditions(substituted(rest, values), {}), group)
 
 
+def _by_outer_row(
+    rows: Select, calls: Sequence[Call], select: Select, facts: Facts
+) -> Grouped | None:
+    """Aggregates for each row of the one table of `select` that they read, by that table's key."""
+    own, outer = ranges_of(*rows.from_items), ranges_of(*select.from_items)
+    read = set().union(*map(ranges_read, (*rows.where, *calls))) & outer
+    kept = (each for each in preserved(*select.from_items) if isinstance(each, Scan))
+    table = next((each for each in kept if {each.range} == read), None)
+    if not table or any(c.range in outer for e in rows.from_items for c in outer_columns(e)):
+        return None
+    known = facts.of(table)
+    key = next((each for each in known.keys if each and each <= known.present), None)
+    # Without an equality it would be the same loop. An aggregate of outer columns is theirs.
+    is_joined = any(key_of(e, own, facts) and ranges_read(e) & read for e in rows.where)
+    is_theirs = any(ranges_read(each) and ranges_read(each).isdisjoint(own) for each in calls)
+    if not key or not is_joined or is_theirs:
+        return None
+    twin = {table.range: Range(table.range.name, table.range.table)}
+    moved = {call: with_ranges(call, twin) for call in calls}
+    pairs = [(with_ranges(each, twin), each) for each in known.columns if each in key]
+    keys = tuple(theirs for _, theirs in pairs)
+    joined = with_ranges(Select(rows.ctes, (*rows.from_items, table), rows.where, group=keys), twin)
+    subquery, columns = wrapped("per_row", joined, [*joined.group, *moved.values()])
+    if not _is_apart(subquery, moved.values(), outer, facts):
+        return None
+    on = tuple(equals(columns[ours], theirs) for ours, theirs in pairs)
+    values: dict[Expr, Expr] = {call: _after_join(call, columns[moved[call]]) for call in calls}
+    return Grouped(subquery, on, values, pairs)
+
+
 def grouped(
     rows: Select, calls: Sequence[Call], outer: Collection[Range], facts: Facts
 ) -> Grouped | None:
     """Aggregates over some rows for every key, if only equalities tie those to `outer`.
 
-    Conditions meet other rows now. One that can fail is a hazard of the query as written already.
+    Conditions and arguments meet other rows now. One that can fail was a hazard already.
     """
     own, local, links = ranges_of(*rows.from_items), [], dict[Expr, Expr | None]()
     for each in (part for condition in rows.where for part in _factored(condition)):
@@ -157,25 +198,38 @@ def grouped(
         else:
             return None
     keys = tuple(dict.fromkeys(filter(None, links.values())))
-    if not keys or not all(map(is_null_or_zero_if_empty, calls)):
+    if not keys:
         return None
     select = Select(rows.ctes, rows.from_items, tuple(local), group=keys)
     subquery, columns = wrapped("per_key", select, [*keys, *calls])
-    if any(column.range in outer for column in outer_columns(subquery)):
-        return None
-    if may_fail(replace(subquery.query, where=(), group=(), outputs=()), facts):
-        return None
-    if any(may_fail(each, facts) for each in calls):
+    if not _is_apart(subquery, calls, outer, facts):
         return None
     on = tuple(substituted_outside_blocks(each, columns) for each in links)
-    values: dict[Expr, Expr] = {
-        call: Form("coalesce", (columns[call], ZERO)) if call.name == "count" else columns[call]
-        for call in calls
-    }
+    values: dict[Expr, Expr] = {call: _after_join(call, columns[call]) for call in calls}
     pairs = [
         (key, e.args[e.args[0] == key]) for e, key in links.items() if key and isinstance(e, Op)
     ]
     return Grouped(subquery, on, values, pairs)
+
+
+def _is_apart(
+    subquery: Subquery, calls: Iterable[Call], outer: Collection[Range], facts: Facts
+) -> bool:
+    """Whether a grouped subquery can be computed alone, and a missing group can be stood in for."""
+    return (
+        all(is_null_or_zero_if_empty(e) and _only_overflows(e, facts) for e in calls)
+        and not any(column.range in outer for column in outer_columns(subquery))
+        and not may_fail(replace(subquery.query, where=(), group=(), outputs=()), facts)
+    )
+
+
+def _only_overflows(call: Call, facts: Facts) -> bool:
+    """A zero or a bad cast is likely among the keys that nobody asks for, and an overflow not."""
+    return {*facts.failures(call)} <= {ARITHMETIC, f"{call.name}()"}
+
+
+def _after_join(call: Call, column: Column) -> Expr:
+    return Form("coalesce", (column, ZERO)) if call.name == "count" else column
 
 
 def is_null_or_zero_if_empty(call: Call) -> bool:

@@ -189,7 +189,8 @@ def _merged(select: Select, facts: Facts) -> Select:
 def is_guarded(part: Expr, within: Sequence[Expr]) -> bool:
     """Whether a CASE, COALESCE or FILTER may keep a part of some expressions from being run."""
     guards: list[Expr] = [each for each in parts_in(Call, *within) if each.filter]
-    guards += [e for e in parts_in(Form, *within) if e.kind in ("case", "case of", "coalesce")]
+    for each in parts_in(Form, *within):  # The first argument is always computed.
+        guards += each.args[1:] if each.kind in ("case", "case of", "coalesce") else ()
     return any(part in walk(guard, into_blocks=False) for guard in guards)
 
 

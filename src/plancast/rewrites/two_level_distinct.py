@@ -29,11 +29,10 @@ def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
         return
     found = list(dict.fromkeys(aggregates_in(*terms_of(node))))
     calls = [each for each in found if isinstance(each, Call) and has_two_steps(each, facts)]
-    counted = {each.args[0] for each in calls if each.distinct}
-    if len(counted) != 1 or len(calls) < len(found) or returns_sets(node, facts):
+    counted = dict.fromkeys(each.args[0] for each in calls if each.distinct)
+    if not counted or len(calls) < len(found) or returns_sets(node, facts):
         return
-    own, (value,) = ranges_of(*node.from_items), counted
-    keys = tuple(dict.fromkeys([*node.group, value]))
+    own, keys = ranges_of(*node.from_items), tuple(dict.fromkeys([*node.group, *counted]))
     filters = [each.filter for each in calls if each.distinct and each.filter]
     if not all(moves_freely(e, facts) and ranges_read(e) & own for e in (*keys, *filters)):
         return
@@ -45,7 +44,9 @@ def two_level_distinct(node: Block, facts: Facts) -> Iterator[Rewrite]:
     for call in calls:
         if call.distinct:
             kept = columns[passed[call.filter]] if call.filter else None
-            results[call] = replace(call, distinct=False, args=(columns[value],), filter=kept)
+            # Beside another such value, it still repeats.
+            args, repeats = (columns[call.args[0]],), len(counted) > 1
+            results[call] = replace(call, distinct=repeats, args=args, filter=kept)
         else:
             results[call] = result_of(call, lambda step: combined(step, columns[step]), facts)
     above = substituted_outside_blocks(replace(node, from_items=(), where=()), results)

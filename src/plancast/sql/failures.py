@@ -34,6 +34,7 @@ class _Takes(NamedTuple):
     needs_constants: bool = False
 
 
+ARITHMETIC = "arithmetic"  # the failure of all but a division
 SPREADS = ("stddev", "stddev_pop", "stddev_samp", "variance", "var_pop", "var_samp")
 RANKS = ("rank", "dense_rank", "percent_rank", "cume_dist")
 
@@ -60,13 +61,14 @@ _TAKES = {
         "substring substr split_part": _Takes(_TEXT, (*_TEXT, *INTEGERS), True),
         "sum avg " + " ".join(SPREADS): _Takes((*INTEGERS, "numeric")),
         "date": _Takes(MOMENTS),
+        "array_agg json_agg jsonb_agg to_json to_jsonb": _Takes((*_PRINTABLE, "jsonb")),
     }.items()
     for name in names.split()
 }
 # These only count values or pass them on, whatever their type.
 _PASS_ON = {"count", "bool_and", "bool_or", "string_agg", "row_number", "rank", "dense_rank"}
 _PASS_ON |= {"lag", "lead", "first_value", "last_value"}
-_ARITHMETIC = ("+", "-", "*", "/", "%", "abs")
+_ON_NUMBERS = ("+", "-", "*", "/", "%", "abs")
 _COMPARABLE = {*NUMBERS, "bpchar", "citext", "interval", "jsonb", "numrange"}
 _UNITS = ("second", "minute", "hour", "day", "week", "month", "quarter", "year")
 _FLOAT_DIGITS = 38  # A numeric of more may not fit a real.
@@ -105,8 +107,8 @@ class Failures:
         is_known = not may_be_own or all(map(is_trusted, self._types.routines(node)))
         if (is_known and self._never_fails(node)) or is_constant(node):
             return None
-        if isinstance(node, Op | Call) and node.name in _ARITHMETIC and is_known:
-            return "a division" if node.name in "/%" else "arithmetic"
+        if isinstance(node, Op | Call) and node.name in _ON_NUMBERS and is_known:
+            return "a division" if node.name in "/%" else ARITHMETIC
         if isinstance(node, Form) and node.kind in ("coalesce", "nullif", "greatest", "least"):
             return f"{node.kind}()"
         if isinstance(node, Call):

@@ -123,6 +123,10 @@ class Facts(Types):
 
     def can_fail(self, node: Node, into_blocks: bool = True) -> str | None:
         """The first part that may raise an error for some rows and not for others, in words."""
+        return next(self.failures(node, into_blocks), None)
+
+    def failures(self, node: Node, into_blocks: bool = True) -> Iterator[str]:
+        """Each part that may raise an error for some rows and not for others, in words."""
         guarded = Counter[int]()  # A rule may have put one node in several places.
         for each in walk(node, into_blocks):
             if isinstance(each, Form) and each.kind in ("case", "case of"):
@@ -133,10 +137,9 @@ class Facts(Types):
             if isinstance(each, Sublink) and each.kind == "scalar":
                 rows = self.of(each.query)
                 if rows.max_rows not in (0, 1) and rows.outer_columns:
-                    return "a subquery that may return several rows"
+                    yield "a subquery that may return several rows"
             if part := self._failures.of(each):
-                return part
-        return None
+                yield part
 
     def is_volatile(self, node: Node) -> bool:
         """Whether any part may be volatile, as a function that is not in the catalog may."""

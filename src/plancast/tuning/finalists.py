@@ -20,7 +20,7 @@ from plancast.sql.errors import QueryError
 from plancast.tuning.earlier import HELD_WORTH, worth
 from plancast.tuning.holding import bound, gains
 from plancast.tuning.journal import Journal, Trial, Verdict
-from plancast.tuning.minimize import TOLERATED_MS, minimized
+from plancast.tuning.minimize import minimized, tolerated_ms
 from plancast.tuning.outcomes import Outcome
 from plancast.tuning.proof import ATTEMPTS, Prover
 from plancast.tuning.races import expected_ms
@@ -31,7 +31,7 @@ from plancast.tuning.trials import Trials, compact
 from plancast.tuning.values.reach import keep_to_reach
 
 LARGE_GAIN = 3.0  # It is proven as soon as it is found.
-SMALL_GAIN = 1.1  # over advice that is proven, for one more proof at the end
+ANY_GAIN = 1.0  # The others are proven at the end.
 
 _FINALISTS, _FINAL_ROUNDS, _FINAL_BELOW_MS = 4, 5, 50
 # A default that has a reference is waited for until it shows the first gain, or time allows more.
@@ -108,7 +108,7 @@ class Finalists:
         default = self.trials.default_trial
         return default.ms if default and not default.finished else 0
 
-    def waiting(self, gain: float = SMALL_GAIN) -> list[Trial]:
+    def waiting(self, gain: float = ANY_GAIN) -> list[Trial]:
         """The plans that may be `gain` times as fast as any that a proof has timed, best first."""
         verdicts, ran = self._verdicts, self.trials.by_signature
         failed = [v for v in verdicts if v.finding == "refuted" and not v.default_ms]
@@ -120,8 +120,7 @@ class Finalists:
         if len(lucky := [*filter(self._was_lucky, timed)]) < _MOST_SETBACKS:
             timed = [v for v in timed if v not in lucky]
         held = [ran[v.signature].ms for v in timed if v.only_for]
-        bar = min([ran[v.signature].ms for v in timed if not v.only_for], default=math.inf)
-        bar = (bar - TOLERATED_MS) / gain
+        bar = min([self._bar_ms(v) for v in timed if not v.only_for], default=math.inf) / gain
         if held and gain < LARGE_GAIN and len(held) < _MOST_SETBACKS:
             # A plan that is a little slower is the better one, if it serves all values.
             bar = min(bar, self._default_ms - HELD_WORTH * (self._default_ms - min(held)))
@@ -133,7 +132,7 @@ class Finalists:
             if trial.ms <= bar and self._may_be_proven(trial)
         ]
 
-    def proof_ms(self, gain: float = SMALL_GAIN) -> float:
+    def proof_ms(self, gain: float = ANY_GAIN) -> float:
         """How long the next proof should take; 0 if no plan is waiting."""
         if not (waiting := self.waiting(gain)):
             return 0.0
@@ -170,7 +169,7 @@ class Finalists:
                 trials.run(planned, cutoff)
 
     def prove(
-        self, gain: float = SMALL_GAIN, allowed_ms: float = math.inf, fair_ms: float = 0
+        self, gain: float = ANY_GAIN, allowed_ms: float = math.inf, fair_ms: float = 0
     ) -> None:
         """Prove the best plan that is waiting, or else the earlier advice.
 
@@ -316,6 +315,13 @@ class Finalists:
 
     def _may_be_proven(self, trial: Trial) -> bool:
         return self._is_clear(trial.ms) and self._is_open(trial.signature)
+
+    def _bar_ms(self, verdict: Verdict) -> float:
+        """What a plan must beat, for a proof to be worth making after this one."""
+        ms = self.trials.by_signature[verdict.signature].ms
+        # Minimizing would trade a closer one for this again, and against a rival it must be clear.
+        least = ms - ms / self._prover.settings.min_speedup if self._rival else 0
+        return ms - max(tolerated_ms(verdict.settings, ms), least)
 
     def _was_lucky(self, verdict: Verdict) -> bool:
         ms = self.trials.by_signature[verdict.signature].ms / len(self.trials.searched)

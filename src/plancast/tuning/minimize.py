@@ -14,7 +14,7 @@ from plancast.tuning.moves.rules import replayed, without_layout
 from plancast.tuning.trials import Trials
 
 # What a text that needs no settings may lose. Any other simpler one may lose half of that.
-TOLERATED, TOLERATED_MS = 0.1, 0.2
+_TOLERATED, _TOLERATED_MS = 0.1, 0.2
 _PLAN_CACHE = "plan_cache_mode"
 
 
@@ -30,8 +30,7 @@ def minimized(
     stop = time.monotonic() + allowed_ms / 1000
 
     def slowest_ms(candidate: Candidate) -> float:
-        loss = TOLERATED * winner.ms + TOLERATED_MS
-        return winner.ms + (loss / 2 if candidate.settings.keys() - {"jit"} else loss)
+        return winner.ms + tolerated_ms(candidate.settings, winner.ms)
 
     def is_as_good(candidate: Candidate, trial: Trial) -> bool:
         return trial.finished and trial.ms <= slowest_ms(candidate) and may_be_proven(trial)
@@ -53,6 +52,12 @@ def minimized(
     while simpler := next(filter(None, map(attempt, _simpler(trials, best.candidate))), None):
         best = simpler
     return best._replace(candidate=_for_any_values(trials, best))
+
+
+def tolerated_ms(settings: dict[str, str], ms: float) -> float:
+    """What a simpler candidate with these settings may lose against a plan that takes `ms`."""
+    loss = _TOLERATED * ms + _TOLERATED_MS
+    return loss / 2 if settings.keys() - {"jit"} else loss
 
 
 def _burden(candidate: Candidate) -> tuple[int, int]:

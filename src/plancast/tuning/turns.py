@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from plancast.tuning.finalists import LARGE_GAIN, SMALL_GAIN, Finalists
+from plancast.tuning.finalists import ANY_GAIN, LARGE_GAIN, Finalists
 from plancast.tuning.journal import Journal
 from plancast.tuning.search import TargetSearch
 from plancast.tuning.trials import Trials
@@ -176,7 +176,7 @@ class Turns:
         while urgency and self.left_ms() > 0:
             own = max(urgency, key=urgency.__getitem__)
             left_ms = self.left_ms()
-            is_made = self._make_proof(own, SMALL_GAIN, left_ms, left_ms / len(urgency))
+            is_made = self._make_proof(own, ANY_GAIN, left_ms, left_ms / len(urgency))
             urgency[own], has_proved = own.urgency(), has_proved or is_made
             if not (is_made and own.has_proof_to_make):
                 del urgency[own]

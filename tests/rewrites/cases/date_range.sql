@@ -94,3 +94,30 @@ SELECT id FROM sale WHERE date_part('year', paid) <= '2020'
 --> FROM sale
 --> WHERE date_part('year', paid) <= '2020'
 -->   AND paid <= CASE WHEN '2020'::numeric BETWEEN 1 AND 9998 THEN pg_catalog.make_date(pg_catalog.floor('2020'::numeric)::int4 + 1, 1, 1)::timestamp::timestamptz ELSE 'infinity' END
+
+-- Shifts. Months differ in length, and so widen the range.
+SELECT id FROM sale WHERE (paid + interval '8 hours')::date = '2020-03-01'
+--> SELECT id
+--> FROM sale
+--> WHERE (paid + '8 hours'::interval)::date = '2020-03-01'
+-->   AND paid >= '2020-03-01'::date::timestamp::timestamptz - '25 hours'::interval - '8 hours'::interval - '50 hours'::interval
+-->   AND paid <= ('2020-03-01'::date::timestamp + '24 hours'::interval)::timestamptz - '8 hours'::interval + '50 hours'::interval
+
+SELECT id FROM client WHERE joined + interval '1 month' > '2020-03-29'
+--> SELECT id
+--> FROM client
+--> WHERE joined + '1 month'::interval > '2020-03-29'
+-->   AND joined >= '2020-03-29'::timestamp - '1 month'::interval - '192 hours'::interval
+
+SELECT id FROM client WHERE date '2020-03-02' - joined < 7
+--> SELECT id
+--> FROM client
+--> WHERE '2020-03-02'::date - joined < 7
+-->   AND joined >= '2020-03-02'::date::timestamp - 7 * '1 day'::interval
+
+-- In a comparison of intervals, a month has 30 days.
+SELECT id FROM sale WHERE timestamptz '2020-03-01' - paid < interval '2 years'
+--> no match
+
+SELECT id FROM client WHERE joined + score > '2020-03-01'
+--> no match

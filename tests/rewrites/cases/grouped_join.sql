@@ -56,11 +56,26 @@ SELECT id FROM client c WHERE (SELECT min(id) FROM sale WHERE (client_id = c.id 
 
 -- An inequality.
 SELECT id, (SELECT count(*) FROM sale WHERE client_id = c.id AND quantity > c.score) FROM client c
---> no match
+--> SELECT c.id, COALESCE(per_row.count, 0) AS count
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT c_1.id, count(*)
+-->   FROM sale, client c_1
+-->   WHERE sale.client_id = c_1.id
+-->     AND sale.quantity > c_1.score
+-->   GROUP BY c_1.id
+--> ) per_row ON per_row.id = c.id
 
 -- The aggregate reads the outer row.
 SELECT id, (SELECT max(greatest(quantity, c.score)) FROM sale WHERE client_id = c.id) FROM client c
---> no match
+--> SELECT c.id, per_row.max
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT c_1.id, max(GREATEST(sale.quantity, c_1.score))
+-->   FROM sale, client c_1
+-->   WHERE sale.client_id = c_1.id
+-->   GROUP BY c_1.id
+--> ) per_row ON per_row.id = c.id
 
 -- It could divide by zero for a key that nobody asks for.
 SELECT id, (SELECT sum(10 / quantity) FROM sale WHERE client_id = c.id) FROM client c
@@ -188,3 +203,61 @@ SELECT (SELECT sum(q) FROM (SELECT quantity AS q FROM sale WHERE client_id = c.i
 -->   FROM sale
 -->   GROUP BY sale.client_id
 --> ) per_key ON per_key.client_id = c.id
+
+-- An overflow is left open, and so is a sum of floats.
+SELECT id, coalesce((SELECT sum(quantity * item_id) FROM sale WHERE client_id = c.id), 0) FROM client c
+--> SELECT c.id, COALESCE(per_key.sum, 0)
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT sale.client_id, sum(sale.quantity * sale.item_id)
+-->   FROM sale
+-->   GROUP BY sale.client_id
+--> ) per_key ON per_key.client_id = c.id
+
+SELECT id, (SELECT max(weight * 2) FROM item WHERE size = c.score) FROM client c
+--> SELECT c.id, per_key.max
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT item.size, max(item.weight * 2)
+-->   FROM item
+-->   GROUP BY item.size
+--> ) per_key ON per_key.size = c.score
+
+-- But not behind a guard.
+SELECT coalesce(score, (SELECT sum(quantity * item_id) FROM sale WHERE client_id = c.id)) FROM client c
+--> no match
+
+SELECT id, (SELECT json_agg(quantity ORDER BY s.id) FROM sale s WHERE client_id = c.id) FROM client c
+--> SELECT c.id, per_key.json_agg
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT s.client_id, json_agg(s.quantity ORDER BY s.id)
+-->   FROM sale s
+-->   GROUP BY s.client_id
+--> ) per_key ON per_key.client_id = c.id
+
+-- By the outer row: in a LATERAL; with no key; null-extended; from two tables; with no equality.
+SELECT c.id, n FROM client c, LATERAL (SELECT count(*) AS n FROM visit WHERE client_id = c.id AND day > c.joined) g WHERE score = 1
+--> SELECT c.id, COALESCE(per_row.count, 0) AS n
+--> FROM client c
+--> LEFT JOIN (
+-->   SELECT c_1.id, count(*)
+-->   FROM visit, client c_1
+-->   WHERE visit.client_id = c_1.id
+-->     AND visit.day > c_1.joined
+-->   GROUP BY c_1.id
+--> ) per_row ON per_row.id = c.id
+--> WHERE c.score = 1
+
+SELECT (SELECT count(*) FROM sale WHERE client_id = v.client_id AND quantity > v.item_id) FROM visit v
+--> no match
+
+SELECT (SELECT count(*) FROM sale WHERE client_id = coalesce(c.id, 1) AND quantity > coalesce(c.score, 0))
+FROM city t LEFT JOIN client c ON c.city_id = t.id
+--> no match
+
+SELECT (SELECT count(*) FROM sale WHERE client_id = c.id AND quantity > i.size) FROM client c, item i
+--> no match
+
+SELECT (SELECT count(*) FROM sale WHERE quantity > c.score) FROM client c
+--> no match

@@ -24,7 +24,12 @@ SELECT count(DISTINCT item_id), count(*), sum(quantity), sum(price) FILTER (WHER
 
 -- Two different values.
 SELECT count(DISTINCT item_id), count(DISTINCT client_id) FROM sale
---> no match
+--> SELECT count(DISTINCT distinct_rows.item_id), count(DISTINCT distinct_rows.client_id)
+--> FROM (
+-->   SELECT sale.item_id, sale.client_id
+-->   FROM sale
+-->   GROUP BY sale.item_id, sale.client_id
+--> ) distinct_rows
 
 -- A column that is shown by right of the primary key.
 SELECT c.name, count(DISTINCT s.item_id) FROM client c JOIN sale s ON s.client_id = c.id GROUP BY c.id
