@@ -2,7 +2,7 @@
 
     python benchmarks/run.py --data FOLDER --out DIR [PART...]
 
-With no PART, all are run. A PART may be cut short at a hyphen: `scale` is the three scale parts.
+With no PART, all are run. A PART may be cut short at a hyphen: `scale` is all the scale parts.
 Run it on an otherwise idle machine. docs/results.md lists the parts and the data that they need.
 """
 
@@ -33,6 +33,7 @@ PARTS = {
     "scale-queries": ("scale", "many_queries"),
     "scale-schema": ("scale", "many_tables"),
     "scale-logs": ("scale", "long_logs"),
+    "scale-times": ("scale_times", "measure"),
     "log-reading": ("log_reading", "measure"),
     "hints": ("hint_obedience", "measure"),
     "advisor": ("advisor_speed", "measure"),

@@ -58,7 +58,7 @@ def long_logs(setup):
 
 def compare(setup, unit, usual, steps):
     """Print each step's row as soon as both sizes are measured. Returns the highest peak."""
-    sizes = [usual // setup.shrink * factor for factor in (1, 10)]
+    sizes = [max(usual // setup.shrink, 1) * factor for factor in (1, 10)]
     runs = [steps(new_project(setup.work / str(size)), size) for size in sizes]
     print_header("", *map(unit.format, sizes), "time grows")
     peak = 0.0
@@ -131,5 +131,5 @@ def write_queries(project):
     (project / "queries.sql").write_text(";\n".join(queries["sql"]))
 
 
-def predict(project, file):
-    return timed(project, "plancast", "predict", "--model=model", "--format=json", file)
+def predict(project, file, *options):
+    return timed(project, "plancast", "predict", "--model=model", "--format=json", *options, file)

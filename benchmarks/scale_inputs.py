@@ -17,6 +17,19 @@ FROM generate_series(1, {rows}) n;
 CREATE INDEX ON {name} ({first}_id);
 ANALYZE {name}
 """
+# The planner takes equal columns for independent, expects single rows, and nests loops.
+MISLEADING = """
+CREATE TABLE a AS SELECT n % 500 AS k, n % 20 AS x, n % 20 AS y, n % 20 AS z
+    FROM generate_series(1, 4000) n;
+CREATE TABLE b AS SELECT n AS id, n % 500 AS k, n / 150 AS p, n / 150 AS q, n / 150 AS r
+    FROM generate_series(1, 3000) n;
+CREATE TABLE c AS SELECT generate_series(1, 3000) AS id;
+ANALYZE a, b, c
+"""
+MISPLANNED = (
+    "SELECT count(*) AS total{} FROM a, b, c WHERE a.k = b.k AND b.id = c.id"
+    " AND p = 1 AND q = 1 AND r = 1 AND x = 1 AND y = 1 AND z = 1"
+)
 _SELECTS = (
     "SELECT o.id, o.total, c.name FROM orders o JOIN customers c ON c.id = o.customer_id"
     " WHERE c.id = {} AND o.status <> 'cancelled' ORDER BY o.created DESC LIMIT 20",
