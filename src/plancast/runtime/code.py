@@ -4,7 +4,7 @@ import ast
 import hashlib
 import marshal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dis import opmap
 from functools import cache
@@ -80,7 +80,8 @@ def _without_places(code: CodeType) -> CodeType:
 def _imports(code: CodeType, module: str) -> Iterator[str]:
     """Dotted names that may be modules, also from inside functions."""
     may_import = opmap["IMPORT_NAME"] in code.co_code[::2]  # Most functions do not.
-    for kind, found in ModuleFinder().scan_opcodes(code) if may_import else ():
+    operations: Iterable[Any] = ModuleFinder().scan_opcodes(code) if may_import else ()
+    for kind, found in operations:
         if kind != "store":
             level, names, source = found if kind == "relative_import" else (0, *found)
             # A relative import starts one level lower in a package's __init__.py.
