@@ -140,6 +140,8 @@ class _Generator:
                 f"{shown}, (SELECT {call} FROM {other} WHERE {running}) FROM {entry}",
                 f"{shown}, (SELECT max(greatest({number}, {self.integer(own)})) {rows})"
                 f" FROM {entry} WHERE {filtered}",
+                f"{shown}, (SELECT {d} {rows} AND {test} ORDER BY {d} {self.pick(('', 'DESC'))}"
+                f" LIMIT 1) FROM {entry} WHERE {self.pick((filtered, 'true'))}",
                 f"{shown}, (SELECT sum(n) FROM (SELECT {number} AS n {rows}) x) FROM {entry}",
                 f"{shown} FROM {entry} LEFT JOIN {other} ON {running} WHERE {column} IS NULL",
                 f"{shown} FROM {entry} WHERE {order} ALL (SELECT {d} {rows})",

@@ -15,7 +15,8 @@ from plancast.rewrites.building import (
     wrapped,
 )
 from plancast.rewrites.filters import comparisons, preserved
-from plancast.rewrites.grouped_join import is_null_or_zero_if_empty, key_of
+from plancast.rewrites.grouped_join import is_null_or_zero_if_empty
+from plancast.rewrites.per_key import key_of
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     ORDERED,

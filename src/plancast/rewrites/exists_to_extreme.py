@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from plancast.rewrites.building import aggregate, flattened, ranges_of
-from plancast.rewrites.grouped_join import Grouped, grouped, joined_instead
+from plancast.rewrites.grouped_join import grouped
+from plancast.rewrites.per_key import Grouped, joined_instead
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,

@@ -6,8 +6,6 @@ A subquery that reads more of an outer table than keys is joined to it, and grou
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import reduce
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,16 +19,14 @@ from plancast.rewrites.building import (
     wrapped,
 )
 from plancast.rewrites.filters import detached, outer_join_of, preserved
-from plancast.rewrites.needed_keys import key_tests
+from plancast.rewrites.per_key import Grouped, correlation, is_apart, key_of, left_joined, offers
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,
     is_guarded,
     may_fail,
-    moves_freely,
     one_row_aggregate,
     per_row,
-    together_then_alone,
     value_subqueries,
     with_conditions,
 )
@@ -44,8 +40,6 @@ from plancast.sql.tree import (
     Column,
     Expr,
     Form,
-    Join,
-    Op,
     Range,
     Relation,
     Scan,
@@ -54,10 +48,7 @@ from plancast.sql.tree import (
     Subquery,
 )
 from plancast.sql.walk import (
-    blocks_in,
     columns_of,
-    joined_by,
-    operands,
     outer_columns,
     ranges_read,
     relations_of,
@@ -67,15 +58,6 @@ from plancast.sql.walk import (
 _NULL_IF_EMPTY = {"sum", "avg", "min", "max", "bool_and", "bool_or", "every", *SPREADS}
 _NULL_IF_EMPTY |= {"string_agg", "array_agg", "json_agg", "jsonb_agg"}
 _NULL_IF_EMPTY |= {"percentile_cont", "percentile_disc"}
-
-
-class Grouped(NamedTuple):
-    """A subquery with a row for each key, of which `on` matches at most one."""
-
-    subquery: Subquery
-    on: tuple[Expr, ...]
-    values: dict[Expr, Expr]  # for each aggregate, after a LEFT JOIN
-    keys: list[tuple[Expr, Expr]]  # each with the outer value that it equals
 
 
 def grouped_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
@@ -89,10 +71,7 @@ def grouped_join(node: Block, facts: Facts) -> Iterator[Rewrite]:
     ]
     laterals = [*filter(None, (_lateral(e, node, facts) for e in relations_of(*node.from_items)))]
     if (found or laterals) and can_rearrange(node, facts):
-        reduced = [(old, new, _reduced(group, node, facts)) for old, new, group in found]
-        if reduced != found:
-            yield Rewrite(joined_instead(node, reduced))
-        yield from together_then_alone(found, lambda some: joined_instead(node, some))
+        yield from offers(node, found, facts)
         yield from map(Rewrite, laterals)
 
 
@@ -173,7 +152,7 @@ def _by_outer_row(
     keys = tuple(theirs for _, theirs in pairs)
     joined = with_ranges(Select(rows.ctes, (*rows.from_items, table), rows.where, group=keys), twin)
     subquery, columns = wrapped("per_row", joined, [*joined.group, *moved.values()])
-    if not _is_apart(subquery, moved.values(), outer, facts):
+    if not (is_apart(subquery, outer, facts) and _can_join(calls, facts)):
         return None
     on = tuple(equals(columns[ours], theirs) for ours, theirs in pairs)
     values: dict[Expr, Expr] = {call: _after_join(call, columns[moved[call]]) for call in calls}
@@ -187,40 +166,17 @@ def grouped(
 
     Conditions and arguments meet other rows now. One that can fail was a hazard already.
     """
-    own, local, links = ranges_of(*rows.from_items), [], dict[Expr, Expr | None]()
-    for each in (part for condition in rows.where for part in _factored(condition)):
-        if ranges_read(each).isdisjoint(outer):
-            local.append(each)
-        elif ranges_read(each).isdisjoint(own) and not blocks_in(each):
-            links[each] = None
-        elif key := key_of(each, own, facts):
-            links[each] = key
-        else:
-            return None
-    keys = tuple(dict.fromkeys(filter(None, links.values())))
-    if not keys:
+    if not (parts := correlation(rows, outer, facts)):
         return None
-    select = Select(rows.ctes, rows.from_items, tuple(local), group=keys)
-    subquery, columns = wrapped("per_key", select, [*keys, *calls])
-    if not _is_apart(subquery, calls, outer, facts):
+    select = Select(rows.ctes, rows.from_items, parts.local, group=parts.keys)
+    subquery, columns = wrapped("per_key", select, [*parts.keys, *calls])
+    if not (is_apart(subquery, outer, facts) and _can_join(calls, facts)):
         return None
-    on = tuple(substituted_outside_blocks(each, columns) for each in links)
-    values: dict[Expr, Expr] = {call: _after_join(call, columns[call]) for call in calls}
-    pairs = [
-        (key, e.args[e.args[0] == key]) for e, key in links.items() if key and isinstance(e, Op)
-    ]
-    return Grouped(subquery, on, values, pairs)
+    return parts.joining(subquery, columns, {e: _after_join(e, columns[e]) for e in calls})
 
 
-def _is_apart(
-    subquery: Subquery, calls: Iterable[Call], outer: Collection[Range], facts: Facts
-) -> bool:
-    """Whether a grouped subquery can be computed alone, and a missing group can be stood in for."""
-    return (
-        all(is_null_or_zero_if_empty(e) and _only_overflows(e, facts) for e in calls)
-        and not any(column.range in outer for column in outer_columns(subquery))
-        and not may_fail(replace(subquery.query, where=(), group=(), outputs=()), facts)
-    )
+def _can_join(calls: Iterable[Call], facts: Facts) -> bool:
+    return all(is_null_or_zero_if_empty(e) and _only_overflows(e, facts) for e in calls)
 
 
 def _only_overflows(call: Call, facts: Facts) -> bool:
@@ -234,57 +190,3 @@ def _after_join(call: Call, column: Column) -> Expr:
 
 def is_null_or_zero_if_empty(call: Call) -> bool:
     return call.name == "count" or call.name in _NULL_IF_EMPTY
-
-
-def key_of(condition: Expr, own: Collection[Range], facts: Facts) -> Expr | None:
-    """The side of an equality that reads `own`, if the other side picks one group of its values."""
-    if not isinstance(condition, Op) or condition.name != "=" or condition.quantifier:
-        return None
-    for key, other in (condition.args, condition.args[::-1]):
-        reads = ranges_read(key)
-        if not (reads and all(e in own for e in reads) and ranges_read(other).isdisjoint(own)):
-            continue
-        is_exact = any(pinned == key for pinned, _ in facts.pins(condition)) or (
-            facts.type_of(key) == facts.type_of(other)
-            and facts.is_built_in(condition)
-            and all(map(facts.equal_values_are_identical, condition.args))
-        )
-        if is_exact and moves_freely(key, facts) and not blocks_in(other):
-            return key
-    return None
-
-
-def _reduced(group: Grouped, select: Select, facts: Facts) -> Grouped:
-    """The subquery with only the keys that the SELECT's filters may ask for."""
-    rows = group.subquery.query
-    assert isinstance(rows, Select)
-    tests = (test for key, other in group.keys for test in key_tests(key, other, select, facts))
-    rows = replace(rows, where=(*rows.where, *next(tests, ())))
-    return group._replace(subquery=replace(group.subquery, query=rows))
-
-
-def joined_instead(select: Select, found: Sequence[tuple[Expr, Expr, Grouped]]) -> Select:
-    """The SELECT with each expression replaced by a value, and the subquery of that joined."""
-    select = with_conditions(select, {old: new for old, new, _ in found})
-    for _, _, group in found:
-        select = left_joined(select, group)
-    return select
-
-
-def left_joined(select: Select, group: Grouped) -> Select:
-    """The SELECT with a subquery joined to the first run of FROM entries that has what it reads."""
-    read, items = set().union(*map(ranges_read, group.on)), select.from_items
-    at = [i for i, item in enumerate(items) if not read.isdisjoint(ranges_of(item))]
-    left = reduce(lambda a, b: Join("inner", a, b), items[at[0] : at[-1] + 1])
-    joined = Join("left", left, group.subquery, group.on)
-    return replace(select, from_items=(*items[: at[0]], joined, *items[at[-1] + 1 :]))
-
-
-def _factored(condition: Expr) -> tuple[Expr, ...]:
-    """A condition's conjuncts, once those that every arm of an OR has are taken out."""
-    arms = [operands("and", arm) for arm in operands("or", condition)]
-    common = [each for each in arms[0] if all(each in arm for arm in arms)]
-    rests = [[each for each in arm if each not in common] for arm in arms]
-    if not all(rests):
-        return tuple(common)
-    return (*common, joined_by("or", *(joined_by("and", *rest) for rest in rests)))

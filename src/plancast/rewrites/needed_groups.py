@@ -18,8 +18,8 @@ from plancast.rewrites.building import (
     substituted_outside_blocks,
 )
 from plancast.rewrites.filters import filters_of
-from plancast.rewrites.grouped_join import key_of
 from plancast.rewrites.needed_keys import has_test, key_tests
+from plancast.rewrites.per_key import key_of
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import (
     can_rearrange,

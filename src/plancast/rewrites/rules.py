@@ -11,6 +11,7 @@ from plancast.rewrites.exists_to_extreme import exists_to_extreme
 from plancast.rewrites.fence import fence
 from plancast.rewrites.fewer_group_keys import fewer_group_keys
 from plancast.rewrites.filter_cte import filter_cte
+from plancast.rewrites.first_row_join import first_row_join
 from plancast.rewrites.group_before_join import group_before_join
 from plancast.rewrites.group_columns_first import group_columns_first
 from plancast.rewrites.group_table_first import group_table_first
@@ -29,6 +30,7 @@ from plancast.rewrites.or_to_union import or_to_union
 from plancast.rewrites.outer_to_anti_join import outer_to_anti_join
 from plancast.rewrites.remove_join import remove_join
 from plancast.rewrites.rewrite import Rule
+from plancast.rewrites.scan_once import scan_once
 from plancast.rewrites.semi_join import semi_join
 from plancast.rewrites.semi_join_reduction import semi_join_reduction
 from plancast.rewrites.separate_aggregates import separate_aggregates
@@ -51,6 +53,8 @@ RULES: tuple[Rule, ...] = (
     in_to_exists,
     count_to_exists,
     grouped_join,
+    first_row_join,
+    scan_once,
     aggregate_to_window,
     exists_to_extreme,
     needed_groups,

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from plancast.rewrites.building import copied
 from plancast.rewrites.filters import filters_of, outer_join_of, preserved
-from plancast.rewrites.grouped_join import key_of
 from plancast.rewrites.needed_keys import has_test, key_tests
+from plancast.rewrites.per_key import key_of
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.subqueries import can_rearrange, can_restructure
 from plancast.sql.derivation import has_grouping_sets

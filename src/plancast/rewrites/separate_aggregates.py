@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from plancast.rewrites.building import copied, exists, substituted_outside_blocks
-from plancast.rewrites.grouped_join import grouped, left_joined
+from plancast.rewrites.grouped_join import grouped
 from plancast.rewrites.join_list import Joined, JoinList, join_list
+from plancast.rewrites.per_key import left_joined
 from plancast.rewrites.rewrite import Rewrite
 from plancast.rewrites.semi_join import ignores_repeats
 from plancast.rewrites.subqueries import (

@@ -61,7 +61,7 @@ _TAKES = {
         "substring substr split_part": _Takes(_TEXT, (*_TEXT, *INTEGERS), True),
         "sum avg " + " ".join(SPREADS): _Takes((*INTEGERS, "numeric")),
         "date": _Takes(MOMENTS),
-        "array_agg json_agg jsonb_agg to_json to_jsonb": _Takes((*_PRINTABLE, "jsonb")),
+        "array_agg jsonb_agg to_json to_jsonb": _Takes((*_PRINTABLE, "jsonb")),
     }.items()
     for name in names.split()
 }
@@ -197,6 +197,11 @@ class Failures:
                 )
             case "%", _ if all(each in _TEXT for each in types):  # pg_trgm's
                 return True
+            case "json_build_object" | "jsonb_build_object", _:
+                are_named = all(isinstance(e, Const) and e.kind == "string" for e in args[::2])
+                return are_named and all(each in (*_PRINTABLE, "jsonb") for each in types)
+            case "json_agg", _:
+                return types[0] in (*_PRINTABLE, "json", "jsonb")
             case "timezone", (Const(), _):
                 return types[1] in MOMENTS
             case "/" | "%", (_, by) if _is_null_for_zero(_numeric_core(by)):
