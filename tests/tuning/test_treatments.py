@@ -3,7 +3,7 @@ from itertools import islice
 import pytest
 from msgspec.structs import replace
 
-from plancast.advice.planner_settings import NO_JIT, off
+from plancast.advice.planner_settings import EAGER_PARALLEL, NO_JIT, off
 from plancast.advice.planners import Planners
 from plancast.postgres.statistics import read_catalog
 from plancast.postgres.timing import Run, stopwatch
@@ -15,7 +15,7 @@ from plancast.tuning.journal import open_journal
 from plancast.tuning.minimize import minimized
 from plancast.tuning.moves.proposer import Proposer
 from plancast.tuning.moves.rules import rewritten
-from plancast.tuning.moves.settings import SettingMoves
+from plancast.tuning.moves.settings import SettingMoves, may_pay
 from plancast.tuning.symptoms import symptoms_of
 from plancast.tuning.targets import Target
 from plancast.tuning.ties import meets_no_tie
@@ -101,6 +101,19 @@ def test_the_winner_loses_what_adds_nothing_and_keeps_the_rest(trials_of):
     winner = trials.run(trials.planned(burdened), 60_000)
     candidate, _ = minimized(trials, winner, lambda trial: True, 10_000)
     assert candidate.steps == cure.steps and candidate.settings == {}
+
+
+def test_a_minimized_layout_can_still_be_moved(trials_of, slow):
+    trials = trials_of(slow(1))
+    proposer = Proposer(Planners(trials.query.catalog), SettingMoves({}, None), None, 0)
+    pinned = next(each for each in proposer.recipes(trials) if "enable_nestloop" in each.settings)
+    winner = trials.run(trials.planned(pinned), 60_000)
+    assert trials.candidate(winner).base is pinned.base is not None
+
+
+def test_workers_and_compiling_are_not_tried_on_a_quick_query():
+    assert may_pay(EAGER_PARALLEL, 100) and not may_pay(EAGER_PARALLEL, 5)
+    assert may_pay(NO_JIT, 5) and not may_pay({"jit": "on", "jit_above_cost": "0"}, 50)
 
 
 @pytest.mark.parametrize(
