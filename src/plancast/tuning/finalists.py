@@ -350,7 +350,6 @@ class Finalists:
         if entry.advised_ms and not self._prover.is_gain(entry.advised_ms, ms):
             return
         default_ms = entry.default_ms or outcome.cut_off_ms or 0
-        slow_ms = entry.default_ms or outcome.cut_off_ms or 0
         before = "over " * (not entry.default_ms) + duration(default_ms)
         entry.note = f"a plan took {duration(ms)} against {before}, but {self._tied[0].problem}"
         outcome.is_tied, outcome.unverified_ms = True, ms
