@@ -9,6 +9,7 @@ from plancast.sql.binder import bind
 from plancast.tuning.finalists import Finalists
 from plancast.tuning.journal import FILE, Verdict, open_journal, read_journal
 from plancast.tuning.proof import Prover
+from plancast.tuning.report.page import render_report
 from plancast.tuning.targets import Target
 from plancast.tuning.trials import ServerSession, Trials
 
@@ -42,7 +43,9 @@ def test_a_reference_stands_in_unless_the_limit_cuts_a_tie(
 
 
 def test_waits_in_vain_leave_the_others_their_advice_and_are_not_repeated(tmp_path, tune, slow):
-    quick, waiting = tune(tmp_path, [slow(1), ENDLESS], budget=4, max_indexes=0).outcomes
+    tuned = tune(tmp_path, [slow(1), ENDLESS], budget=3, max_indexes=0)
+    quick, waiting = tuned.outcomes
+    assert "per_key" in waiting.unverified_sql and "check its rows" in render_report(tuned)
     assert quick.entry.advice and not waiting.entry.advice and waiting.unverified_ms
     records = read_journal((tmp_path / FILE).read_bytes(), tmp_path)[1]
     assert sum(isinstance(each, Verdict) and not each.compared for each in records) <= 2

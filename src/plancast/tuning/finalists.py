@@ -255,9 +255,9 @@ class Finalists:
         else:
             entry.note = f"no clearly faster plan was found (plans run: {outcome.plans_run:,})"
         if self.saving_ms and not (last and (last.compared or last.finding == "refuted")):
-            outcome.unverified_ms = trials.best_ms / sets
-        if tied := [trials.by_signature[v.signature].ms / sets for v in self._tied]:
-            self._note_ties(outcome, min(tied))
+            self._note_unverified(outcome, trials.finished[0].trial)
+        if tied := [trials.by_signature[v.signature] for v in self._tied]:
+            self._note_ties(outcome, min(tied, key=lambda each: each.ms))
         outcome.refutation, outcome.supersedes = self._refutation, not self._earlier_stands
         return outcome
 
@@ -344,15 +344,20 @@ class Finalists:
     def _is_clear(self, ms: float) -> bool:
         return self._prover.is_gain(self._default_ms, ms)
 
-    def _note_ties(self, outcome: Outcome, ms: float) -> None:
+    def _note_unverified(self, outcome: Outcome, trial: Trial) -> None:
+        outcome.unverified_ms = trial.ms / len(self.trials.searched)
+        outcome.unverified_sql, outcome.unverified_settings = trial.sql, trial.settings
+
+    def _note_ties(self, outcome: Outcome, trial: Trial) -> None:
         """Report a plan that only ties keep from being the advice."""
-        entry = outcome.entry
+        entry, ms = outcome.entry, trial.ms / len(self.trials.searched)
         if entry.advised_ms and not self._prover.is_gain(entry.advised_ms, ms):
             return
         default_ms = entry.default_ms or outcome.cut_off_ms or 0
         before = "over " * (not entry.default_ms) + duration(default_ms)
         entry.note = f"a plan took {duration(ms)} against {before}, but {self._tied[0].problem}"
-        outcome.is_tied, outcome.unverified_ms = True, ms
+        outcome.is_tied = True
+        self._note_unverified(outcome, trial)
 
     def _advise(self, entry: Entry, verdict: Verdict) -> None:
         trials, (sql, settings, plan) = self.trials, (verdict.sql, verdict.settings, verdict.plan)

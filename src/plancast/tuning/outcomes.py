@@ -17,6 +17,8 @@ class Outcome(msgspec.Struct):
     cut_off_ms: float | None = None  # where the default was stopped, if it never finished
     unverified_ms: float | None = None  # of a faster plan whose result could not be compared
     is_tied: bool = False  # or whose result differed, in a query with ties
+    unverified_sql: str = ""  # that plan's text and settings
+    unverified_settings: dict[str, str] = {}
     plans_run: int = 0
     logged_ms: float = 0.0  # all its runs together, if the workload says
     has_failed: bool = False  # for an error or an interruption, so that it was never timed

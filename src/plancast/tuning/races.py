@@ -96,6 +96,7 @@ class Racer:
         runs = [advised._replace(values=values), *defaults]
         is_far = default_ms > max(_CUT_OFF_ABOVE_MS, FAR_SLOWER * advised_ms)
         count = int(min(max(_ROUNDS_MS / (default_ms + advised_ms), _FEWEST_ROUNDS), _MOST_ROUNDS))
+        count = 1 if _is_plain(default_ms, advised_ms) else count
         is_slow = default_ms > SLOW_MS and is_small and not (is_far or values)
         times = [[advised_ms], [default_ms]] if is_slow else [[] for _ in runs]
         try:
@@ -151,10 +152,16 @@ class Racer:
         return old, new
 
 
+def _is_plain(default_ms: float, advised_ms: float) -> bool:
+    """Whether both first runs were so long, and so far apart, that one round confirms them."""
+    return advised_ms > _CUT_OFF_ABOVE_MS and default_ms > max(SLOW_MS, FAR_SLOWER * advised_ms)
+
+
 def expected_ms(default_ms: float, advised_ms: float) -> float:
     """How long the proof for one set of values takes."""
     is_far = default_ms > max(_CUT_OFF_ABOVE_MS, FAR_SLOWER * advised_ms)
     pair = advised_ms + (FAR_SLOWER * advised_ms if is_far else default_ms)
     most = _FEWEST_ROUNDS if default_ms > FAR_SLOWER * advised_ms else _MOST_ROUNDS
     rounds = max(_FEWEST_ROUNDS * pair, min(most * (pair + 2), _ROUNDS_MS))
+    rounds = pair if _is_plain(default_ms, advised_ms) else rounds
     return rounds if default_ms > SLOW_MS and not is_far else default_ms + advised_ms + rounds
