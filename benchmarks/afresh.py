@@ -14,7 +14,7 @@ import psycopg2
 from harness import print_header, print_row
 from psycopg2.errors import QueryCanceled
 
-from plancast.advice.matching import Matcher
+from plancast.advice.matching import Match, Matcher
 from plancast.advice.stored import read_entries
 from plancast.postgres.advisor import Advisor
 from plancast.postgres.connection import read_only
@@ -32,10 +32,26 @@ class Method(NamedTuple):
     dsn: str | None = None  # such as a copy that has the advised indexes
     # A query whose default takes twice this long is cut off here, and then counts as unchanged.
     patience_ms: float = CUT_OFF_MS
+    is_pasted: bool = False  # into the application, with no `Advisor` to check the schema
+
+
+class Pasted:
+    """Sends the advised settings and text, as an application does that was changed by hand."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self._text = cache(lambda sql: _with_settings(next(matcher.matches(sql))))
+
+    def execute(self, cursor, sql: str) -> None:
+        cursor.execute(self._text(sql))
+
+
+def _with_settings(match: Match) -> str:
+    settings = match.entry.advice.settings.items()
+    return "".join(f"SET LOCAL {name} = '{value}'; " for name, value in settings) + match.sql
 
 
 def run(
-    connection, sql: str, advisor: Advisor | None, cut_off_ms: float = CUT_OFF_MS
+    connection, sql: str, advisor: Advisor | Pasted | None, cut_off_ms: float = CUT_OFF_MS
 ) -> tuple[float, list | str]:
     """A query's time, and its rows or else what kept it from giving any."""
     with connection.cursor() as cursor:
@@ -80,8 +96,11 @@ def afresh(
     parallel workers slowly. The file `slow_defaults` keeps the single runs, for other parts.
     """
     folders = {name: each.folder for name, each in methods.items() if each.folder}
-    advisors = {name: Advisor(folder) for name, folder in folders.items()}
     matchers = {name: Matcher(read_entries(folder)) for name, folder in folders.items()}
+    advisors = {
+        name: Pasted(matchers[name]) if methods[name].is_pasted else Advisor(folder)
+        for name, folder in folders.items()
+    }
     dsns = {DEFAULT: dsn} | {name: each.dsn or dsn for name, each in methods.items()}
     slow = json.loads(slow_defaults.read_text()) if slow_defaults and slow_defaults.exists() else {}
     measured = []

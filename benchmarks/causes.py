@@ -12,7 +12,7 @@ from harness import Setup, print_header, print_row, timed
 from markupsafe import escape
 from psycopg2.errors import QueryCanceled
 from psycopg2.extensions import make_dsn
-from tuning_rules import workload
+from tuning import workload
 
 from plancast.advice.stored import read_entries
 from plancast.postgres.cluster import private_cluster

@@ -8,8 +8,7 @@ import math
 from pathlib import Path
 
 from harness import Setup, print_header, print_row, stored
-from tuning import records_of, tuned
-from tuning_rules import BUDGET, workload
+from tuning import BUDGET, records_of, tuned, workload
 
 from plancast.tuning.journal import Trial, Verdict
 from plancast.tuning.outcomes import Tuned

@@ -14,8 +14,7 @@ from statistics import geometric_mean
 from afresh import FLOOR_MS, SLOW_MS, Method, afresh, pairs_of, print_figures
 from harness import Setup, print_header, print_row
 from psycopg2.extensions import make_dsn
-from tuning import tuned
-from tuning_rules import workload
+from tuning import tuned, workload
 
 from plancast.postgres.connection import read_only, writable
 from plancast.postgres.copies import identified

@@ -45,10 +45,11 @@ PARTS = {
         for name in ("lahman", "sede", "tpcds")
     },
     "tuning-busy": ("busy_server", "measure"),
-    **{f"tuning-{name}": ("tuning", f"measure_{name}") for name in ("workloads", "slow", "tpch")},
     "tuning-recorded": ("tuning_recorded", "measure"),
-    "tuning-joins": ("tuning", "measure_joins"),
-    **{f"tuning-{name}": ("tuning_rules", "measure", name) for name in ("app", "tpcds", "sede")},
+    **{
+        f"tuning-{name}": ("tuning", "measure", name)
+        for name in ("app", "tpcds", "sede", "lahman", "travel")
+    },
 }
 
 
@@ -106,7 +107,7 @@ def parts_named(prefix):
     "--every",
     default=1,
     type=click.IntRange(1),
-    help="In tuning-app, -tpcds and -sede, take only every Nth query, for a rehearsal.",
+    help="In the parts that tune a workload, take only every Nth query, for a rehearsal.",
 )
 @click.option(
     "--method",
@@ -131,8 +132,8 @@ def parts_named(prefix):
     multiple=True,
     metavar="NAME=FILE",
     callback=lambda _, __, given: tuple(each.partition("=")[::2] for each in given),
-    help="For the indexes parts, another advisor's CREATE INDEX statements. {} in FILE stands for "
-    "the workload's name.",
+    help="For the indexes parts, another advisor's CREATE INDEX statements; for the tuning parts, "
+    "another folder of advice. {} in FILE stands for the workload's name.",
 )
 @click.argument("prefixes", metavar="[PART]...", nargs=-1)
 def main(data, out, shrink, every, methods, tpcds_rows, dsn, rivals, prefixes):

@@ -1,95 +1,82 @@
-"""The figures of docs/results.md: whole workloads, timed afresh after each search.
+"""Tuning whole workloads: an application's, TPC-DS, the Data Explorer's, and joins that fan out.
 
-Each folder has schema.sql, data/TABLE.csv.gz, and queries.sql or queries/. Travel's also has
-slow.sql.
+Stock settings, no model and no new index. Every query is then timed afresh through `Advisor`.
 """
 
 import json
-import time
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
 
-from databases import load_database
-from harness import Setup, stored, timed
+from afresh import Method, afresh, mean_gain, pairs_of, print_figures
+from databases import create_database, load_database
+from harness import Setup, print_header, print_row, timed
 from tuning_baseline import tune_settings_alone
 
-from plancast.advice.pinning import Advice
-from plancast.advice.stored import Entry, read_entries
-from plancast.plans.tree import explained_nodes
+from plancast.advice.safety import why_unsafe
+from plancast.advice.stored import TOLERATED
 from plancast.postgres.cluster import private_cluster
-from plancast.postgres.connection import read_only, writable
+from plancast.postgres.connection import writable
 from plancast.postgres.statistics import read_catalog
 from plancast.runtime.launch import source_parameters
-from plancast.tuning.journal import FILE, Trial, Verdict, read_journal
-from plancast.tuning.outcomes import Tuned
+from plancast.sql.binder import bind
+from plancast.sql.errors import QueryError
+from plancast.sql.names import quoted
+from plancast.tuning.journal import FILE, read_journal
 from plancast.workloads.readers.workload import read_workload
 
-# The workloads join ten tables at most, so the model need not meet wider queries.
-TRAINING = (
-    "generator.count=500,generator.max_tables=10,"
-    "enrichment.graph.count=2000,enrichment.graph.max_tables=10"
-)
-# The specification's primary keys, and the index without which two queries run for hours.
-TPCH_KEYS = """
-ALTER TABLE region ADD PRIMARY KEY (r_regionkey);
-ALTER TABLE nation ADD PRIMARY KEY (n_nationkey);
-ALTER TABLE supplier ADD PRIMARY KEY (s_suppkey);
-ALTER TABLE customer ADD PRIMARY KEY (c_custkey);
-ALTER TABLE part ADD PRIMARY KEY (p_partkey);
-ALTER TABLE partsupp ADD PRIMARY KEY (ps_partkey, ps_suppkey);
-ALTER TABLE orders ADD PRIMARY KEY (o_orderkey);
-ALTER TABLE lineitem ADD PRIMARY KEY (l_orderkey, l_linenumber);
-CREATE INDEX ON lineitem (l_partkey, l_suppkey)
-"""
-BUDGET, SLOW_BUDGET, TPCH_BUDGET = 600, 300, 180  # seconds
-ROUNDS = {"lahman": 9, "travel": 3, "tpch": 3}
+BUDGET = 300  # seconds
+WRITES = ("UPDATE", "DELETE")  # `app` has two, which cannot be timed in a read-only session
 
 
-def run(connection, sql: str, advice: Advice | None) -> tuple[float, Counter]:
-    """As an application would, and with none of the tuner's own timing code."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT")  # begins the transaction
-        started = time.perf_counter()
-        if advice and advice.settings:
-            cursor.execute("; ".join(f"SET LOCAL {n} = '{v}'" for n, v in advice.settings.items()))
-        cursor.execute(advice.sql if advice else sql)
-        rows = cursor.fetchall()
-        ms = 1000 * (time.perf_counter() - started)
-    connection.rollback()
-    return ms, Counter(rows)
+class Workload(NamedTuple):
+    dsn: str
+    queries: list[str]
+    path: Path  # a file of those queries
+    slow_defaults: Path  # for `afresh`
 
 
-def median_times(dsn: str, queries: list[str], methods: dict[str, list], rounds: int) -> list[dict]:
-    """Each query's median under each method, after a warm-up, in alternating order."""
-    measured = []
-    with read_only(dsn) as connection:
-        for i, sql in enumerate(queries):
-            arms = {"default": None} | {name: own[i] for name, own in methods.items() if own[i]}
-            results = {name: run(connection, sql, advice)[1] for name, advice in arms.items()}
-            times = {name: [] for name in arms}
-            for turn in range(rounds):
-                for name in list(arms)[:: -1 if turn % 2 else 1]:
-                    times[name].append(run(connection, sql, arms[name])[0])
-            differs = [name for name in arms if results[name] != results["default"]]
-            measured.append({name: median(ms) for name, ms in times.items()} | {"differs": differs})
-    return measured
+@contextmanager
+def workload(setup: Setup, name: str) -> Iterator[Workload]:
+    """A workload's queries, in the database of --dsn or else loaded into a private server."""
+    source = setup.data(name) / ("queries" if name == "tpcds" else "queries.sql")
+    statements = read_workload(source, "")[0]["sql"]
+    queries = [sql for sql in statements if not sql.startswith(WRITES)][:: setup.every]
+    (path := setup.work / "queries.sql").write_text("".join(f"{sql}\n;\n" for sql in queries))
+    files = path, setup.work.parent / f"{name}.slow.json"
+    if setup.dsn:
+        yield Workload(setup.dsn, queries, *files)
+    else:
+        with private_cluster() as server:
+            yield Workload(load(setup, server, name), queries, *files)
 
 
-def summed(measured: list[dict], name: str) -> dict:
-    default = sum(each["default"] for each in measured)
-    total = sum(each.get(name, each["default"]) for each in measured)
-    return {
-        "default_ms": round(default),
-        "total_ms": round(total),
-        "speedup": round(default / total, 2),
-        "advised": sum(name in each for each in measured),
-        "queries": len(measured),
-        "over_10_percent_slower": sum(
-            each.get(name, 0) > 1.1 * each["default"] for each in measured
-        ),
-        "results_differ": sum(name in each["differs"] for each in measured),
-    }
+def load(setup: Setup, server: str, name: str) -> str:
+    """Create a workload's database, and return its DSN."""
+    folder = setup.data(name)
+    if name not in ("app", "tpcds"):
+        return load_database(server, folder)
+    if name == "app":
+        dsn = load_database(server, setup.data("travel"))
+        with writable(dsn) as connection:
+            connection.autocommit = True
+            # A VACUUM has to be sent alone.
+            script, *vacuums = (folder / "extend.sql").read_text().split("\nVACUUM")
+            for sql in (script, *(f"VACUUM{rest}" for rest in vacuums)):
+                connection.cursor().execute(sql)
+        return dsn
+    rows = setup.tpcds_rows or setup.data("tpcds/data")
+    with create_database(server, name) as (dsn, cursor):
+        cursor.execute((folder / "schema.sql").read_text())
+        cursor.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        for (table,) in cursor.fetchall():
+            with (rows / f"{table}.csv").open("rb") as file:
+                cursor.copy_expert(f"COPY {quoted(table)} FROM STDIN (FORMAT csv, HEADER)", file)
+        cursor.execute((folder / "keys.sql").read_text())
+        cursor.execute("VACUUM ANALYZE")
+    return dsn
 
 
 def tuned(work: Path, name: str, dsn: str, queries: Path, budget: float, *options: object) -> Path:
@@ -102,121 +89,46 @@ def records_of(out: Path) -> list:
     return read_journal((out / FILE).read_bytes(), out)[1]
 
 
-def compare(
-    work: Path, name: str, dsn: str, queries: Path, budget: float, *options: object
-) -> dict:
-    out = tuned(work, name, dsn, queries, budget, *options)
-    entries = {"plancast": read_entries(out)}
-    folders = {"plancast": out}
-    if "--model" in options:
-        folders["settings_alone"] = other = work / f"{name}_settings_alone"
-        settings = source_parameters("").tune.model_copy(update={"budget": budget, "out": other})
-        frame = read_workload(queries, "")[0]
-        entries["settings_alone"] = tune_settings_alone(dsn, read_catalog(dsn), frame, settings)
-    advice = {method: [each.advice for each in own] for method, own in entries.items()}
-    measured = median_times(dsn, [each.query for each in entries["plancast"]], advice, ROUNDS[name])
-    (work / f"{name}_queries.json").write_text(json.dumps(measured))
-    figures = {
-        method: summed(measured, method) | {"seconds": round(records_of(folder)[-1].at)}
-        for method, folder in folders.items()
-    }
-    return figures | {"advice": kinds_of_advice(entries["plancast"])}
+def is_refused(sql: str, catalog) -> bool:
+    try:
+        return bool(why_unsafe(bind(sql, catalog), TOLERATED))
+    except QueryError:
+        return True
 
 
-def kinds_of_advice(entries: list[Entry]) -> dict:
-    def has_more(entry: Entry, *kinds: str) -> bool:
-        new, old = (
-            sum(n["Node Type"] in kinds and n.get("Partial Mode") != "Partial" for n in nodes)
-            for nodes in map(explained_nodes, (entry.plan, entry.default_plan))
-        )
-        return new > old
-
-    advised = [each for each in entries if each.advice]
-    return {
-        "aggregates_early": sum(has_more(each, "Aggregate", "Group") for each in advised),
-        "more_parallel": sum(has_more(each, "Gather", "Gather Merge") for each in advised),
-    }
+def print_rules(measured: list[dict]) -> None:
+    """A query counts in full for each rule in its advice."""
+    by_rule = defaultdict(list)
+    for each, pair in zip(measured, pairs_of(measured, "plancast"), strict=True):
+        if "plancast" in each["rules"]:
+            for rule in each["rules"]["plancast"] or ["settings alone"]:
+                by_rule[rule].append(pair)
+    saved = {rule: sum(old - new for old, new in pairs) for rule, pairs in by_rule.items()}
+    print_header("rule", "queries", "saved, ms", "mean")
+    for rule in sorted(saved, key=saved.get, reverse=True):
+        print_row(rule, len(by_rule[rule]), f"{saved[rule]:,.0f}", mean_gain(by_rule[rule]))
 
 
-def slow(work: Path, dsn: str, queries: Path, budget: float) -> dict:
-    """The tuner's own figures: these defaults are too slow to be timed again."""
-    out = tuned(work, "slow", dsn, queries, budget)
-    outcomes = Tuned.load(stored(out, "tune/outcomes"))
-    return {
-        "queries": len(outcomes.outcomes),
-        "advised": len(outcomes.advised),
-        "advised_default_ms": round(sum(each.default_ms for each in outcomes.advised)),
-        "advised_ms": round(sum(each.advised_ms for each in outcomes.advised)),
-        "unverified": sum(bool(each.unverified_ms) for each in outcomes.outcomes),
-    }
-
-
-def gain_by_time(out: Path) -> list[tuple[float, float]]:
-    """The gain by the search's own timings, up to its last run of a given query."""
-    records = records_of(out)
-    end = max(i for i, each in enumerate(records) if isinstance(each, Verdict))
-    trials = [each for each in records[:end] if isinstance(each, Trial)]
-    default = {each.target: each.ms for each in trials if not (each.settings or each.steps)}
-    best, points = dict(default), []
-    for each in trials:
-        if each.finished:
-            best[each.target] = min(best[each.target], each.ms)
-        points.append((each.at, sum(default.values()) / sum(best.values())))
-    return points
-
-
-def plot(setup: Setup, names: tuple[str, ...]) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(4.5 * len(names), 3.4), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        for label, folder in (("plancast", name), ("enable_* alone", f"{name}_settings_alone")):
-            axes.step(
-                *zip(*gain_by_time(setup.work / folder), strict=True), where="post", label=label
-            )
-        axes.set(title=name, xlabel="seconds of search", ylabel="times faster", ylim=(1, None))
-        axes.grid(alpha=0.3)
-        axes.legend(loc="center right")
-    figure.savefig(setup.figures / "gain_by_budget.png", dpi=110)
-
-
-def show(name: str, figures: dict) -> None:
-    print(f"{name}: {json.dumps(figures, indent=2)}\n")
-
-
-def measure_workloads(setup: Setup) -> None:
-    work, names = setup.work, ("lahman", "travel")
-    with private_cluster() as server:
-        for name, folder in zip(names, list(map(setup.data, names)), strict=True):
-            dsn, model = load_database(server, folder), work / f"{name}_model"
-            timed(work, "plancast", "train", "--dsn", dsn, "--out", model, "--params", TRAINING)
-            queries, budget = folder / "queries.sql", BUDGET / setup.shrink
-            show(name, compare(work, name, dsn, queries, budget, "--model", model))
-    plot(setup, names)
-
-
-def measure_joins(setup: Setup) -> None:
-    """Lahman and travel with no model and no baseline."""
-    with private_cluster() as server:
-        for name in ("lahman", "travel"):
-            folder, budget = setup.data(name), BUDGET / setup.shrink
-            dsn = load_database(server, folder)
-            show(name, compare(setup.work, name, dsn, folder / "queries.sql", budget))
-
-
-def measure_slow(setup: Setup) -> None:
-    folder = setup.data("travel")
-    with private_cluster() as server:
-        dsn = load_database(server, folder)
-        show("slow", slow(setup.work, dsn, folder / "slow.sql", SLOW_BUDGET / setup.shrink))
-
-
-def measure_tpch(setup: Setup) -> None:
-    folder = setup.data("tpch/data").parent
-    with private_cluster() as server:
-        dsn = load_database(server, folder)
-        with writable(dsn) as connection:
-            connection.cursor().execute(TPCH_KEYS)
-            connection.commit()
-        budget = TPCH_BUDGET / setup.shrink
-        show("tpch", compare(setup.work, "tpch", dsn, folder / "queries", budget))
+def measure(setup: Setup, name: str) -> None:
+    work, budget, methods = setup.work, BUDGET / setup.shrink, {}
+    with workload(setup, name) as (dsn, queries, path, slow_defaults):
+        catalog = read_catalog(dsn)
+        if "plancast" in setup.methods:
+            methods["plancast"] = Method(out := tuned(work, name, dsn, path, budget))
+            methods["plancast, pasted"] = Method(out, is_pasted=True)
+        for rival, folder in setup.rivals:
+            methods[f"{rival}, pasted"] = Method(Path(folder.format(name)), is_pasted=True)
+        if "enable" in setup.methods:
+            methods["enable_* alone"] = Method(out := work / f"{name}_settings_alone")
+            update = {"budget": budget, "out": str(out)}
+            settings = source_parameters("").tune.model_copy(update=update)
+            tune_settings_alone(dsn, catalog, read_workload(path, "")[0], settings)
+        measured = afresh(dsn, queries, methods, slow_defaults)
+    (work / f"{name}_queries.json").write_text(json.dumps(measured, indent=1))
+    refused = sum(is_refused(sql, catalog) for sql in queries)
+    print(
+        f"{len(queries)} queries, {budget:.0f} s. plancast refuses {refused / len(queries):.1%}.\n"
+    )
+    print_figures(measured, list(methods))
+    if "plancast" in methods:
+        print_rules(measured)

@@ -10,8 +10,7 @@ from contextlib import ExitStack
 from afresh import ONCE_ABOVE_MS, Method, afresh, digests, pairs_of, print_figures, run
 from harness import Setup, print_header, print_row, timed
 from normalized_text import RECORDING, record_anew, statements_of
-from tuning import tuned
-from tuning_rules import BUDGET, load
+from tuning import BUDGET, load, tuned
 
 from plancast.postgres.cluster import private_cluster
 from plancast.postgres.connection import read_only, writable

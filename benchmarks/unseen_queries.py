@@ -17,8 +17,7 @@ from types import SimpleNamespace
 from afresh import CUT_OFF_MS, ONCE_ABOVE_MS, differ, digests, run
 from databases import load_database
 from harness import Setup, print_header, print_row, timed
-from tuning import tuned
-from tuning_rules import workload
+from tuning import tuned, workload
 
 import plancast
 from plancast.advice.alternatives import Alternative
