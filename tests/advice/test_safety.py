@@ -121,7 +121,7 @@ def test_what_is_provably_safe_passes(shop, sql):
 @pytest.mark.parametrize(("hazard", "sql"), [(h, sql) for h in UNSAFE for sql in UNSAFE[h]])
 def test_each_hazard_is_found_and_named(shop, hazard, sql):
     graph = bind(sql, shop[1])
-    assert next(risks(graph)).hazard is hazard
+    assert risks(graph)[0].hazard is hazard
     assert why_unsafe(graph)
 
 

@@ -10,16 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from msgspec import structs
 
 import plancast
 from plancast.advice.recipes import FIXED_CHOICES
+from plancast.cli import cli
+from plancast.models.run_time.fixed_choices import AS_WRITTEN, Saving, savings_of
 from plancast.models.run_time.settings import NetworkSettings
-from plancast.models.run_time.timings import FEWEST_TEMPLATES, Timing, savings_of
+from plancast.models.run_time.timings import FEWEST_TEMPLATES, Timing
 from plancast.pipelines.tune.nodes import learn
 from plancast.postgres.statistics import read_catalog
 from plancast.prediction.choice import TOO_QUICK
-from plancast.prediction.folder import load_model, load_timings
+from plancast.prediction.folder import load_model, load_timings, save_model
 from plancast.prediction.formats import as_hints, as_sql
 from plancast.prediction.policy import NOT_SURE
 from plancast.prediction.predictor import UNMEASURED, Predictor
@@ -30,7 +33,8 @@ COUNTED = "(SELECT count(*) FROM b WHERE b.k = a.k)"
 CORRELATED = f"SELECT id FROM a WHERE id < 400 AND {COUNTED} > 5"
 PRACTISED = "SELECT count(*) FROM a WHERE id < 30 AND (SELECT max(id) FROM b WHERE b.k = a.k) > 5"
 FEES = "SELECT sum(l.fee) FROM loan l JOIN hold h ON h.reader_id = l.reader_id"
-_, NO_LOOPS, PINNING = FIXED_CHOICES
+WIDE = "SELECT a.id FROM a, a b, a c, a d WHERE a.id = b.id AND b.id = c.id AND c.id = d.id"
+_, NO_LOOPS, PINNING, HASHING = FIXED_CHOICES
 # It learns next to nothing, so that its times are its first guesses on any machine.
 BRIEFLY = NetworkSettings(members=2, width=4, rounds=0, steps=1, learning_rate=1e-9, trees=1)
 
@@ -79,7 +83,7 @@ def predictor(folder):
     loaded = plancast.load(folder)
     fixed = {"modelled_reach": 2, "pair_scale": 0.25, "trees_share": 0}
     calibration = loaded.run_time.calibration._replace(**fixed)
-    run_time = replace(loaded.run_time, calibration=calibration, savings={})
+    run_time = replace(loaded.run_time, calibration=calibration, savings=[])
     return Predictor(loaded.model, loaded.catalog, run_time)
 
 
@@ -137,7 +141,7 @@ def test_the_counts_that_early_aggregation_multiplies_do_not_bar_it(predictor, d
 
 
 def with_savings(predictor, savings):
-    run_time = replace(predictor.run_time, savings=savings)
+    run_time = replace(predictor.run_time, savings=[Saving(*each) for each in savings.items()])
     return Predictor(predictor.model, predictor.catalog, run_time)
 
 
@@ -147,27 +151,83 @@ def test_practice_times_each_fixed_choice_beside_the_query_as_written(practised)
     assert fixed == dict.fromkeys(FIXED_CHOICES, default.ms)
 
 
-def test_savings_are_those_of_the_workloads_own_queries_where_it_has_enough():
-    def runs(name, count, ms, finished=True, generated=False):
-        return [Timing("t", "", {}, {}, ms, finished, generated, name, 100)] * count
+def runs(times, count=8, finished=True, generated=False):
+    """Of queries that take 100 ms as written."""
+    return [
+        Timing(f"{times} {n}", "", {}, {}, ms, finished, generated, choice, 100)
+        for n in range(count)
+        for choice, ms in times.items()
+    ]
 
-    timings = runs("own", 8, 25) + runs("own", 8, 200, generated=True) + runs("few", 7, 1)
-    timings += runs("mixed", 4, 25) + runs("mixed", 4, 75, generated=True)
-    timings += runs("cut off", 8, 10, finished=False) + runs("", 8, 1)
-    assert savings_of(timings) == {"own": 0.75, "mixed": 0.5, "cut off": 0}
+
+@pytest.mark.parametrize(
+    ("timings", "savings"),
+    [
+        (runs({"a": 25}) + runs({"a": 200}, generated=True), {"a": 0.75}),
+        (runs({"a": 25}, 4) + runs({"a": 75}, 4, generated=True), {"a": 0.5}),
+        (runs({"a": 1}, 7) + runs({"": 1}), {}),
+        (runs({"a": 10}, finished=False), {AS_WRITTEN: 0}),
+        (runs({"a": 50}) + runs({"a": 200}), {AS_WRITTEN: 0, "a": 0.25}),
+        (
+            runs({"a": 20, "like a": 21, "b": 150}) + runs({"a": 80, "like a": 79.5, "b": 30}),
+            {"a": 0.5, "b": 0.5},
+        ),
+    ],
+)
+def test_savings_rank_the_fixed_choices_by_what_each_adds(timings, savings):
+    assert savings_of(timings) == list(savings.items())
 
 
 def test_the_fixed_choice_that_saved_most_is_advised_on_a_wide_query(predictor, dsn, execute):
-    wide = "SELECT a.id FROM a, a b, a c, a d WHERE a.id = b.id AND b.id = c.id AND c.id = d.id"
-    wide += " AND a.id = 7"
-    pinning = with_savings(predictor, {NO_LOOPS: 0.3, PINNING: 0.6})
+    wide = f"{WIDE} AND a.id = 7"
+    pinning = with_savings(predictor, {PINNING: 0.6})
     hasty, other = pinning.predict([wide, "SELECT 1"])
     assert f"{PINNING} saved 60%" in hasty.note and hasty.confidence is None and hasty.expected_ms
     assert execute(dsn, hasty.advice.transaction().removesuffix("COMMIT;")) == [(7,)]
     assert other.query == "SELECT 1" and other.confidence and not other.advice
     assert pinning.predict(wide, k=2).confidence
     assert not pinning.predict(f"{wide} AND random() < 2").advice
-    assert not with_savings(predictor, {PINNING: 0.05}).predict(wide).advice
+    assert not with_savings(predictor, {AS_WRITTEN: 0}).predict(wide).advice
+
+
+def test_fail_over_brings_back_the_search_for_the_servers_own_plan(predictor, tmp_path):
+    run_time = with_savings(predictor, {PINNING: 0.6}).run_time
+    save_model(tmp_path, predictor.model, predictor.catalog, run_time)
+    command = ["predict", "--model", str(tmp_path), "--format=json", "-"]
+    hasty, thorough = (
+        json.loads(CliRunner().invoke(cli, command + options, input=WIDE).stdout)
+        for options in ([], ["--fail-over=1h"])
+    )
+    assert hasty["confidence"] is None and thorough["confidence"] > 0
+    assert f"{PINNING} saved" in hasty["note"] and f"{PINNING} saved" in thorough["note"]
+
+
+@pytest.fixture(scope="module")
+def indexed(predictor, new_database):
+    """The model, on tables whose index makes nested loops good for few rows and bad for many."""
+    rows = "SELECT n AS id, n * 7919 % 30000 AS k FROM generate_series(1, 30000) n"
+    dsn = new_database("indexed", f"CREATE TABLE t AS {rows}; CREATE INDEX ON t (id); ANALYZE")
+    return Predictor(predictor.model, read_catalog(dsn), predictor.run_time)
+
+
+@pytest.mark.parametrize(("below", "is_vetoed"), [(30, True), (30000, False)])
+def test_the_model_vetoes_a_fixed_choice_that_should_do_harm(indexed, below, is_vetoed):
+    sql = f"SELECT a.id FROM t a, t b WHERE a.k = b.id AND a.id < {below}"
+    prediction = with_savings(indexed, {NO_LOOPS: 0.9}).predict(sql, advise="always")
+    assert (f"{NO_LOOPS} saved" not in prediction.note) == is_vetoed
+
+
+def test_a_quick_query_loses_no_nested_loop_without_a_look(indexed):
+    sql = "SELECT a.id FROM t a, t b, t c, t d WHERE a.k = b.id AND b.k = c.id AND c.k = d.id"
+    assert with_savings(indexed, {PINNING: 0.5}).predict(f"{sql} AND a.id = 7").advice
+    assert not with_savings(indexed, {HASHING: 0.5}).predict(f"{sql} AND a.id = 7").advice
+
+
+@pytest.mark.parametrize(("below", "winner"), [(1000, PINNING), (6000, HASHING)])
+def test_the_model_picks_between_fixed_choices(indexed, below, winner):
+    sql = f"SELECT a.id FROM t a, t b WHERE a.k = b.id AND a.id < {below}"
+    both = with_savings(indexed, {HASHING: 0.5, PINNING: 0.3})
+    assert both.predict(sql, advise="always").note.startswith(winner)
 
 
 def test_the_model_may_overrule_the_fixed_choice(predictor):

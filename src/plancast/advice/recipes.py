@@ -10,7 +10,7 @@ from plancast.rewrites.layouts import Among, Layout, Layouts
 
 class Recipe(NamedTuple):
     settings: Settings
-    is_pinned: bool  # to the order of `Planners.order`; otherwise PostgreSQL picks one
+    is_pinned: bool  # to the planner model's order; otherwise PostgreSQL picks one
     aggregates: Among | None = None  # early, if the query allows it
 
 
@@ -23,11 +23,12 @@ RECIPES = (
     Recipe(NO_JIT | off("nestloop", "mergejoin") | EAGER_PARALLEL, False),
     Recipe(NO_JIT | CACHED | EAGER_PARALLEL, False),
 )
-# Practice times each on every query, and `predict` starts from the one that saved most.
+# Practice times each on every query, and `predict` chooses among those that saved time.
 FIXED_CHOICES = {
     "JIT off": Recipe(NO_JIT, False),
     "nested loops off": Recipe(NO_JIT | off("nestloop"), False),
     "a pinned order with early aggregation": RECIPES[0],
+    "a pinned order with hash joins": RECIPES[3],
 }
 
 

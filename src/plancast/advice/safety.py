@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from plancast.sql.dependencies import Properties, Ties
@@ -90,12 +91,13 @@ def left_open(query: Query) -> tuple[Open, ...]:
     return tuple(name for name, hazard in OPEN.items() if hazard in found)
 
 
-def risks(query: Query) -> Iterator[Risk]:
+@lru_cache(4)  # Several questions about one query come together.
+def risks(query: Query) -> tuple[Risk, ...]:
     """Every reason for doubt. Those about effects come first."""
     try:
-        yield from _risks(Facts(query))
+        return tuple(_risks(Facts(query)))
     except RecursionError:
-        yield Risk(Hazard.EFFECTS, "its subqueries are nested too deeply to be checked")
+        return (Risk(Hazard.EFFECTS, "its subqueries are nested too deeply to be checked"),)
 
 
 def ordered_columns(query: Query) -> list[int]:

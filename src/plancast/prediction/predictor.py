@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import msgspec
 
@@ -26,6 +26,7 @@ from plancast.prediction.policy import (
     WIDE,
     Advise,
     advice_for,
+    why_no_advice,
 )
 from plancast.sql.binder import bind
 from plancast.sql.catalog import Catalog
@@ -34,6 +35,9 @@ from plancast.sql.query import Query
 from plancast.vectorizers.graph import CANDIDATES
 from plancast.vectorizers.run_time import PlanFeatures, own_plan_features
 from plancast.workloads.readers.statements import Statement
+
+if TYPE_CHECKING:
+    from plancast.prediction.choice import Choice
 
 UNMEASURED = "unmeasured advice, from estimates alone; `plancast tune` measures"
 
@@ -165,50 +169,70 @@ class Predictor:
         self, statements: list[Statement], advise: Advise, k: int, ties: TiePolicy
     ) -> Iterator[Prediction]:
         hasty = [self._in_haste(each.text, advise, ties) if k == 1 else None for each in statements]
-        rest = [each for each, found in zip(statements, hasty, strict=True) if not found]
+        rest = [
+            (each, found)
+            for each, found in zip(statements, hasty, strict=True)
+            if not isinstance(found, Prediction)
+        ]
         thorough = self._thoroughly(rest, advise, k, ties)
-        return (found or next(thorough) for found in hasty)
+        return (found if isinstance(found, Prediction) else next(thorough) for found in hasty)
 
-    def _in_haste(self, sql: str, advise: Advise, ties: TiePolicy) -> Prediction | None:
-        """Advice on a wide query, without the long search for a join order that it replaces."""
+    def _in_haste(self, sql: str, advise: Advise, ties: TiePolicy) -> "Prediction | Choice | None":
+        """Advice on a wide query, without the long search for a join order that it replaces.
+
+        If it finds none, the Choice says why.
+        """
         if not (self.may_hurry and self._chooser and self._chooser.pins_orders):
             return None
         try:
             if len((query := bind(sql, self.catalog)).relations) < WIDE:
                 return None
+            if why_no_advice(query, ties):
+                return None
             ranking = Ranking(query, search := self._hasty_planner.search(query), [], 0.0)
         except QueryError:
             return None
-        plan, (time,) = CandidatePlan(search.cheapest, {}).plan(), self._times([sql], [ranking])
-        advice, note, assumes = self._chooser.choose(query, plan, time.modelled, advise, ties)
-        if not advice or self._schema_change(assumes):
-            return None
-        prediction = Prediction(sql, plan, None, note, advice, assumes=assumes)
+        (time,) = self._times([sql], [ranking])
+        choice = self._chooser.choose(query, search, time.modelled, advise, ties)
+        if not choice.advice or self._schema_change(choice.assumes):
+            return choice
+        plan = CandidatePlan(search.cheapest, {}).plan()
+        prediction = Prediction(sql, plan, None, choice.note, choice.advice, assumes=choice.assumes)
         return _with_time(as_far_as_known(prediction, query, advise, ties), time)
 
     def _thoroughly(
-        self, statements: list[Statement], advise: Advise, k: int, ties: TiePolicy
+        self,
+        asked: list[tuple[Statement, "Choice | None"]],
+        advise: Advise,
+        k: int,
+        ties: TiePolicy,
     ) -> Iterator[Prediction]:
-        texts = [each.text for each in statements]
+        texts = [each.text for each, _ in asked]
         rankings = list(self.model.rank_all(self.planner, ((sql, self.catalog) for sql in texts)))
         times = self._times(texts, rankings)
-        for statement, ranking, time in zip(statements, rankings, times, strict=True):
+        for (statement, choice), ranking, time in zip(asked, rankings, times, strict=True):
             if isinstance(ranking, QueryError):
                 yield _with_time(not_understood(statement, ranking), time)
                 continue
             plans = [(each.plan(), chance) for each, chance in ranking.candidates[:k]]
             (plan, confidence), *alternatives = plans
-            advice, note, assumes = self._advice(ranking, plan, time, advise, ties)
+            query, search = ranking.query, ranking.search
+            if self._chooser and not choice:
+                choice = self._chooser.choose(query, search, time.modelled, advise, ties)
+            advice, note, assumes = self._advice(ranking, plan, choice, advise, ties)
             prediction = Prediction(statement.text, plan, confidence, note, advice, alternatives)
             prediction.assumes = assumes
-            yield _with_time(as_far_as_known(prediction, ranking.query, advise, ties), time)
+            yield _with_time(as_far_as_known(prediction, query, advise, ties), time)
 
     def _advice(
-        self, ranking: Ranking, plan: PlanNode, time: _Time, advise: Advise, ties: TiePolicy
+        self,
+        ranking: Ranking,
+        plan: PlanNode,
+        choice: "Choice | None",
+        advise: Advise,
+        ties: TiePolicy,
     ) -> tuple[Advice | None, str | None, Assumptions | None]:
         """A tuned model's choice, and else a join order that saves planning time."""
-        chooser = self._chooser
-        choice = chooser and chooser.choose(ranking.query, plan, time.modelled, advise, ties)
         if choice and choice.advice:
             if change := self._schema_change(choice.assumes):
                 return None, f"the schema has changed since the model was made: {change}", None

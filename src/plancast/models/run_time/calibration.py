@@ -10,14 +10,15 @@ import numpy as np
 
 from plancast.models.forest import Forest
 from plancast.models.run_time.batches import Targets
-from plancast.models.run_time.model import COVERAGE, ErrorSpread, RunTimeModel, plan_key
+from plancast.models.run_time.model import COVERAGE, ErrorSpread, RunTimeModel, shape_key
 from plancast.models.run_time.network import batch_of, forward
 from plancast.models.run_time.timings import Example
 from plancast.models.run_time.trees import forest_logs
+from plancast.workloads.identity import template_id
 
 _FEWEST_TO_CALIBRATE = 40
 _PAST_LIMIT = 1.5
-_SHARES = np.linspace(0, 1, 11)
+_STEPS = 10  # from the network alone to the trees alone
 
 
 def calibrate(
@@ -41,10 +42,10 @@ def calibrate(
         return given if given.sum() >= _FEWEST_TO_CALIBRATE else rows
 
     views = typical(modelled == 0), typical(modelled == modelled.max())
-    signed = logs - network - np.outer(_SHARES, trees - network)
+    signed = logs - network - np.outer(np.linspace(0, 1, _STEPS + 1), trees - network)
     # A run that was cut off before its estimate shows no error.
     sizes = np.where(finished, abs(signed), np.maximum(signed, 0))
-    best = np.argmin(sizes @ (weight * (views[0] | views[1])))
+    best = int(np.argmin(sizes @ (weight * (views[0] | views[1]))))
     errors, rivals = sizes[best], rivals.astype(int)
     ratios = abs(signed[best] - signed[best][rivals]) / np.hypot(scale, scale[rivals])
     paired = (rivals != np.arange(done)) * finished
@@ -56,10 +57,10 @@ def calibrate(
     # Nine in ten logistic errors lie within this many scales.
     within = math.log((1 + COVERAGE) / (1 - COVERAGE))
     median_error = math.exp(np.median(errors[views[1]]))
-    return ErrorSpread(reach, own_reach, pair_reach / within, median_error, round(_SHARES[best], 2))
+    return ErrorSpread(reach, own_reach, pair_reach / within, median_error, best / _STEPS)
 
 
-def corrections(model: RunTimeModel, examples: Sequence[Example]) -> dict[str, float]:
+def corrections(model: RunTimeModel, examples: Sequence[Example]) -> dict[str, dict[str, float]]:
     """For each plan of the given queries, its median time over its estimate."""
     given = [each for each in examples if not (each.timing.generated or each.timing.settings)]
     factors = defaultdict(list)
@@ -68,8 +69,11 @@ def corrections(model: RunTimeModel, examples: Sequence[Example]) -> dict[str, f
     ):
         # A cut-off run took some more than its limit.
         ms = timing.ms if timing.finished else max(_PAST_LIMIT * timing.ms, estimate.ms)
-        factors[plan_key(timing.sql, plan)].append(max(ms, 0.01) / estimate.ms)
-    return {key: float(f"{median_high(each):.3g}") for key, each in factors.items()}
+        factors[shape_key(plan), template_id(timing.sql)].append(max(ms, 0.01) / estimate.ms)
+    found: dict[str, dict[str, float]] = {}
+    for (shape, template), each in factors.items():
+        found.setdefault(shape, {})[template] = float(f"{median_high(each):.3g}")
+    return found
 
 
 def _quantile(scores: Any, weights: Any) -> float:

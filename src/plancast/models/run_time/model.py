@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from plancast.folders import read_folder, write_folder
 from plancast.models.forest import Forest
+from plancast.models.run_time.fixed_choices import Saving
 from plancast.models.run_time.network import batch_of, forward, node_outputs
 from plancast.models.run_time.trees import forest_logs
 from plancast.models.training import History
@@ -56,9 +57,9 @@ class RunTimeModel:
     measured: int  # the timings that it learned from
     history: History
     steered: int = 0  # the templates that it saw run with settings of their own
-    # By `plan_key`, the factor by which a timed plan differed from its estimate.
-    corrections: dict[str, float] = field(default_factory=dict)
-    savings: dict[str, float] = field(default_factory=dict)  # as a share, by each fixed choice
+    # By `shape_key` and template, the factor by which a timed plan differed from its estimate.
+    corrections: dict[str, dict[str, float]] = field(default_factory=dict)
+    savings: list[Saving] = field(default_factory=list)
 
     def estimate(self, plans: Sequence[PlanFeatures]) -> list[Estimate]:
         found: list[Estimate] = []
@@ -76,7 +77,8 @@ class RunTimeModel:
 
     def corrected(self, estimate: Estimate, sql: str, plan: PlanFeatures) -> Estimate:
         """By the clock, if it has seen this plan of this template: some errors no input shows."""
-        factor = self.corrections.get(plan_key(sql, plan), 1)
+        factors = self.corrections.get(shape_key(plan))
+        factor = factors.get(template_id(sql), 1) if factors else 1
         return Estimate(*(factor * each for each in estimate))
 
     def node_logs(self, plan: PlanFeatures) -> NDArray[np.float64]:
@@ -99,10 +101,11 @@ class RunTimeModel:
     def load(cls, folder: Path | str) -> "RunTimeModel":
         data, arrays = read_folder(folder, KIND, _VERSION)
         forest = Forest(*map(arrays.pop, Forest._fields))
+        data["savings"] = [Saving(*each) for each in data["savings"]]
         return cls(arrays, forest, ErrorSpread(*data.pop("calibration")), **data)
 
 
-def plan_key(sql: str, plan: PlanFeatures) -> str:
-    """A key that one template's plans of one shape share, whatever their estimates."""
+def shape_key(plan: PlanFeatures) -> str:
+    """A key that plans of one shape share, whatever their estimates."""
     shape = plan.kinds.tobytes() + plan.places.tobytes() + bytes([plan.modelled])
-    return blake2b(template_id(sql).encode() + shape, digest_size=8).hexdigest()
+    return blake2b(shape, digest_size=8).hexdigest()

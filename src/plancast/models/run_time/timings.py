@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FEWEST_TEMPLATES = 20  # that finished, to learn from
-_FEWEST_TO_JUDGE = 8  # runs of a fixed choice
 _MOST_MODELLED = 800  # Planning one takes ten times as long as all else, and most plans are alike.
 
 
@@ -64,24 +63,6 @@ def examples_of(timings: Iterable[Timing], catalog: Catalog) -> Iterator[Example
                 continue
             search = planner(frozenset(settings.items())).search(query)
             yield Example(timing, own_plan_features(search, query, settings))
-
-
-def savings_of(timings: Iterable[Timing]) -> dict[str, float]:
-    """The share of the queries' time that each fixed choice saved.
-
-    Generated queries count only where the workload's own are too few.
-    """
-    fixed = [each for each in timings if each.fixed_choice]
-    own = [each for each in fixed if not each.generated]
-    savings = {}
-    for name in dict.fromkeys(each.fixed_choice for each in fixed):
-        runs = [each for each in own if each.fixed_choice == name]
-        if len(runs) < _FEWEST_TO_JUDGE:
-            runs = [each for each in fixed if each.fixed_choice == name]
-        if len(runs) >= _FEWEST_TO_JUDGE:
-            after = sum(t.ms if t.finished else max(t.ms, t.default_ms) for t in runs)
-            savings[name] = 1 - after / sum(each.default_ms for each in runs)
-    return savings
 
 
 def timings_of(frame: pd.DataFrame) -> list[Timing]:

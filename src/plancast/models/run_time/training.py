@@ -13,6 +13,7 @@ from plancast.models.backend import keras, make_repeatable, tf
 from plancast.models.forest import Forest, forest_of
 from plancast.models.run_time.batches import Dealer, Targets
 from plancast.models.run_time.calibration import calibrate, corrections
+from plancast.models.run_time.fixed_choices import savings_of
 from plancast.models.run_time.model import RunTimeModel
 from plancast.models.run_time.network import (
     PlanBatch,
@@ -28,7 +29,6 @@ from plancast.models.run_time.timings import (
     Example,
     Timing,
     examples_of,
-    savings_of,
 )
 from plancast.models.run_time.trees import fit_booster
 from plancast.models.training import Progress, run_epochs
@@ -130,8 +130,9 @@ def _fit_forest(
         logs.append(np.where(targets.finished, targets.logs, np.maximum(targets.logs, expected)))
     taught, boosters = np.hstack([targets.taught > 0 for _, targets in parts]), []
     for member, (seen, own) in enumerate(zip(taught, np.hstack(logs), strict=True)):
-        known = list(compress(examples, seen)), own[seen]
-        boosters.append((fit_booster(*known, seed + member, max_iter=trees, **_BOOSTER), [member]))
+        known = list(compress(examples, seen))
+        booster = fit_booster(known, own[seen], seed + member, max_iter=trees, **_BOOSTER)
+        boosters.append((booster, [member]))
     return forest_of(boosters, np.zeros(len(boosters)))
 
 
