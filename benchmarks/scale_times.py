@@ -20,7 +20,7 @@ def measure(setup):
         with create_database(server, "shop") as (dsn, cursor):
             create_tables(cursor, _TABLES)
             cursor.execute(MISLEADING)
-        compare(setup, "{:,} queries", 300, partial(learning_steps, dsn))
+        compare(setup, "{:,} queries", 200, partial(learning_steps, dsn))
         compare(setup, "{:,} slow queries", 3, partial(advice_steps, dsn))
         compare(setup, "{:,} rows", 100_000, partial(row_steps, dsn))
 

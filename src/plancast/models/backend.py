@@ -8,6 +8,8 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # oneDNN prints a notice that no log level silences, and is slower on matrices this small.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# Sharing one of them among threads doubles the work, and is no quicker.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
 import keras
