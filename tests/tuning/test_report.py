@@ -156,7 +156,7 @@ def test_the_console_has_the_indexes_gain_their_notes_and_what_had_no_time():
     tuned.indexes.notes = ["--sandbox measured nothing."]
     tuned.outcomes[1].entry.note = "the time ran out; raise --budget"
     assert [*summary(tuned)][2:] == [
-        "With indexes.sql too, they take an estimated 3.0 ms: 46.67x.",
+        "With indexes.sql too, they take an estimated 3.0 ms: 46.7x.",
         "For 1 query, there was no time to prove a faster plan; raise --budget.",
         "--sandbox measured nothing.",
     ]

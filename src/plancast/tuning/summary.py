@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from plancast.tuning.indexes.found import SCRIPT
 from plancast.tuning.outcomes import Outcome, Tuned
 from plancast.tuning.report.actions import top_actions
-from plancast.tuning.report.words import counted, duration, listed_queries
+from plancast.tuning.report.words import counted, duration, factor, listed_queries
 
 _NOTES_SHOWN, _DISPUTES_SHOWN = 5, 2
 _CUT_OFF = "the default was cut off; raise --budget, or else --timeout"
@@ -20,19 +20,20 @@ _FATES = {
 
 def summary(tuned: Tuned) -> Iterator[str]:
     before, after = tuned.total_ms()
-    yield f"{len(tuned.advised):,} of {len(tuned.outcomes):,} queries have advice."
+    own = [each.entry for each in tuned.outcomes if each.entry.weight]  # The rest are from before.
+    yield f"{sum(bool(each.advice) for each in own):,} of {len(own):,} queries have advice."
     at_least = "at least " * tuned.at_least
     if after and after == before:
         yield f"Those that were timed took {at_least}{duration(before)}. {coverage(tuned)}"
     elif after:
         yield (
             f"Those that were timed took {at_least}{duration(before)}, and with the advice"
-            f" {duration(after)}: {at_least}{before / after:.2f}x as fast. {coverage(tuned)}"
+            f" {duration(after)}: {at_least}{factor(before, after)} as fast. {coverage(tuned)}"
         )
     if (indexes := tuned.indexes) and 0 < (ms := indexed_ms(tuned)) < after:
         how = "" if indexes.is_measured else "an estimated "
         too = " too" * (after < before)
-        yield f"With {SCRIPT}{too}, they take {how}{duration(ms)}: {at_least}{before / ms:.2f}x."
+        yield f"With {SCRIPT}{too}, they take {how}{duration(ms)}: {at_least}{factor(before, ms)}."
     yield from remarks(tuned)
     yield from indexes.notes if indexes else ()
 
@@ -119,7 +120,7 @@ def coverage(tuned: Tuned) -> str:
         if each.entry.advised_ms and each.entry.default_ms
     )
     share = sum(each.logged_ms for each in timed) / before
-    whole = f" By the log's times the whole workload is {before / (before - saved):.2f}x as fast."
+    whole = f" By the log's times the whole workload is {factor(before, before - saved)} as fast."
     return f"{covered}, and {share:.0%} of the logged time.{whole * bool(saved)}"
 
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import islice, zip_longest
 from random import Random
 
@@ -27,7 +27,7 @@ from plancast.sql.errors import QueryError
 from plancast.sql.properties import Facts
 from plancast.tuning.candidate import Candidate
 from plancast.tuning.moves.layouts import LayoutMoves
-from plancast.tuning.moves.rules import rewritten
+from plancast.tuning.moves.rules import applicable, made_by, rewritten
 from plancast.tuning.moves.settings import SettingMoves
 from plancast.tuning.moves.treatments import ranked
 from plancast.tuning.symptoms import Symptom
@@ -55,7 +55,9 @@ class _Base:
     """A candidate with no layout yet, and the moves that start from it."""
 
     def __init__(self, candidate: Candidate, rules: Sequence[Rule]) -> None:
-        self.candidate, self._rules, self._facts = candidate, rules, Facts(candidate.query)
+        self.candidate, self._facts = candidate, Facts(candidate.query)
+        self._rules = applicable(candidate, rules)
+        self._offers: dict[Rule, list[Candidate]] = {}
         self.layouts = Layouts(self._facts)
         self.moves = LayoutMoves(candidate, self.layouts)
         self.has_no_joining_view = all(r.hazard is not Hazard.VIEW for r in risks(candidate.query))
@@ -64,9 +66,14 @@ class _Base:
     def can_pin(self) -> bool:
         return self.has_no_joining_view and self.moves.can_change
 
-    @cached_property
-    def rewritten(self) -> list[list[Candidate]]:
-        return rewritten(self.candidate, self._facts, self._rules)
+    def by_a_rule(self, random: Random) -> Candidate | None:
+        """What one of the rules that apply makes of it. The others are not asked: that is slow."""
+        for rule in random.sample(self._rules, len(self._rules)):
+            if rule not in self._offers:
+                self._offers[rule] = [*made_by(rule, self.candidate, self._facts)]
+            if offers := self._offers[rule]:
+                return random.choice(offers)
+        return None
 
     def following(self, plan: PlanNode, settings: Settings) -> Iterator[Candidate]:
         for layout in self.moves.following(JoinTree(self.candidate.query, plan).joins):
@@ -191,8 +198,8 @@ class Proposer:
                 parent, tree = parents[min(int(random.expovariate(_GREED)), len(parents) - 1)]
                 base = base_of(parent)
                 chance = _FROM_A_LAYOUT if parent.base and base is written else _BY_A_RULE
-                while random.random() < chance and base.rewritten:
-                    base = base_of(made := random.choice(random.choice(base.rewritten)))
+                while random.random() < chance and (made := base.by_a_rule(random)):
+                    base = base_of(made)
                     yield (parent := _inheriting(made, parent))
                     chance = _BY_ANOTHER
                 yield self._moved(parent, tree, base, random)

@@ -20,10 +20,15 @@ _MOST_ADDED = 6  # relations, since the time to plan grows steeply with them
 def rewritten(base: Candidate, facts: Facts, rules: Sequence[Rule]) -> list[list[Candidate]]:
     """For each rule that applies, what it makes of a candidate: at all its places, and at each."""
     found = []
-    for rule in rules if len(base.steps) < _MOST_STEPS else ():
-        if rule not in LAYOUT and (made := [*_made_by(rule, base, facts)]):
+    for rule in applicable(base, rules):
+        if made := [*made_by(rule, base, facts)]:
             found.append(_everywhere(rule, made[0]) + made if made[1:] else made)
     return found
+
+
+def applicable(base: Candidate, rules: Sequence[Rule]) -> list[Rule]:
+    """The rules that may be asked for one more step."""
+    return [each for each in rules if each not in LAYOUT and len(base.steps) < _MOST_STEPS]
 
 
 def without_layout(steps: Sequence[Step]) -> list[Step]:
@@ -34,12 +39,13 @@ def replayed(written: Candidate, steps: Sequence[Step], rules: Sequence[Rule]) -
     """The query as written, after those of the steps that still apply to it."""
     candidate, named = written, {rule.__name__: rule for rule in rules}
     for step in (each for each in steps if each.rule in named):
-        made = _made_by(named[step.rule], candidate, Facts(candidate.query))
+        made = made_by(named[step.rule], candidate, Facts(candidate.query))
         candidate = next((each for each in made if each.steps[-1] == step), candidate)
     return candidate
 
 
-def _made_by(rule: Rule, base: Candidate, facts: Facts) -> Iterator[Candidate]:
+def made_by(rule: Rule, base: Candidate, facts: Facts) -> Iterator[Candidate]:
+    """A rule's first few rewrites of a candidate."""
     for change in islice(changes_by(rule, facts), _MOST_FROM_ONE_RULE):
         with suppress(QueryError):
             yield base.after([change])
@@ -49,7 +55,7 @@ def _everywhere(rule: Rule, first: Candidate) -> list[Candidate]:
     """A rule applied until it has no place left; nothing if it had one, or always finds another."""
     candidate = first
     for _ in range(_MOST_PLACES):
-        if not (further := next(_made_by(rule, candidate, Facts(candidate.query)), None)):
+        if not (further := next(made_by(rule, candidate, Facts(candidate.query)), None)):
             return [] if candidate is first else [candidate]
         candidate = further
         if len(further.query.relations) > len(first.query.relations) + _MOST_ADDED:

@@ -131,7 +131,7 @@ def percent(share: float) -> str:
 
 def factor(before: float, after: float) -> str:
     ratio = before / max(after, 0.001)
-    return f"{ratio:,.{0 if ratio >= 100 else 1}f}x"
+    return f"{ratio:,.{0 if ratio >= 100 else 1 if ratio >= 2 else 2}f}x"
 
 
 def shortened(text: str, length: int) -> str:
