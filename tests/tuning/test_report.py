@@ -55,7 +55,7 @@ def test_the_speed_up_says_what_it_covers():
         return list(summary(Tuned(list(outcomes), 1.0, 0.0, 150_000)))[1]
 
     faster, refused = Entry("", default_ms=10.0, advised_ms=5.0), Entry("", note="it locks rows")
-    assert said(Outcome(faster)).endswith("2.00x as fast. That covers the whole workload.")
+    assert said(Outcome(faster)).endswith("2.0x as fast. That covers the whole workload.")
     assert "fast" not in said(
         Outcome(Entry("", default_ms=9.0), logged_ms=9), Outcome(refused, logged_ms=1)
     )
