@@ -19,7 +19,7 @@ run: postgres
 test: postgres
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	$(BIN)/mypy -n 2
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 viz: .venv/installed
