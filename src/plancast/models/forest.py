@@ -32,7 +32,7 @@ class Forest(NamedTuple):
             at = np.where(is_inner, self.nodes.take(3 * at + 1 + goes_right), at)
         places = owners * len(self.prior) + np.tile(outputs, len(rows))
         sums = np.bincount(places, self.values.take(at), len(rows) * len(self.prior))
-        return sums.reshape(len(rows), -1)
+        return np.asarray(sums, np.float64).reshape(len(rows), -1)
 
 
 def forest_of(fitted: Iterable[tuple[Any, Iterable[int]]], prior: NDArray[np.float64]) -> Forest:

@@ -4,7 +4,7 @@ import ast
 import hashlib
 import marshal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dis import opmap
 from functools import cache
@@ -80,10 +80,9 @@ def _without_places(code: CodeType) -> CodeType:
 def _imports(code: CodeType, module: str) -> Iterator[str]:
     """Dotted names that may be modules, also from inside functions."""
     may_import = opmap["IMPORT_NAME"] in code.co_code[::2]  # Most functions do not.
-    operations: Iterable[Any] = ModuleFinder().scan_opcodes(code) if may_import else ()
-    for kind, found in operations:
+    for kind, found in ModuleFinder().scan_opcodes(code) if may_import else ():
         if kind != "store":
-            level, names, source = found if kind == "relative_import" else (0, *found)
+            level, (names, source) = found[0] if kind == "relative_import" else 0, found[-2:]
             # A relative import starts one level lower in a package's __init__.py.
             for parts in (module.split("."), [*module.split("."), ""]):
                 base = ".".join(filter(None, [*parts[:-level], source]))
