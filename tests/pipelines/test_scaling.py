@@ -147,6 +147,8 @@ def test_a_cluster_gives_the_datasets_and_runs_of_a_sequential_run(
     predictors = ("", "network_", "trees_", "cost_")
     assert min(run.data.metrics[f"own_plan_{each}q_median"] for each in predictors) >= 1
     assert (artifacts / "predicted_against_measured.png").exists() and "q-error" in printed
+    tags = spread.mlflow.get_experiment_by_name("plancast").tags
+    assert "metrics.`q_median`" in tags["mlflow.sharedViewState.times"]
     asked = pd.DataFrame({"sql": ["SELECT * FROM nope", "SELECT * FROM books"]})
     unknown, known = logged_model(spread.folder, run.info.run_id).predict(asked).itertuples()
     assert "nope" in unknown.error and 0 < known.expected_ms_low < known.expected_ms

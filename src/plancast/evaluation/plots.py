@@ -66,11 +66,14 @@ def accuracy_by_complexity(test: pd.DataFrame, baselines: Sequence[str], title: 
 
 
 def learning_curves(
-    histories: Sequence[Sequence[Mapping[str, float]]], accuracy: str, title: str
+    histories: Sequence[Sequence[Mapping[str, float]]],
+    accuracy: str,
+    title: str,
+    loss: str = "Loss",
 ) -> Figure:
     """A pair of lines for each seed, with a ring on the epoch whose weights were kept."""
     logged = {name.removeprefix("val_") for each in histories for epoch in each for name in epoch}
-    names = {"loss": "Loss", "accuracy": accuracy[:1].upper() + accuracy[1:]}
+    names = {"loss": loss, "accuracy": accuracy[:1].upper() + accuracy[1:]}
     measures = [name for name in names if name in logged] or ["loss"]
     figure = new_figure(max(7, 4.3 * len(measures)), 4, title)
     panels = figure.subplots(1, len(measures), squeeze=False)[0]

@@ -65,7 +65,7 @@ def predicted_against_measured(test: pd.DataFrame, predictors: Sequence[str], ti
             axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
             axes.set_title(f"{name}: median q-error {median:.2f}", size=10)
             axes.spines[["top", "right"]].set_visible(False)
-        panels[0].set_ylabel(f"{heading}, ms")
+        panels[0].set_ylabel(f"{heading}:\npredicted, ms")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(_PLAIN)
     for axes in grid[-1]:

@@ -74,6 +74,8 @@ class Model(ABC):
     calibrated: ClassVar[tuple[str, ...]] = ()
     # What `accuracy` and `val_accuracy` measure in `history`.
     accuracy: ClassVar[str] = "accuracy"
+    # For RUN_TIME, what `loss` and `val_loss` measure there.
+    loss: ClassVar[str] = "Loss"
     # A step of the vectorization stage: (training frame, the parameters NAME, seed) -> Vectorizer.
     vectorize: ClassVar[Callable[..., Any] | None] = None
     # A method: a row of queries -> input tokens, output steps and weights [step, token], to draw.

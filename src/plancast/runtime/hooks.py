@@ -62,7 +62,7 @@ class ResultHooks:
             if experiments := [each for each in summaries if each["task"] in TASKS]:
                 compare_runs(experiments, catalog, runs[0].tracker)
             if timed := [each for each in summaries if each["task"] == RUN_TIME]:
-                compare_times(timed)
+                compare_times(timed, runs[0].tracker)
             in_project = is_kedro_project(Path(run_params["project_path"]))
             print_commands(runs[0].tracker, summaries[0], in_project)
         if "tune/scores" in pipeline.all_outputs():

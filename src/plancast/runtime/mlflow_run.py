@@ -41,7 +41,8 @@ class TrackedRun(Stored):
         self.tracker = Tracker(store["path"])
 
     def write(self, data: Report, path: Path) -> None:
-        name, split = self.parameters["workload.name"], self.parameters.get("split.by", "none")
+        name = self.parameters["workload.name"]
+        split = data.parameters.get("split") or self.parameters.get("split.by", "none")
         about = {"task": data.task, "vectorizer": data.vectorizer, "workload": name, "split": split}
         # Without task and model, the names are the same in all runs, and line up in Compare.
         versions = {

@@ -21,8 +21,9 @@ class TreeConvolution(Model):
 
     tasks = (RUN_TIME,)
     Settings = NetworkSettings
+    loss = "Mean log q-error of the networks"
     calibrated = (RUN_TIME,)
-    baselines: ClassVar = {"network": "the tree convolutions alone"}
+    baselines: ClassVar = {"network": "tree_conv's network, before it is blended with trees"}
 
     timer: RunTimeModel
 

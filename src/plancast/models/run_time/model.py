@@ -66,11 +66,12 @@ class RunTimeModel:
         for start in range(0, len(plans), _BATCH_SIZE):
             part = plans[start : start + _BATCH_SIZE]
             logs, scales = forward(self.weights, batch_of(part))
-            reaches = np.array([self.calibration[each.modelled] for each in part])
+            spread, modelled = self.calibration, [each.modelled for each in part]
+            reaches = np.where(modelled, spread.modelled_reach, spread.reach)
             # The networks disagree on a plan that is unlike any that they learned from.
             reach = np.maximum(reaches * scales.mean(axis=0), DEVIATIONS * logs.std(axis=0))
             middle = logs.mean(axis=0)
-            if share := self.calibration.trees_share:
+            if share := spread.trees_share:
                 middle = middle + share * (forest_logs(self.forest, part).mean(axis=0) - middle)
             found += map(Estimate, *np.exp([middle, middle - reach, middle + reach]).tolist())
         return found

@@ -143,7 +143,10 @@ def _unlikeliness(errors: Any, scales: Any, finished: Any) -> Any:
 
 
 def _losses(outputs: Any, batch: PlanBatch, targets: Targets) -> tuple[Any, Any]:
-    """What to minimize, and the unlikeliness of the times alone, each as [member, plan]."""
+    """What to minimize, and the logarithm of the q-error, each as [member, plan].
+
+    The history shows the second. The first also grows with a confidence that calibration corrects.
+    """
     logs, scales = plan_outputs(outputs, batch, keras.ops)
     errors = targets.logs - logs
     of_times = _unlikeliness(errors, scales, targets.finished)
@@ -153,8 +156,9 @@ def _losses(outputs: Any, batch: PlanBatch, targets: Targets) -> tuple[Any, Any]
     of_ranks = paired * _unlikeliness(apart, _PAIR_SCALE, targets.finished)
     missed = tf.reduce_sum(tf.sqrt(0.1 + (outputs[:, :, 2:] - targets.surprises) ** 2), axis=2)
     of_rows = tf.matmul(missed * targets.counted, batch.members, transpose_b=True)
+    sizes = tf.maximum(errors, -errors * targets.finished)
     evenness = tf.stop_gradient(scales / _PAIR_SCALE) ** _EVENNESS
-    return evenness * of_times + of_ranks + _ROWS_WEIGHT * of_rows, of_times
+    return evenness * of_times + of_ranks + _ROWS_WEIGHT * of_rows, sizes
 
 
 def _compile(
@@ -173,11 +177,11 @@ def _compile(
             Targets(*arrays[len(PlanBatch._fields) :]),
         )
         with tf.GradientTape() as tape:
-            losses, of_times = _losses(network.call(batch, training=True), batch, targets)
+            losses, sizes = _losses(network.call(batch, training=True), batch, targets)
             loss = tf.reduce_sum(losses * targets.taught) / settings.batch_size
         optimizer.apply(tape.gradient(loss, network.trainable_weights))
         shares = (targets.taught, targets.held_out)
-        return tf.stack([tf.reduce_sum(each * share) for share in shares for each in (of_times, 1)])
+        return tf.stack([tf.reduce_sum(each * share) for share in shares for each in (sizes, 1)])
 
     batch, targets = sample
     sized = [tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in batch[:-1]]

@@ -17,6 +17,7 @@ from rich.table import Table
 from plancast.evaluation import run_time
 from plancast.evaluation.comparison import Comparison
 from plancast.evaluation.scores import BASELINES
+from plancast.models.interface import RUN_TIME
 from plancast.models.registry import models
 from plancast.pipelines.names import TASKS, ModelRun
 from plancast.pipelines.reporting.run_time import baselines_of
@@ -26,15 +27,8 @@ from plancast.runtime.passwords import masked
 
 _WIDTH = 120  # A narrower terminal wraps the lines, where rich would cut figures short.
 
-# A view of MLflow's list of runs. Its own cuts their names short, and shows no score.
-_NAME, _SCORES = "attributes.`Run Name`", ["metrics.`exact_match`", "metrics.`rule_exact_match`"]
-_COLUMNS = [*_SCORES, *(f"attributes.`{each}`" for each in ("Description", "Dataset", "Models"))]
-_VIEW = {
-    "selectedColumns": _COLUMNS,
-    "columnOrder": [_NAME, *_SCORES],
-    "columnWidths": {_NAME: 440},
-}
-_VIEW_KEY = "scores"
+# The metrics in each view of MLflow's list of runs. Its own cuts their names short, and shows none.
+_VIEWS = {"scores": ("exact_match", "rule_exact_match"), "times": ("q_median", "trees_q_median")}
 
 Summary = dict[str, Any]  # what a run's dataset loads
 
@@ -54,11 +48,10 @@ def compare_runs(runs: list[Summary], catalog: Any, tracker: Tracker) -> None:
         if len(of_task := [run for run in runs if run["task"] == task]) > 1:
             _compare(of_task, f"{task}: {where}", catalog, tracker)
     print()
-    with tracker.opened() as (client, number):
-        client.set_experiment_tag(number, f"mlflow.sharedViewState.{_VIEW_KEY}", json.dumps(_VIEW))
+    _save_view(tracker, "scores")
 
 
-def compare_times(runs: list[Summary]) -> None:
+def compare_times(runs: list[Summary], tracker: Tracker) -> None:
     """Print the table of the run-time experiment."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for header in ("plans", "predictor"):
@@ -74,7 +67,27 @@ def compare_times(runs: list[Summary]) -> None:
             count, covered = f"{metrics['examples']:,.0f}", metrics.get(f"{start}coverage")
             table.add_row(planner, name, count, *errors, _percent(covered))
     console = Console(width=_WIDTH, highlight=False, soft_wrap=True)
-    console.print("\n[bold]q-error on test queries of unseen templates; 1 is exact\n", table, "")
+    console.print("\n[bold]q-error on test queries of unseen templates\n", table, "")
+    print("q-error: the factor between the predicted time and the measured one; 1 is exact")
+    print("plans: the server's, from EXPLAIN, or plancast's own, which need no server")
+    for name, what in {
+        n: w for r in runs for n, w in baselines_of(r["vectorizer"]).items()
+    }.items():
+        print(f"{name}: {what}")
+    print()
+    _save_view(tracker, "times")
+
+
+def _save_view(tracker: Tracker, key: str) -> None:
+    name, scores = "attributes.`Run Name`", [f"metrics.`{each}`" for each in _VIEWS[key]]
+    others = [f"attributes.`{each}`" for each in ("Description", "Dataset", "Models")]
+    view = {
+        "selectedColumns": [*scores, *others],
+        "columnOrder": [name, *scores],
+        "columnWidths": {name: 440},
+    }
+    with tracker.opened() as (client, number):
+        client.set_experiment_tag(number, f"mlflow.sharedViewState.{key}", json.dumps(view))
 
 
 def _table(runs: list[Summary]) -> Table:
@@ -132,7 +145,8 @@ def _compare(runs: list[Summary], title: str, catalog: Any, tracker: Tracker) ->
 def print_commands(tracker: Tracker, run: Summary, in_project: bool) -> None:
     """How to open the two UIs, as typed in the current folder."""
     page = f"/#/experiments/{run['experiment_id']}/runs?workflowType=machine_learning"
-    page += f"&viewStateShareKey={_VIEW_KEY}" if run["task"] in TASKS else ""
+    if run["task"] in (*TASKS, RUN_TIME):
+        page += f"&viewStateShareKey={'times' if run['task'] == RUN_TIME else 'scores'}"
     uri = masked(tracker.uri, tracker.uri)
     store = f"--backend-store-uri {shlex.quote(uri)}"
     if tracker.is_served:

@@ -56,10 +56,11 @@ def draw(name: str, workload: str, results: pd.DataFrame, trained: Repeats) -> d
     test, predictors = results[results["split"] == "test"], ["model", *baselines_of(name)]
     first = test[test["seed"] == test["seed"].min()]
     title = f"{RUN_TIME} with {name}: {workload}, unseen templates"
+    histories, loss = [each.history for each in trained], models()[name].loss
     drawings = {
         "q_error_by_complexity": lambda: q_error_by_complexity(test, predictors, title),
         "predicted_against_measured": lambda: predicted_against_measured(first, predictors, title),
-        "learning_curves": lambda: learning_curves([each.history for each in trained], "", title),
+        "learning_curves": lambda: learning_curves(histories, "", title, loss),
     }
     return {plot: drawings[plot]() for plot in plots_of(name)}
 
