@@ -137,9 +137,12 @@ def afresh(
             if times[DEFAULT] and arms[1:]:
                 slow[sql] = firsts[DEFAULT]
             quick = [name for name in arms if not times[name]]
-            for turn in range(ROUNDS if arms[1:] else 1):
-                for name in quick[:: -1 if turn % 2 else 1]:
-                    times[name].append(timed(name, sql)[0])
+            # Each alternates with the default alone, so that no other warms its caches.
+            for other in [name for name in quick if name != DEFAULT] or quick:
+                pair = [name for name in quick if name in (DEFAULT, other)]
+                for turn in range(ROUNDS if arms[1:] else 1):
+                    for name in pair[:: -1 if turn % 2 else 1]:
+                        times[name].append(timed(name, sql)[0])
             result = firsts[DEFAULT][1]
             measured.append(
                 {
