@@ -66,10 +66,7 @@ def halves(setup: Setup, name: str) -> Iterator[tuple[str, list[str], list[str]]
 def fixed_advice(recipe: Recipe, catalog, planners: Planners, sql: str) -> Advice | None:
     with suppress(QueryError):
         if not why_no_advice(query := bind(sql, catalog), "any"):
-            written = Alternative(query, planners)
-            if recipe.is_pinned:  # It has no plan at hand, and so searches for the better order.
-                written.order = planners.order(query)
-            return written.following(recipe).advice()
+            return Alternative(query, planners).following(recipe).advice()
     return None
 
 

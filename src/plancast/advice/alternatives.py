@@ -67,8 +67,8 @@ class Alternative:
 
     @cached_property
     def order(self) -> PlanNode:
-        """The plan whose joins a recipe pins. Its own spares a search, if all orders were open."""
-        return self.planners.order(self.query) if self.search.limited else self.plan
+        """The plan whose joins a recipe pins."""
+        return self.planners.order(self.query)
 
     @cached_property
     def facts(self) -> Facts:

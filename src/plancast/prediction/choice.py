@@ -44,7 +44,8 @@ _HARM_RATIO, _HARM_MS, _MOST_RISK = 2, 50, 0.15
 # the time without them, they have little more to win.
 _NEGLIGIBLE = 0.05
 _LOOK_MS = 0.3  # to rewrite, plan and judge one alternative, for each node of the plan
-_FOR_ANY_LOOK, _FOR_A_VETO, _FOR_ALL_LOOKS = 0.2, 0.1, 0.1  # shares of the query's time
+# Shares of the query's time.
+_FOR_ANY_LOOK, _FOR_AN_ORDER, _FOR_A_VETO, _FOR_ALL_LOOKS = 0.2, 0.15, 0.1, 0.1
 _MOST_SKEW = 2  # of the mean time over the median
 _VETO_RATIO = 1.3
 
@@ -105,6 +106,8 @@ class _Contest:
             return Choice(None, TOO_QUICK)
         if reason := why_no_advice(start.query, ties):
             return Choice(None, reason)
+        if not (start.search.limited or self._pays(_FOR_AN_ORDER)):
+            start.order = start.plan  # It is nearly as good, and spares a search.
         if follows:
             with suppress(QueryError):
                 start = self._follow(lead)
