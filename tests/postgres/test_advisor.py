@@ -268,3 +268,12 @@ print(*{{each.split(".")[0] for each in set(sys.modules) - before}} - sys.stdlib
 """
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert set(loaded) <= {"plancast", "msgspec", "google", "typing_extensions", driver}
+
+
+def test_the_schema_is_read_without_compiling(dsn, entry, advising):
+    query = SHOWN + "id = 1"
+    advisor = advising(entry(query, settings={"jit": "on", "jit_above_cost": "15"}))
+    with closing(psycopg2.connect(dsn)) as connection:
+        (cursor := connection.cursor()).execute("SET client_min_messages = debug1")
+        assert advisor.execute(cursor, query)
+        assert not any("JIT" in each for each in connection.notices)

@@ -93,11 +93,14 @@ class SchemaCheck:
         except KeyError:
             pass
         versions = " UNION ALL ".join(f"(SELECT xmax {each})" for each in self._sources)
-        if (await ask(_OUTDATED.format(oids=self._oids, versions=versions)))[0][0]:
-            return "the schema has changed since the transaction began"
-        await ask("SAVEPOINT plancast_check")
-        verdict = await _Replay().of(self._judged, ask)
+        # Under the advice's settings these would be compiled, and a session that has compiled
+        # starts its parallel workers slowly ever after.
+        await ask("SAVEPOINT plancast_check; SET LOCAL jit = off")
+        is_outdated = (await ask(_OUTDATED.format(oids=self._oids, versions=versions)))[0][0]
+        verdict = None if is_outdated else await _Replay().of(self._judged, ask)
         await ask("ROLLBACK TO plancast_check; RELEASE plancast_check")
+        if is_outdated:
+            return "the schema has changed since the transaction began"
         if len(self._verdicts) >= _MOST_REMEMBERED:
             self._verdicts = {}
         self._verdicts[stamp] = verdict
