@@ -272,7 +272,7 @@ print(*{{each.split(".")[0] for each in set(sys.modules) - before}} - sys.stdlib
 
 def test_the_schema_is_read_without_compiling(dsn, entry, advising):
     query = SHOWN + "id = 1"
-    advisor = advising(entry(query, settings={"jit": "on", "jit_above_cost": "15"}))
+    advisor = advising(entry(query, settings={"jit": "on", "enable_nestloop": "off"}))
     with closing(psycopg2.connect(dsn)) as connection:
         (cursor := connection.cursor()).execute("SET client_min_messages = debug1")
         assert advisor.execute(cursor, query)
