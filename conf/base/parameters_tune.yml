@@ -15,7 +15,7 @@ tune:
   proof:
     timeout: 60s         # for any one statement
     min_speedup: 1.15    # a clear gain is this ratio,
-    min_saving_ms: 0.5   # and this much for each run
+    min_saving_ms: 1.0   # and this much for each run, which is about what Advisor may add
     float_tolerance: 1.0e-9  # relative
   demo:                  # generated queries to tune beside the demo's dozen; see `generator`
     count: 0

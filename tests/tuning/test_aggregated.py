@@ -24,8 +24,9 @@ def exported(tmp_path_factory, dsn, tune):
 
 def test_a_join_that_fans_out_is_aggregated_first(exported):
     (entry,) = read_entries(exported)
-    assert ") part1" in entry.advice.sql and "a.k > $1" in entry.advice.sql
-    assert "part1" in entry.advice.hints
+    advice = entry.advice  # Either of two rules may group the table.
+    assert any(f") {name}" in advice.sql and name in advice.hints for name in ("part1", "groups"))
+    assert "a.k > $1" in advice.sql
     assert 3 * entry.advised_ms < entry.default_ms
 
 
