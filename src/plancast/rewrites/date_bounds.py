@@ -47,14 +47,14 @@ def _without_difference(
             is_span = facts.type_of(span) == "int4" if kinds == {"date"} else _has_no_months(span)
             if len(kinds) == 1 and kinds <= {*MOMENTS} and is_span:
                 span = cast(span, "interval") if facts.type_of(span) == UNTYPED else span
-                if _is_steady(left, facts):
+                if _is_fixed(left, facts):
                     return Op("+", (right, span)), MIRRORED[operator], left
-                if _is_steady(right, facts):
+                if _is_fixed(right, facts):
                     return Op("-", (left, span)), operator, right
     return None
 
 
-def _is_steady(value: Expr, facts: Facts) -> bool:
+def _is_fixed(value: Expr, facts: Facts) -> bool:
     return is_constant(value) and not facts.is_volatile(value)
 
 
@@ -172,7 +172,7 @@ class _Bound:
     ) -> tuple[Column, Expr] | None:
         own, by = self._facts.type_of(inner), self._facts.type_of(span)
         hours = 2 * _CLOCK_CHANGE * (own == "timestamptz")  # one on the way there, and one back
-        if not _is_steady(span, self._facts):
+        if not _is_fixed(span, self._facts):
             return None
         if own == "date" and by == "int4":
             span = Op("*", (span, cast(_text("1 day"), "interval")))

@@ -148,12 +148,12 @@ def _by_outer_row(
         return None
     twin = {table.range: Range(table.range.name, table.range.table)}
     moved = {call: with_ranges(call, twin) for call in calls}
-    pairs = [(with_ranges(each, twin), each) for each in known.columns if each in key]
-    keys = tuple(theirs for _, theirs in pairs)
+    keys = tuple(each for each in known.columns if each in key)
     joined = with_ranges(Select(rows.ctes, (*rows.from_items, table), rows.where, group=keys), twin)
     subquery, columns = wrapped("per_row", joined, [*joined.group, *moved.values()])
     if not (is_apart(subquery, outer, facts) and _can_join(calls, facts)):
         return None
+    pairs = [*zip(joined.group, keys, strict=True)]
     on = tuple(equals(columns[ours], theirs) for ours, theirs in pairs)
     values: dict[Expr, Expr] = {call: _after_join(call, columns[moved[call]]) for call in calls}
     return Grouped(subquery, on, values, pairs)

@@ -335,11 +335,11 @@ class Finalists:
     def _reference(self) -> Trial | None:
         """The fastest run of the text as written, if the default has never finished."""
         trials, default = self.trials, self.trials.default_trial
+        if not default or default.finished:
+            return None
         same = [t for t in trials.by_signature.values() if t.finished and not t.steps]
         same = [t for t in same if t.sql == trials.default.candidate.sql]
-        if not default or default.finished or not same:
-            return None
-        return min(same, key=lambda each: each.ms)
+        return min(same, key=lambda each: each.ms, default=None)
 
     def _is_clear(self, ms: float) -> bool:
         return self._prover.is_gain(self._default_ms, ms)
